@@ -1,0 +1,3 @@
+from concilio.cli.app import main
+
+main()

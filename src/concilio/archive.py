@@ -1,0 +1,85 @@
+"""Stored runs: reading them, and the acts on them that need no model."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from os import PathLike, fspath
+from types import TracebackType
+from typing import Self
+
+from concilio.domain.record import Record
+from concilio.domain.summary import Query, Summary
+from concilio.domain.values import Person
+from concilio.engine import people
+from concilio.engine.journal import Journal
+from concilio.ports import Batch, Signer, Stored
+from concilio.settings import Settings
+from concilio.wiring import open_signer, open_store
+
+
+def record_in(stored: Stored) -> Record:
+    record = Journal.open(stored).record
+    if record.status == "running" and not stored.attended:
+        record.status = "interrupted"
+    return record
+
+
+class Archive:
+    """Wherever it takes a run, that is an id, a unique prefix of one, or `last`."""
+
+    def __init__(
+        self, store: str | PathLike[str] | None = None, *, settings: Settings | None = None
+    ) -> None:
+        self.settings = settings or Settings.load()
+        self.store = open_store(fspath(store or self.settings.store))
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        await self.store.close()
+
+    @cached_property
+    def signer(self) -> Signer:
+        return open_signer(self.settings.signing_key)
+
+    async def stored(self, run: str) -> Stored:
+        return await self.store.read(await self.store.find(run))
+
+    async def record(self, run: str) -> Record:
+        return await asyncio.to_thread(record_in, await self.stored(run))
+
+    async def runs(self, query: Query | None = None) -> list[Summary]:
+        return await self.store.summaries(query or Query())
+
+    async def cancel(
+        self, run: str, reason: str | None = None, *, by: str | Person | None = None
+    ) -> Record:
+        """End a run for good. Whoever drives it stops within a second."""
+        who, signer = self.settings.person(by), self.signer
+        return await self.amend(run, lambda journal, _: people.cancel(journal, signer, who, reason))
+
+    async def amend(
+        self, run: str, change: Callable[[Journal, bool], list[str] | None], *, queue: bool = False
+    ) -> Record:
+        """Add events in one transaction, so that of two people who act at once only one does.
+
+        `change` gets the journal and whether the run is attended, and may return the hashes of
+        texts to erase.
+        """
+        records = []
+
+        def decide(stored: Stored) -> Batch:
+            journal = Journal.open(stored)
+            erased = change(journal, stored.attended)
+            records.append(journal.record)
+            return replace(journal.take_batch(), erased=erased or ())
+
+        await self.store.amend(await self.store.find(run), decide, queue=queue)
+        return records[-1]

@@ -1,0 +1,60 @@
+"""`run` and `ask` for programs that are not async. Each opens an engine for that one run."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from typing import Any
+
+from concilio.api import CeremonyLike, Engine
+from concilio.domain.record import Record
+from concilio.intake import Sources
+
+
+def run(
+    ceremony: CeremonyLike,
+    inputs: Mapping[str, Any] | None = None,
+    sources: Sources = (),
+    **settings: Any,
+) -> Record:
+    """Run a ceremony. `settings` are those of `Engine`, such as `model` and `budget`."""
+    return _block(lambda engine: engine.run(ceremony, inputs, sources), settings)
+
+
+def ask(
+    question: str,
+    *,
+    seats: int | None = None,
+    rounds: int = 1,
+    inputs: Mapping[str, Any] | None = None,
+    sources: Sources = (),
+    **settings: Any,
+) -> Record:
+    """Put one question to a council. `settings` are those of `Engine`."""
+    return _block(
+        lambda e: e.ask(question, seats=seats, rounds=rounds, inputs=inputs, sources=sources),
+        settings,
+    )
+
+
+def _block(work: Callable[[Engine], Awaitable[Record]], settings: dict[str, Any]) -> Record:
+    records = []
+
+    async def main() -> None:
+        async with Engine(**settings) as engine:
+            records.append(await work(engine))
+
+    if _in_a_loop():  # As in a notebook.
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(copy_context().run, asyncio.run, main()).result()
+    else:
+        asyncio.run(main())
+    return records[0]
+
+
+def _in_a_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True

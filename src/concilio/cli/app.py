@@ -1,0 +1,67 @@
+"""The commands. Each is imported only when it is run, so that the others start quickly."""
+
+import io
+import os
+import sys
+
+from cyclopts import App, CycloptsError, Group, Parameter
+
+from concilio import __version__
+from concilio.domain.errors import ConcilioError, UsageError
+
+COMMANDS = {
+    "Decide": {
+        "ask": ("decide:ask", "Put one question to a council."),
+        "run": ("decide:run", "Run a ceremony: a file, or a name from the catalogue."),
+        "resume": ("decide:resume", "Go on with a run that stopped."),
+        "cancel": ("people:cancel", "End a run for good."),
+        "approve": ("people:approve", "Open a gate, settle a tie or confirm an execution."),
+        "reject": ("people:reject", "Refuse what a run waits for."),
+        "answer": ("people:answer", "Give the proposal of a person's seat."),
+    },
+    "Write ceremonies": {
+        "check": ("author:check", "Find every mistake in ceremony files."),
+        "catalog": ("author:catalog", "List the ceremonies that come with Concilio."),
+        "new": ("author:new", "Start a ceremony file."),
+        "schema": ("author:schema", "Print a JSON Schema."),
+    },
+    "Read decisions": {
+        "list": ("browse:list_runs", "List stored runs, newest first."),
+        "show": ("browse:show", "Reopen a run."),
+    },
+}
+
+app = App(
+    name="concilio",
+    help="Councils of models for decisions that someone must later defend.",
+    version=__version__,
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+for order, (heading, commands) in enumerate(COMMANDS.items()):
+    group = Group(heading, sort_key=order)
+    for place, (name, (target, summary)) in enumerate(commands.items()):
+        app.command(f"concilio.cli.{target}", name=name, help=summary, group=group, sort_key=place)
+app["--help"].group = app["--version"].group = Group("Options", sort_key=len(COMMANDS))
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")  # A console that cannot print it fails no run.
+    try:
+        status = app(exit_on_error=False) or 0
+        sys.stdout.flush()
+    except CycloptsError:
+        status = 2
+    except ConcilioError as error:
+        from concilio.cli.terminal import complain
+
+        complain(error)
+        status = 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        status = 130
+    except BrokenPipeError:  # As with `concilio list | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 0
+    sys.exit(status)

@@ -1,0 +1,125 @@
+"""`check`, `catalog`, `new` and `schema`: for whoever writes ceremonies."""
+
+import json as jsonlib
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from concilio.cli.terminal import Json, clean, complain, emit, grid, line, out, print_json, say
+from concilio.domain.diagram import mermaid
+from concilio.domain.errors import BadCeremony, Problem, UsageError
+from concilio.domain.text import count
+from concilio.formats import ceremony_file, schemas
+from concilio.plugins import find_checks
+
+STARTER = """\
+name: {name}
+description: What this ceremony decides.
+
+inputs:
+  required: [brief]
+  examples:
+    brief: Our nightly report takes six hours and is often late. What should we do?
+
+# Every seat, critic and judge sees these.
+constraints:
+  - Say what each choice costs, in money or in time.
+
+# Steps run in order, and each sees the results of those before it.
+steps:
+  - id: decide
+    config:
+      prompt: Recommend one course of action, and say why it beats the next best.
+      participants:
+        - {{name: builder, persona: You want what can be delivered soonest.}}
+        - {{name: sceptic, persona: You look for the way that a plan fails.}}
+        - {{name: operator, persona: You will run the result every day.}}
+      judge:
+        criteria:
+          - It commits to one course of action.
+          - Its reasons follow from the brief.
+"""
+
+
+def check(
+    ceremony: Annotated[list[str], Parameter(help="Files, or names from the catalogue.")],
+    /,
+    *,
+    diagram: Annotated[bool, Parameter(help="Print each as a Mermaid flowchart.")] = False,
+    json: Json = False,
+) -> int:
+    """Find every mistake in ceremony files, each with its place and a fix. No model is needed."""
+    results = []
+    for name in ceremony:
+        problems: tuple[Problem, ...] = ()
+        try:
+            loaded = ceremony_file.load(name, find_checks)
+        except UsageError as error:
+            whole_file = (Problem((), error.message, error.fix),)
+            problems = error.problems if isinstance(error, BadCeremony) else whole_file
+            if not json:
+                complain(error)
+        results.append({"file": name, "ok": not problems, "problems": list(map(asdict, problems))})
+        if not (problems or json):
+            said = line(("✓ ", "green"), f"{name}: {count(len(loaded.steps), 'step')}, no mistakes")
+            out.print(clean(mermaid(loaded)) if diagram else said, soft_wrap=True)
+    if json:
+        print_json(results)
+    return 0 if all(result["ok"] for result in results) else 2
+
+
+def catalog(*, json: Json = False) -> int:
+    """List the ceremonies that come with Concilio."""
+    ceremonies = {name: ceremony_file.load(path) for name, path in ceremony_file.catalog().items()}
+    if json:
+        print_json(
+            [
+                {
+                    "name": name,
+                    "description": c.description,
+                    "inputs": c.inputs,
+                    "steps": [s.id for s in c.steps],
+                }
+                for name, c in ceremonies.items()
+            ]
+        )
+        return 0
+    table = grid("name", "inputs", "what it decides")
+    for name, ceremony in ceremonies.items():
+        needs = ", ".join(ceremony.inputs.required)
+        table.add_row(line((name, "bold")), line(needs), line(ceremony.description))
+    hints = "Try one: concilio run NAME --example\nAdapt one: concilio new FILE --from NAME"
+    emit([table, "", line((hints, "dim"))])
+    return 0
+
+
+def new(
+    name: Annotated[str, Parameter(help="The file to write; .yaml is added.")],
+    /,
+    *,
+    template: Annotated[
+        str | None, Parameter(name="--from", help="A ceremony in the catalogue to copy.")
+    ] = None,
+) -> int:
+    """Start a ceremony file."""
+    path = Path(name if name.endswith((".yaml", ".yml")) else f"{name}.yaml")
+    text = STARTER.format(name=jsonlib.dumps(path.stem, ensure_ascii=False))
+    if template:
+        _, _, rest = ceremony_file.locate(template).read_text("utf-8").partition("\n")
+        text = text.partition("\n")[0] + "\n" + rest
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}", "Choose another name.") from None
+    out.print(line(str(path)), soft_wrap=True)
+    say(f"Try its flow: concilio run {path} --example --model noop")
+    return 0
+
+
+def schema(of: Literal["ceremony", "record"] = "ceremony", /) -> int:
+    """Print a JSON Schema: of ceremony files, for editors, or of the record."""
+    print_json(schemas.SCHEMAS[of]())
+    return 0

@@ -1,0 +1,120 @@
+"""`ask`, `run` and `resume`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from concilio import adhoc
+from concilio.api import CeremonyLike, Engine, Prepared
+from concilio.cli.arguments import inputs_given, sources_given, text_argument
+from concilio.cli.session import Choices, carry_on, with_engine
+from concilio.cli.terminal import Run, emit, grid, line, print_json
+from concilio.domain.estimate import Estimate, Range
+from concilio.domain.phrases import money
+from concilio.domain.record import Record
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Start(Choices):
+    input: Annotated[list[str], Parameter(help="NAME=TEXT or NAME=@FILE.", show_default=False)] = (
+        field(default_factory=list)
+    )
+    source: Annotated[
+        list[str],
+        Parameter(
+            help="[ID=]PATH: text, PDF, Word, a folder, or - for standard input.",
+            allow_leading_hyphen=True,
+            show_default=False,
+        ),
+    ] = field(default_factory=list)
+    dry_run: Annotated[bool, Parameter(help="Estimate calls, tokens and price; spend nothing.")] = (
+        False
+    )
+
+
+def ask(
+    question: str,
+    /,
+    *,
+    seats: int | None = None,
+    rounds: int = 1,
+    baseline: bool = False,
+    start: Start = Start(),
+) -> int:
+    """Put one question to a council.
+
+    Parameters
+    ----------
+    question
+        The question, or @FILE.
+    seats
+        Three, or one for each --model if there are more.
+    rounds
+        Rounds of critique and revision.
+    baseline
+        Also judge the winner against one model's plain answer.
+    """
+    inputs = inputs_given(start.input)
+    definition = adhoc.question(
+        text_argument(question), seats, rounds, len(start.model), list(inputs), baseline=baseline
+    )
+    return _begin(start, lambda _: (definition, inputs))
+
+
+def run(ceremony: str, /, *, example: bool = False, start: Start = Start()) -> int:
+    """Run a ceremony.
+
+    Parameters
+    ----------
+    ceremony
+        A file, or a name from `concilio catalog`.
+    example
+        Use the ceremony's example for each input that is not given.
+    """
+
+    def what(engine: Engine) -> tuple[CeremonyLike, dict[str, str]]:
+        loaded = engine.load(ceremony)
+        return loaded, (loaded.inputs.examples if example else {}) | inputs_given(start.input)
+
+    return _begin(start, what)
+
+
+def resume(run: Run, /, *, choices: Choices = Choices()) -> int:  # noqa: B008
+    """Go on with a run that stopped. No call that was answered is made again."""
+    return carry_on(choices, lambda engine: engine.resume(run))
+
+
+def _begin(start: Start, what: Callable[[Engine], tuple[CeremonyLike, dict[str, str]]]) -> int:
+    async def prepare(engine: Engine) -> Prepared:
+        return await engine.prepare(*what(engine), sources_given(start.source))
+
+    async def begin(engine: Engine) -> Record:
+        return await engine.start(await prepare(engine))
+
+    async def estimate(engine: Engine) -> Estimate:
+        return engine.estimate(await prepare(engine))
+
+    if not start.dry_run:
+        return carry_on(start, begin)
+    (print_json if start.json else _show)(with_engine(start, estimate))
+    return 0
+
+
+def _show(estimate: Estimate) -> None:
+    def between(ends: Range, spell: Callable[[float], str] = "{:,.0f}".format) -> str:
+        return " to ".join(dict.fromkeys([spell(ends.low), spell(ends.high)]))
+
+    table = grid("step", "calls", "tokens in", "tokens out", "price", "models")
+    for step in [*estimate.steps, estimate.total]:
+        price = between(step.cost, money) if step.cost else "unknown"
+        amounts = map(between, (step.calls, step.input_tokens, step.output_tokens))
+        cells = [step.id, *amounts, price, ", ".join(step.models)]
+        table.add_row(*map(line, cells), style="bold" if step is estimate.total else None)
+    note = (
+        "Nothing was called. The range runs from short answers and no objections to long answers "
+        "and every revision and loop. Retries, repairs and hidden reasoning come on top."
+    )
+    emit([table, "", line((note, "dim"))])

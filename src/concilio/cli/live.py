@@ -1,0 +1,208 @@
+"""Progress on standard error: a live view on a terminal, and plain lines anywhere else."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from rich.console import Group, RenderableType
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
+
+from concilio.cli.report import step_cells, step_name
+from concilio.cli.terminal import clean, err, grid, line
+from concilio.domain import events as e
+from concilio.domain import phrases
+from concilio.domain.record import Call, Record, Step
+from concilio.domain.text import count, excerpt
+from concilio.domain.values import Seat
+
+DOING = {
+    "draft": "drafting",
+    "critique": "under review",
+    "revise": "revising",
+    "repair": "repairing",
+    "validate": "being checked",
+    "rate": "being rated",
+}
+FRAMES_A_SECOND = 8
+MOST_ROWS = 8
+
+
+class Lines:
+    """One line for each thing that happens."""
+
+    def seen(self, record: Record, events: Sequence[e.Event]) -> None:
+        if said := _told(record, events[-1]):
+            with suppress(OSError):  # Nobody is reading any more, which is no reason to stop.
+                err.file.write(f"[{events[-1].at - events[0].at:6.1f}s] {clean(said)}\n")
+
+    def left(self, record: Record) -> None:
+        pass
+
+
+def _told(record: Record, event: e.Event) -> str | None:
+    if isinstance(event, e.RunStarted | e.RunResumed):
+        began = "started" if isinstance(event, e.RunStarted) else "resumed"
+        return f"{record.ceremony}: run {record.id} {began}"
+    if isinstance(event, e.CallEnded) and event.failure and event.failure.kind != "abandoned":
+        return f"{event.key.lstrip('/')}: {event.failure.kind}: {event.failure.cause}"
+    if not isinstance(event, e.Keyed) or isinstance(event, e.CallStarted | e.CallEnded):
+        return None
+    step = record.latest(event.key.partition("/")[0])
+    said = step and _in_step(step, event)
+    return f"{step_name(step)}: {said}" if step and said else None
+
+
+def _in_step(step: Step, event: e.Keyed) -> str | None:
+    match event:
+        case e.StepStarted():
+            return "started"
+        case e.StepReopened():
+            return "trying again"
+        case e.Proposed(proposal=name):
+            did = {"draft": "drafted", "revise": "revised", "repair": "repaired"}
+            return f"{step.proposal(name).author} {did[event.key.split('/')[2]]}"
+        case e.Objected(proposal=name):
+            proposal, raised = step.proposal(name), count(len(event.objections), "objection")
+            return f"{proposal.critiques[-1].by} raised {raised} to {proposal.author}"
+        case e.Validated(proposal=name) if not event.passed:
+            author = step.proposal(name).author
+            return f"{author} failed {event.validator}: {excerpt(event.reason, 200)}"
+        case e.Reported(brief=name, reasons=reasons):
+            return f"{name} rejected: {'; '.join(reasons)}" if reasons else f"{name} accepted"
+        case e.GaveUp():
+            return f"gave up on {event.who} ({event.model})"
+        case e.StepEnded():
+            return f"{step.outcome}: {phrases.firmness(step)} · {phrases.spending(step.usage)}"
+    return None
+
+
+class View:
+    """Each step and seat as it stands now, redrawn in place."""
+
+    def __init__(self) -> None:
+        self._live = Live(console=err, auto_refresh=False, transient=True, redirect_stdout=False)
+        self._spinner = Spinner("dots", style="cyan")
+        self._drawing: asyncio.Task[None] | None = None
+
+    def seen(self, record: Record, events: Sequence[e.Event]) -> None:
+        self._drawing = self._drawing or asyncio.create_task(self._draw(record))
+
+    def left(self, record: Record) -> None:
+        if self._drawing:
+            self._drawing.cancel()
+        self._drawing = None
+        self._live.stop()
+
+    async def _draw(self, record: Record) -> None:
+        self._live.start()
+        while True:
+            self._live.update(Group(*self._frame(record)), refresh=True)
+            await asyncio.sleep(1 / FRAMES_A_SECOND)
+
+    def _frame(self, record: Record) -> Iterator[RenderableType]:
+        now = datetime.now(UTC)
+        spinner = self._spinner.render(now.timestamp())
+        assert isinstance(spinner, Text)
+        yield line(
+            (record.ceremony, "bold"), (f"  {record.id[:8]}  {', '.join(record.models)}", "dim")
+        )
+        done = grid("", "", "", "")
+        for step in [step for step in record.steps if step.ended][-MOST_ROWS:]:
+            done.add_row(*step_cells(step))
+        yield Group("", done) if done.rows else ""
+        for step in (step for step in record.steps if not step.ended):
+            took = phrases.duration((now - step.started).total_seconds())
+            yield line(spinner, " ", (step_name(step), "bold"), (f"  {took}", "dim"))
+            calls = [call for call in record.calls if call.key.startswith(f"{step.key}/")]
+            rows = grid("", "", "", "")
+            for row in _rows(step, calls):
+                rows.add_row(*row)
+            yield rows
+        if not record.steps:
+            yield line(spinner, " checking the models")
+        started = {step.id for step in record.steps}
+        for declared in [step for step in record.definition.steps if step.id not in started][
+            :MOST_ROWS
+        ]:
+            yield line((f"· {declared.id}", "dim"))
+        took = phrases.duration((now - record.started).total_seconds())
+        yield line((f"\n{took} · {phrases.spending(record.usage)}", "dim"))
+
+
+def _bar(done: int, total: int) -> Text:
+    filled = round(12 * min(done / max(total, 1), 1))
+    return line(("━" * filled, "cyan"), ("─" * (12 - filled), "dim"))
+
+
+def _tokens(calls: Sequence[Call]) -> Text:
+    written = sum(call.tokens.output if call.tokens else call.heard // 4 for call in calls)
+    return line((count(written, "token"), "dim") if written else "")
+
+
+def _rows(step: Step, calls: Sequence[Call]) -> Iterator[list[Text]]:
+    if step.kind == "delegate":
+        back, total = sum(bool(brief.reports) for brief in step.briefs), len(step.briefs)
+        doing = (
+            "planning"
+            if not total
+            else "joining"
+            if calls and calls[-1].phase == "join"
+            else f"{back} of {total} answered"
+        )
+        yield [line("    briefs"), _bar(back, total), line(doing), _tokens(calls)]
+    if step.kind != "deliberate":
+        return
+    seats = step.council.seats
+    for seat in seats[:MOST_ROWS]:
+        yield _seat(step, seat, [call for call in calls if _is_about(call, seat)])
+    if len(seats) > MOST_ROWS:
+        ready = sum(proposal.valid for proposal in step.proposals)
+        yield [line(f"    all {len(seats)} seats"), _bar(ready, len(seats)), line(f"{ready} ready")]
+    if judging := [call for call in calls if call.phase == "compare"]:
+        total = max(
+            len({call.key for call in judging}), min(len(seats), 5) * (min(len(seats), 5) - 1)
+        )
+        made = len(step.comparisons)
+        yield [
+            line("    judge"),
+            _bar(made, total),
+            line(f"{made} of {total} comparisons"),
+            _tokens(judging),
+        ]
+
+
+def _is_about(call: Call, seat: Seat) -> bool:
+    """The first proposal named in a call's key is the one that it works on."""
+    named = (part for part in call.key.split("/")[3:] if part.startswith("p"))
+    return call.phase in DOING and next(named, None) == seat.id
+
+
+def _seat(step: Step, seat: Seat, calls: Sequence[Call]) -> list[Text]:
+    proposal = next((proposal for proposal in step.proposals if proposal.id == seat.id), None)
+    last, checked = calls[-1] if calls else None, bool(proposal and proposal.final_verdicts)
+    if last and not last.ended:
+        state = line(
+            DOING[last.phase],
+            (f" (attempt {last.attempt})", "yellow") if last.attempt > 1 else None,
+        )
+    elif proposal and checked:
+        state = line(("ready", "green") if proposal.valid else ("invalid", "red"))
+    elif last and last.failure:
+        lost = any(gap.key == last.key for gap in step.gaps)
+        state = line(
+            (
+                f"{'no reply' if lost else 'retrying'}: {last.failure.kind}",
+                "red" if lost else "yellow",
+            )
+        )
+    else:
+        state = line(("queued" if seat.model else "waits for a person", "dim"))
+    if proposal and proposal.objections:
+        fixed = len(proposal.objections) - len(proposal.unfixed)
+        state.append(f" · {count(len(proposal.objections), 'objection')}, {fixed} fixed", "dim")
+    stages = len(proposal.versions) + len(proposal.critiques) if proposal else 0
+    bar = _bar(1, 1) if checked else _bar(stages, max(stages + 1, 3))
+    return [line(f"    {excerpt(seat.name, 28)}"), bar, state, _tokens(calls)]

@@ -1,0 +1,149 @@
+"""A run as the terminal shows it: the decision, how firm it was, and what to do next."""
+
+from collections.abc import Iterator
+
+from rich.console import Group, RenderableType
+from rich.rule import Rule
+from rich.text import Text
+
+from concilio.cli.terminal import badge, emit, grid, line, out, print_json, prose
+from concilio.domain import phrases
+from concilio.domain.record import Question, Record, Step
+from concilio.domain.text import count, excerpt
+
+EXIT_STATUS = {"completed": 0, "running": 0, "waiting": 3, "interrupted": 130}
+MARKS = {"COMPLETED": ("✓", "green"), "FAILED": ("✗", "red"), "WAITING_FOR_HUMAN": ("?", "yellow")}
+
+
+def present(record: Record, *, json: bool, whole: bool = False) -> int:
+    """Print a run, and return the exit status that goes with it."""
+    if json:
+        print_json(record)
+    else:
+        emit(_report(record, whole))
+    return EXIT_STATUS.get(record.status, 1)
+
+
+def heading(text: str) -> RenderableType:
+    title = line((text, "bold"))
+    return Rule(title, align="left", style="dim") if out.is_terminal else line(f"== {text} ==")
+
+
+def step_name(step: Step) -> str:
+    return step.id if step.visit == 1 else f"{step.id} (visit {step.visit})"
+
+
+def step_cells(step: Step) -> list[Text]:
+    seconds = (step.ended - step.started).total_seconds() if step.ended else None
+    return [
+        line(MARKS.get(step.status, ("·", "dim")), " ", step_name(step)),
+        badge(step.outcome or step.status.lower().replace("_", " ")),
+        line((phrases.duration(seconds), "dim") if seconds is not None else ""),
+        line(phrases.firmness(step) if step.ranking or step.ended else ""),
+    ]
+
+
+def _report(record: Record, whole: bool) -> Iterator[RenderableType]:
+    yield line((record.ceremony, "bold"), "  ", badge(record.status), (f"  {record.id}", "dim"))
+    if whole:
+        yield from _given(record)
+    if len(record.steps) > 1 or record.status != "completed":
+        steps = grid("", "", "", "")
+        for step in record.steps:
+            steps.add_row(*step_cells(step))
+        if record.steps:
+            yield Group("", steps)
+    decision = record.result if record.status == "completed" else None
+    for step in record.steps:
+        if step is decision:
+            yield from _result(step, "Decision")
+        elif step.text is not None and (whole or step.kind == "execute"):
+            yield from _result(step, step_name(step))
+    yield from _people(record)
+    if record.reason and not record.waiting_for:
+        yield line("\n", badge(record.status), ": ", record.reason)
+    yield ""
+    for note in phrases.caveats(record):
+        yield line((note, "yellow"))
+    took = (
+        [phrases.duration((record.ended - record.started).total_seconds())] if record.ended else []
+    )
+    yield line((" · ".join([*took, phrases.spending(record.usage), *record.models]), "dim"))
+    for label, command in _next_steps(record, whole):
+        yield line((f"{label}: ", "dim"), (command, "bold"))
+
+
+def _given(record: Record) -> Iterator[RenderableType]:
+    who = f" by {record.requested_by.name}" if record.requested_by else ""
+    yield line((f"Started {record.started.astimezone():%Y-%m-%d %H:%M}{who}", "dim"))
+    if len(record.definition.steps) == 1 and (task := record.definition.steps[0].config.prompt):
+        yield line(("task: ", "dim"), excerpt(task, 600))
+    for name, text in record.inputs.items():
+        yield line((f"{name}: ", "dim"), excerpt(text, 600))
+    if record.sources:
+        yield line(("sources: ", "dim"), excerpt(", ".join(s.id for s in record.sources), 600))
+    if record.skipped:
+        skipped = ", ".join(f"{file.path} ({file.reason})" for file in record.skipped)
+        yield line(("skipped: ", "dim"), excerpt(skipped, 600))
+
+
+def _result(step: Step, title: str) -> Iterator[RenderableType]:
+    yield from ["", heading(title), prose(step.text or ""), ""]
+    yield line(badge(step.outcome), ": ", phrases.firmness(step))
+    if step.ranking and step.ranking.robustness and not step.ranking.robustness.holds:
+        yield from [line((said, "yellow")) for said in [phrases.robustness(step)] if said]
+    for said in [*phrases.baselines(step), *(step.winning.skipped if step.winning else ())]:
+        yield line((said, "dim"))
+    for gap in phrases.gaps(step.gaps):
+        yield line(("No reply from ", "yellow"), gap)
+    for brief in step.briefs:
+        if not brief.accepted:
+            yield line(badge("rejected"), f" {brief.id}: {'; '.join(brief.reasons)}")
+    if objections := step.open_objections:
+        yield line((f"{count(len(objections), 'objection')} still open:", "bold"))
+        table = grid("", "")
+        for o in objections:
+            answer = f" ({o.by}; {o.answer}{': ' + o.note if o.note else ''})"
+            table.add_row(line("  ", badge(o.severity)), line(o.text, (answer, "dim")))
+        yield table
+    elif step.winning and step.winning.critiques:
+        yield line(("No objection is still open.", "dim"))
+
+
+def question_parts(question: Question) -> list[RenderableType]:
+    return [
+        "",
+        heading("Waiting for a person"),
+        prose(question.shown),
+        "",
+        line((question.prompt, "bold")),
+    ]
+
+
+def _people(record: Record) -> Iterator[RenderableType]:
+    decided = [(q, q.decision) for q in record.questions if q.decision and q.kind != "seat"]
+    yield from [""] if decided else []
+    for question, decision in decided:
+        verdict = badge("approved" if decision.approved else "rejected")
+        yield line(f"{question.subject}: ", verdict, f" by {decision.by.name}: {decision.text}")
+    for question in record.waiting_for:
+        yield from question_parts(question)
+
+
+def _next_steps(record: Record, whole: bool) -> Iterator[tuple[str, str]]:
+    run = record.id[:8]
+    for question in record.waiting_for:
+        which = f" --for '{question.subject}'" if len(record.waiting_for) > 1 else ""
+        if question.kind == "seat":
+            yield "Answer", f"concilio answer {run}{which} --text TEXT"
+            continue
+        choose = f" --choose {'|'.join(question.options)}" if question.kind == "tie" else ""
+        yield "Approve", f"concilio approve {run}{which}{choose} --reason TEXT"
+        yield "Reject", f"concilio reject {run}{which} --reason TEXT"
+    if record.status == "waiting" and not record.waiting_for:
+        setup = record.setup
+        calls = setup.max_calls is not None and record.usage.calls >= setup.max_calls
+        yield "Go on", f"concilio resume {run} {'--max-calls N' if calls else '--budget USD'}"
+    elif record.status in ("failed", "interrupted"):
+        yield "Go on", f"concilio resume {run}"
+    yield ("Explain", f"concilio why {run}") if whole else ("Reopen", f"concilio show {run}")

@@ -1,0 +1,160 @@
+"""Driving a run from the command line: progress, signals, and questions at the terminal."""
+
+import asyncio
+import signal
+import sys
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from cyclopts import Parameter
+
+from concilio.api import Engine
+from concilio.cli import live
+from concilio.cli.report import present, question_parts
+from concilio.cli.terminal import complain, emit, err, line, say
+from concilio.domain.errors import Forbidden, UsageError
+from concilio.domain.events import Event
+from concilio.domain.record import Question, Record
+from concilio.intake import Options
+
+T = TypeVar("T")
+Work = Callable[[Engine], Awaitable[T]]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Basics:
+    json: Annotated[bool, Parameter(help="Print the record as JSON.")] = False
+    config: Annotated[Path | None, Parameter(help="A concilio.toml to use.")] = None
+
+    def options(self) -> Options:
+        return {}
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Choices(Basics):
+    model: Annotated[
+        list[str],
+        Parameter(
+            help="Replaces every model. Given several times, seats take them in turn.",
+            show_default=False,
+        ),
+    ] = field(default_factory=list)
+    judge: Annotated[
+        list[str], Parameter(help="Replaces the judge. Several make a panel.", show_default=False)
+    ] = field(default_factory=list)
+    fallback: Annotated[
+        list[str], Parameter(help="A model to try when another gives no reply.", show_default=False)
+    ] = field(default_factory=list)
+    budget: Annotated[
+        float | None, Parameter(help="US dollars for the whole run. Then it waits.")
+    ] = None
+    max_calls: Annotated[int | None, Parameter(help="Calls for the whole run. Then it waits.")] = (
+        None
+    )
+    step_timeout: Annotated[float | None, Parameter(help="Seconds after which a step fails.")] = (
+        None
+    )
+    fast: Annotated[bool, Parameter(help="Fewer tokens: short critiques and bare verdicts.")] = (
+        False
+    )
+
+    def options(self) -> Options:
+        return {
+            "model": self.model,
+            "judge": self.judge,
+            "fallback": self.fallback,
+            "budget": self.budget,
+            "max_calls": self.max_calls,
+            "step_timeout": self.step_timeout,
+            "fast": self.fast or None,
+        }
+
+
+class _Latest:
+    """Remembers the run in hand, to say how to go on with it after a signal."""
+
+    record: Record | None = None
+
+    def seen(self, record: Record, events: Sequence[Event]) -> None:
+        self.record = record
+
+    def left(self, record: Record) -> None:
+        pass
+
+
+def with_engine(basics: Basics, work: Work[T], **settings: Any) -> T:
+    """Ctrl-C and SIGTERM cancel the work, and then raise `KeyboardInterrupt`."""
+    results = []
+
+    async def main() -> None:
+        task = asyncio.current_task()
+        assert task
+        with suppress(NotImplementedError):  # Windows has no such handlers, nor SIGTERM.
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+        engine = Engine(config=basics.config, notify=say, **settings, **basics.options())
+        async with engine:
+            results.append(await work(engine))
+
+    try:
+        asyncio.run(main())
+    except asyncio.CancelledError:
+        raise KeyboardInterrupt from None
+    return results[0]
+
+
+def carry_on(basics: Basics, work: Work[Record]) -> int:
+    """Drive a run as far as it goes, asking whoever is at the terminal, and present it."""
+    latest = _Latest()
+
+    def drive(work: Work[Record]) -> Record:
+        progress = live.View() if err.is_terminal else live.Lines()
+        return with_engine(basics, work, watchers=[latest, progress], stream=err.is_terminal)
+
+    try:
+        record = drive(work)
+        while record.waiting_for and sys.stdin.isatty() and err.is_terminal:
+            if not (decision := _ask(record, record.waiting_for[0])):
+                break
+            try:
+                record = drive(decision)
+            except (Forbidden, UsageError) as error:
+                complain(error)
+                break
+    except KeyboardInterrupt:
+        if latest.record is None:
+            raise
+        record = latest.record
+    return present(record, json=basics.json)
+
+
+def _ask(record: Record, question: Question) -> Work[Record] | None:
+    """What the person at the terminal decides, or None if they leave it for later."""
+    from rich.prompt import Prompt
+
+    def asked(label: str, **how: Any) -> str:
+        return str(Prompt.ask(line(label), console=err, **how)).strip()
+
+    emit(question_parts(question), err)
+    run, about = record.id, {"subject": question.key, "shown": question.digest}
+    try:
+        if question.kind == "seat":
+            say("Type the proposal and end it with an empty line. With none, the run waits.")
+            text = "\n".join(iter(input, ""))
+            return (lambda engine: engine.answer(run, text, **about)) if text else None  # type: ignore[arg-type]
+        agree = [] if question.kind == "tie" else ["approve"]
+        others = question.options if len(question.options) > 1 else []
+        act = asked("Decide", choices=[*agree, *others, "reject", "later"], default="later")
+        reason = ""
+        while act != "later" and not reason:
+            reason = asked("Why")
+    except EOFError:
+        return None
+    if act == "reject":
+        return lambda engine: engine.reject(run, reason, **about)  # type: ignore[arg-type]
+    choose = act if act in question.options else None
+    return (lambda engine: engine.approve(run, reason, choose=choose, **about)) if reason else None  # type: ignore[arg-type]

@@ -1,0 +1,105 @@
+"""Writing to a terminal. Text from users and models is shown, and never obeyed."""
+
+import re
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.text import Text
+
+from concilio.domain.errors import BadCeremony, ConcilioError
+
+if TYPE_CHECKING:
+    from rich.table import Table
+
+Json = Annotated[bool, Parameter(help="Print JSON.")]
+Run = Annotated[str, Parameter(help="An id, the start of one, or `last`.")]
+
+out = Console(highlight=False, markup=False, emoji=False)
+err = Console(highlight=False, markup=False, emoji=False, stderr=True)
+
+STYLES = {
+    **dict.fromkeys(("completed", "clear", "done", "fixed", "approved"), "green"),
+    **dict.fromkeys(("running", "lean", "uncontested"), "cyan"),
+    **dict.fromkeys(("waiting", "interrupted", "tied", "unjudged", "major"), "yellow"),
+    **dict.fromkeys(("failed", "rejected", "no_quorum", "no_valid_proposal", "blocker"), "red"),
+}
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def clean(text: str) -> str:
+    """The text with each control character spelt out."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def line(*parts: str | tuple[str, str] | Text | None) -> Text:
+    """Parts, each plain or with a style, as one safe text."""
+    safe = [
+        clean(part)
+        if isinstance(part, str)
+        else (clean(part[0]), part[1])
+        if isinstance(part, tuple)
+        else part
+        for part in parts
+        if part
+    ]
+    return Text.assemble(*safe)
+
+
+def badge(word: str | None) -> Text:
+    """A status, an outcome or a severity in its colour."""
+    return line((word or "", STYLES.get(word or "", "dim")))
+
+
+def prose(text: str) -> RenderableType:
+    """A model's answer: laid out on a terminal, and as it was written anywhere else."""
+    if not out.is_terminal:
+        return line(text)
+    from markdown_it import MarkdownIt
+    from rich.markdown import Markdown
+
+    if text.lstrip().startswith("{"):
+        return Padding(line(text), (0, 2), expand=False)
+    page = Markdown("", hyperlinks=False)
+    # With HTML on, Rich would drop whatever looks like a tag.
+    parser = MarkdownIt("commonmark", {"html": False}).enable("table").disable("image")
+    page.parsed = parser.parse(clean(text))
+    return Padding(page, (0, 2))
+
+
+def grid(*headings: str) -> "Table":
+    from rich.table import Table
+
+    table = Table(box=None, pad_edge=False, show_header=any(headings), header_style="dim")
+    for heading in headings:
+        table.add_column(heading, overflow="fold")
+    return table
+
+
+def emit(parts: Iterable[RenderableType], console: Console = out) -> None:
+    """Lines are wrapped only for a terminal, so that a pipe gets them whole."""
+    for part in parts:
+        whole = not console.is_terminal
+        console.print(part, soft_wrap=whole and isinstance(part, Text))
+
+
+def print_json(value: Any) -> None:
+    from pydantic_core import to_json
+
+    sys.stdout.write(to_json(value, indent=2, ensure_ascii=True).decode() + "\n")
+
+
+def say(message: str) -> None:
+    err.print(line((message, "dim")), soft_wrap=not err.is_terminal)
+
+
+def complain(error: ConcilioError) -> None:
+    label = None if isinstance(error, BadCeremony) else ("error: ", "bold red")
+    err.print(line(label, str(error)), soft_wrap=True)
+
+
+if not out.is_terminal:
+    out.width = max(out.width, 200)

@@ -1,0 +1,180 @@
+"""Where a run goes once a state's steps are over. Guards read typed fields, never prose."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Literal
+
+from concilio.domain.ceremony import Ceremony, Transition
+from concilio.domain.record import Record, Step
+from concilio.domain.replies import Unreadable, read_json
+from concilio.domain.text import excerpt
+
+STEP_FIELDS = ("status", "outcome", "open_blockers", "open_objections", "robust", "output")
+APPROVALS = ("none", "approved", "rejected")
+
+
+@dataclass(frozen=True)
+class Take:
+    index: int
+    transition: Transition
+
+
+@dataclass(frozen=True)
+class Ask:
+    guard: str
+    transition: Transition
+
+
+@dataclass(frozen=True)
+class Halt:
+    status: Literal["failed", "rejected"]
+    reason: str
+
+
+class GuardError(Exception):
+    """An expression gave no answer, which must not pass for "no"."""
+
+
+@lru_cache(maxsize=1024)
+def compile_guard(expression: str) -> Any:
+    """Raises ValueError if it is not CEL."""
+    import cel
+
+    return cel.compile(expression)
+
+
+def next_move(record: Record) -> Take | Ask | Halt:
+    """The first open transition; else the first that only a person holds shut; else a stop."""
+    ceremony = record.definition
+    failed = failed_steps(record)
+    approvals = _approvals(record)
+    waits, shut = [], []
+    for index, way in ceremony.ways_out(record.state):
+        if not {step.id for step in failed} <= handled_failures(ceremony, way):
+            continue
+        try:
+            values = dict(_conditions(record, way, approvals))
+        except GuardError as error:
+            return Halt("failed", f"{way.source} → {way.to}: {error}")
+        gates = {name: approvals[name] for name in way.guards if ceremony.guards[name].human}
+        if all(values.values()) and "rejected" not in gates.values():
+            if record.visits.get(way.to, 0) >= (most := ceremony.state(way.to).max_visits):
+                return Halt("failed", _too_many_visits(way, most))
+            if "none" not in gates.values():
+                return Take(index, way)
+            waits.append(Ask(next(name for name in gates if gates[name] == "none"), way))
+        shown = [f"`{name}` is {str(value).lower()}" for name, value in (values | gates).items()]
+        shut.append(f"  to {way.to}: {', '.join(shown)}")
+    if rejection := _rejection(record):
+        return Halt("rejected", rejection)
+    if waits:
+        return waits[0]
+    if failed:
+        return Halt("failed", "\n".join(f"step `{step.id}`: {step.reason}" for step in failed))
+    return Halt("failed", "\n".join([f"no transition out of {record.state} is open", *shut]))
+
+
+def failed_steps(record: Record) -> list[Step]:
+    """Those of this visit to the current state."""
+    here = (record.state, record.visits[record.state])
+    return [s for s in record.steps if (s.state, s.visit) == here and s.status == "FAILED"]
+
+
+def handled_failures(ceremony: Ceremony, way: Transition) -> set[str]:
+    """After a step fails, only a transition that names that failure can open."""
+    statuses = filter(None, (ceremony.guards[name].step_status for name in way.guards))
+    return {step for step, status in statuses if status == "FAILED"}
+
+
+def _too_many_visits(way: Transition, most: int) -> str:
+    return (
+        f"{way.source} leads to {way.to} again, which has had its {most} visits\n"
+        f"  Raise its `max_visits`, or add `visits.{way.to} < {most}` to the transition's `when` "
+        "so that the run moves on."
+    )
+
+
+def _rejection(record: Record) -> str | None:
+    here = (record.state, record.visits[record.state], "approval")
+    for question in record.questions:
+        decision = question.decision
+        rejected = decision is not None and not decision.approved
+        if decision and rejected and (question.state, question.visit, question.kind) == here:
+            return f"{decision.by.name} rejected `{question.subject}`: {decision.text}"
+    return None
+
+
+def _approvals(record: Record) -> dict[str, str]:
+    """Each gate's latest decision. One that guards this state counts only if made on this visit."""
+    ceremony, here = record.definition, (record.state, record.visits[record.state])
+    ahead = {name for _, way in ceremony.ways_out(record.state) for name in way.guards}
+    approvals = {name: "none" for name, guard in ceremony.guards.items() if guard.human}
+    for question in record.questions:
+        stale = question.subject in ahead and (question.state, question.visit) != here
+        if question.kind == "approval" and question.decision and not stale:
+            approvals[question.subject] = "approved" if question.decision.approved else "rejected"
+    return approvals
+
+
+def _latest(record: Record) -> dict[str, Step]:
+    """Each step's last visit. One that this visit to its state did not reach is pending again."""
+    return {step.id: step for step in record.steps if step.visit == record.visits[step.state]}
+
+
+def _conditions(
+    record: Record, way: Transition, approvals: dict[str, str]
+) -> Iterator[tuple[str, bool]]:
+    ceremony, steps = record.definition, _latest(record)
+
+    def status(step: str) -> str:
+        return steps[step].status if step in steps else "PENDING"
+
+    for name in way.guards:
+        guard = ceremony.guards[name]
+        if wanted := guard.step_status:
+            yield f"{name}: {guard.check}", status(wanted[0]) == wanted[1]
+        elif guard.check == "all_steps_completed":
+            yield name, all(status(step.id) == "COMPLETED" for step in ceremony.steps)
+        if guard.when:
+            yield f"{name}: {guard.when}", _holds(guard.when, record, approvals)
+    if way.when:
+        yield way.when, _holds(way.when, record, approvals)
+
+
+def _holds(expression: str, record: Record, approvals: dict[str, str]) -> bool:
+    ceremony, steps = record.definition, _latest(record)
+    facts = {
+        "steps": {step.id: _facts(steps.get(step.id)) for step in ceremony.steps},
+        "inputs": record.inputs,
+        "approvals": approvals,
+        "visits": {state.id: record.visits.get(state.id, 0) for state in ceremony.states},
+    }
+    try:
+        value = compile_guard(expression).execute(facts)
+    except KeyError as error:
+        fix = "Test for it with has(), or list it under `required_fields`."
+        raise GuardError(f"`{expression}` reads {error}, which is not there\n  {fix}") from None
+    except Exception as error:  # The evaluator raises several built-in kinds.
+        raise GuardError(f"`{expression}` has no value: {excerpt(str(error), 200)}") from None
+    if not isinstance(value, bool):
+        raise GuardError(f"`{expression}` gives {excerpt(repr(value), 60)}, not true or false")
+    return value
+
+
+def _facts(step: Step | None) -> dict[str, Any]:
+    if step is None:
+        return {"status": "PENDING", "outcome": None}
+    facts: dict[str, Any] = {"status": step.status, "outcome": step.outcome}
+    if step.status != "COMPLETED":
+        return facts
+    checked = step.ranking.robustness if step.ranking else None
+    overridden = step.chosen is not None and step.chosen.override
+    facts["open_objections"] = len(step.open_objections)
+    facts["open_blockers"] = sum(o.severity == "blocker" for o in step.open_objections)
+    facts["robust"] = checked is not None and checked.holds and not overridden
+    try:
+        facts["output"] = read_json(step.text or "")
+    except Unreadable:
+        facts["output"] = {}
+    return facts

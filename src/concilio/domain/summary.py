@@ -1,0 +1,82 @@
+"""The row kept beside each journal, so that listing and searching need not read journals."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from concilio.domain.record import Entity, Record
+from concilio.domain.text import excerpt
+from concilio.domain.values import Outcome, RunStatus
+
+SEARCHED_CHARACTERS = 4000
+"""Of each input, task and result."""
+
+
+class Summary(Entity):
+    id: str
+    ceremony: str
+    title: str
+    status: RunStatus
+    outcome: Outcome | None
+    attendance: str | None
+    models: str
+    started: datetime
+    ended: datetime | None
+    calls: int
+    cost: float | None
+
+
+@dataclass(frozen=True)
+class Index:
+    summary: Summary
+    search: str
+    """What a text search looks in, case-folded."""
+    figures: dict[str, Any]
+    """What statistics are computed from, as JSON values."""
+
+
+@dataclass(frozen=True)
+class Query:
+    """Which runs to list, newest first."""
+
+    status: RunStatus | None = None
+    ceremony: str | None = None
+    outcome: Outcome | None = None
+    model: str | None = None
+    text: str | None = None
+    """Words that must all occur."""
+    since: datetime | None = None
+    before: str | None = None
+    """The id of the last run on the page before."""
+    limit: int | None = 20
+
+
+def title_of(record: Record) -> str:
+    about = next(iter(record.inputs.values()), None) or record.definition.steps[0].config.prompt
+    return excerpt(about or "", 120)
+
+
+def index_of(record: Record) -> Index:
+    last = record.result if record.status == "completed" else next(reversed(record.steps), None)
+    summary = Summary(
+        id=record.id,
+        ceremony=record.ceremony,
+        title=title_of(record),
+        status=record.status,
+        outcome=last.outcome if last else None,
+        attendance=last.attendance if last else None,
+        models=", ".join(record.models),
+        started=record.started,
+        ended=record.ended,
+        calls=record.usage.calls,
+        cost=record.usage.cost,
+    )
+    searched = [
+        record.ceremony,
+        *record.inputs.values(),
+        *(source.id for source in record.sources),
+        *(step.config.prompt or "" for step in record.definition.steps),
+        *(step.text or "" for step in record.steps),
+    ]
+    search = "\n".join(text[:SEARCHED_CHARACTERS] for text in searched).casefold()
+    return Index(summary, search, {})

@@ -1,0 +1,40 @@
+"""Text as it is measured and mended."""
+
+from collections.abc import Iterable
+
+SHORTEST_SECRET = 8
+
+
+def whole(text: str) -> str:
+    """The text with U+FFFD in place of each lone surrogate, which UTF-8 cannot hold."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def about_tokens(text: str) -> int:
+    """A rough count, for estimates and messages; a server's own count is what is recorded."""
+    return (len(text) if text.isascii() else len(text.encode())) // 4 + 1
+
+
+def squeezed(text: str) -> str:
+    return " ".join(text.split())
+
+
+def excerpt(text: str, length: int) -> str:
+    """The start of a text on one line, marked where it was cut."""
+    line = squeezed(text[: length * 4])
+    cut = len(line) > length or len(text) > length * 4
+    return line[: length - 1].rstrip() + "…" if cut else line
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def masked(text: str, keys: Iterable[str]) -> str:
+    """The text without these keys. One as short as "none" or "ollama" is a word, not a secret."""
+    for key in keys:
+        if len(key) >= SHORTEST_SECRET:
+            text = text.replace(key, "[key]")
+    return text

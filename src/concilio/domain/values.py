@@ -1,0 +1,241 @@
+"""The values that events and records share."""
+
+from typing import Annotated, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    PlainSerializer,
+    SerializationInfo,
+    ValidationInfo,
+)
+
+from concilio.domain.ceremony import Method
+
+
+def _load(value: str, info: ValidationInfo) -> str:
+    return info.context.get(value) if info.context else value
+
+
+def _store(text: str, info: SerializationInfo) -> str:
+    return info.context.put(text) if info.context else text
+
+
+Text = Annotated[str, AfterValidator(_load), PlainSerializer(_store, return_type=str)]
+"""Free text. In memory it is the text; in a stored event, the salted hash that points to it."""
+
+RunStatus = Literal[
+    "running", "waiting", "completed", "rejected", "failed", "cancelled", "interrupted"
+]
+Outcome = Literal[
+    "clear",
+    "lean",
+    "tied",
+    "uncontested",
+    "unjudged",
+    "no_valid_proposal",
+    "no_quorum",
+    "done",
+    "failed",
+]
+Phase = Literal[
+    "check",
+    "draft",
+    "critique",
+    "revise",
+    "repair",
+    "validate",
+    "compare",
+    "rate",
+    "baseline",
+    "plan",
+    "brief",
+    "join",
+]
+FailureKind = Literal[
+    "unauthorized",
+    "out_of_quota",
+    "unknown_model",
+    "context",
+    "bad_request",
+    "unsupported",
+    "rate_limited",
+    "upstream_error",
+    "malformed_body",
+    "unreachable",
+    "transport",
+    "stalled",
+    "timeout",
+    "empty_content",
+    "truncated",
+    "refused",
+    "unreadable",
+    "exception",
+    "abandoned",
+]
+Severity = Literal["blocker", "major", "minor"]
+Answer = Literal["fixed", "rebutted", "accepted", "ignored"]
+Basis = Literal["logprobs", "verdict"]
+QuestionKind = Literal["approval", "tie", "seat", "execution"]
+
+FINISHED: frozenset[RunStatus] = frozenset({"completed", "rejected", "cancelled"})
+"""A run that stopped in one of these is never driven again."""
+
+
+class Value(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Person(Value):
+    name: Text
+    roles: tuple[Text, ...] = ()
+    authenticated: bool = False
+    """Whether a server checked the name and roles, or the person merely stated them."""
+
+
+class Source(Value):
+    id: Text
+    text: Text
+    sha256: Text
+    """Of the file as it was given, before any text was extracted from it."""
+    origin: Text | None = None
+
+
+class SkippedFile(Value):
+    path: Text
+    reason: Text
+
+
+class Input(Value):
+    name: Text
+    text: Text
+
+
+class Setup(Value):
+    """What the caller chose for a run, over and above the ceremony."""
+
+    models: tuple[Text, ...] = ()
+    judges: tuple[Text, ...] = ()
+    fallbacks: tuple[Text, ...] = ()
+    default_model: Text | None = None
+    budget: float | None = None
+    max_calls: int | None = None
+    step_timeout: float | None = None
+    fast: bool = False
+
+
+class Seat(Value):
+    id: str
+    """Also the id of the seat's proposal."""
+    name: Text
+    persona: Text
+    model: Text | None = None
+    """None for a person."""
+
+
+class Council(Value):
+    """Who takes part in one step. A delegate step's seats are its workers."""
+
+    seats: tuple[Seat, ...] = ()
+    judges: tuple[Text, ...] = ()
+    method: Method | None = None
+    """None where proposals are not ranked; the judges may still serve as validators."""
+    orchestrator: Text | None = None
+    fallbacks: tuple[Text, ...] = ()
+
+    @property
+    def models(self) -> list[str]:
+        named = [*(seat.model for seat in self.seats), self.orchestrator, *self.judges]
+        return list(dict.fromkeys(filter(None, named)))
+
+
+class Tokens(Value):
+    input: int
+    """Cached tokens included."""
+    output: int
+    """Reasoning included."""
+    cached: int | None = None
+    cache_written: int | None = None
+
+
+class Failure(Value):
+    kind: FailureKind
+    cause: Text
+    remedy: Text = ""
+    status: int | None = None
+
+
+class Raised(Value):
+    severity: Severity
+    text: Text
+
+
+class Reaction(Value):
+    """An author's answer to one objection."""
+
+    answer: Answer
+    note: Text = ""
+
+
+class Quote(Value):
+    source: Text
+    text: Text
+
+
+class Finding(Value):
+    """A worker's reply to a brief, or the orchestrator's join of them."""
+
+    answer: Text
+    sources: tuple[Text, ...]
+    quotes: tuple[Quote, ...] = ()
+
+
+class Assignment(Value):
+    """A brief as it was handed out."""
+
+    id: str
+    question: Text
+    sources: tuple[Text, ...]
+    shape: Text | None = None
+    max_words: int
+
+
+class Robustness(Value):
+    """Whether the winner still wins on parts of the judging. None where there is no such part."""
+
+    shown_first: bool | None = None
+    shown_second: bool | None = None
+    without_judge: tuple[bool, ...] = ()
+    """One entry for each judge of a panel."""
+    holds: bool
+
+
+class Ranking(Value):
+    outcome: Outcome
+    winner: str | None = None
+    rival: str | None = None
+    """The proposal that came closest to the leader."""
+    preference: float | None = None
+    """The judge's preference for the leader over that rival; not the chance of being right."""
+    tied: tuple[str, ...] = ()
+    scores: dict[str, float] = {}
+    same_as: dict[str, str] = {}
+    """Proposals whose text is that of an earlier seat's, which stands for them."""
+    follows_order: bool = False
+    """Every comparison went to the same position, whichever text stood there."""
+    robustness: Robustness | None = None
+
+
+class Calibration(Value):
+    """A judge's result on an exam, as it stood when the run began."""
+
+    judge: Text
+    method: Method
+    exam: Text
+    pairs: int
+    accuracy: float
+    low: float
+    high: float
+    ties: float
+    at: float

@@ -1,0 +1,130 @@
+"""Takes a run from its current state to its next stop. Resuming is running this again."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+
+from concilio.domain import events as e
+from concilio.domain import flow
+from concilio.domain.ceremony import Kind, Step
+from concilio.domain.phrases import firmness
+from concilio.domain.values import RunStatus
+from concilio.engine.deadline import until
+from concilio.engine.delegate import delegate
+from concilio.engine.deliberate import deliberate
+from concilio.engine.execute import execute
+from concilio.engine.preflight import preflight
+from concilio.engine.run import Run
+from concilio.engine.visit import Visit
+from concilio.engine.waiting import Waiting, together
+from concilio.ports import Stale
+
+KINDS: dict[Kind, Callable[[Visit], Awaitable[e.StepEnded]]] = {
+    "deliberate": deliberate,
+    "delegate": delegate,
+    "execute": execute,
+}
+
+
+async def drive(run: Run) -> None:
+    """Raises `Stale` if the run was taken from us, and `StoreError` if it cannot be written."""
+    scribe, signer = run.scribe, run.means.signer
+    walk = asyncio.create_task(_walk(run))
+    lost = asyncio.create_task(scribe.claim.lost.wait())
+    lost.add_done_callback(lambda _: walk.cancel())
+    try:
+        await scribe.stop(signer, *await walk)
+    except Waiting as waiting:
+        await scribe.stop(signer, "waiting", str(waiting))
+    except asyncio.CancelledError:
+        task = asyncio.current_task()
+        if not (task and task.cancelling()):
+            raise scribe.failure or Stale("the run was taken over") from None
+        if not scribe.claim.lost.is_set() and run.record.status == "running":
+            await scribe.stop(signer, "interrupted", None)
+        raise
+    finally:
+        lost.cancel()
+        await scribe.close()
+
+
+async def _walk(run: Run) -> tuple[RunStatus, str | None]:
+    record, ceremony = run.record, run.record.definition
+    if fault := await preflight(run):
+        return "failed", fault
+    while not ceremony.state(record.state).terminal:
+        for group in _side_by_side(ceremony.steps_in(record.state)):
+            if not all(await together(_complete(run, step) for step in group)):
+                break
+        match flow.next_move(record):
+            case flow.Take(index, way):
+                run.add(e.Transitioned(index=index, source=way.source, target=way.to))
+            case flow.Ask(guard, way):
+                run.put_to_a_person(_gate(run, guard, way.to))
+            case flow.Halt(status, reason):
+                return status, reason
+    return "completed", None
+
+
+def _side_by_side(steps: Sequence[Step]) -> Iterator[list[Step]]:
+    """A step that sees nothing earlier starts with the one before it, unless either acts."""
+    group: list[Step] = []
+    for step in steps:
+        if group and (step.config.see_prior or "execute" in (step.kind, group[0].kind)):
+            yield group
+            group = []
+        group.append(step)
+    yield group
+
+
+async def _complete(run: Run, declared: Step) -> bool:
+    record = run.record
+    key = f"{declared.id}/{record.visits[record.state]}"
+    if not run.journal.find(e.StepStarted, key):
+        run.add(e.StepStarted(key=key))
+    step, policy = record.latest(declared.id), record.definition.retry_policies.default
+    assert step
+    while True:
+        if step.ended is None:
+            run.add(await _attempt(Visit(run, step)))
+        # A person's refusal is an answer, and no fault that another attempt could mend.
+        refused = any(e.place_of(q.key) == key and q.kind != "seat" for q in record.questions)
+        if step.status == "COMPLETED" or refused or step.retries + 1 >= policy.max_attempts:
+            return step.status == "COMPLETED"
+        await asyncio.sleep(policy.backoff_seconds)
+        run.add(e.StepReopened(key=key, by="retry"))
+
+
+async def _attempt(visit: Visit) -> e.StepEnded:
+    work, limit = KINDS[visit.step.kind], visit.run.record.setup.step_timeout
+    if not limit:
+        return await work(visit)
+    try:
+        async with until(lambda: limit - visit.clock.elapsed(), limit):
+            return await work(visit)
+    except TimeoutError:
+        remedy = "Resume with a longer --step-timeout: its finished calls are kept."
+        return visit.failed("failed", f"it passed its limit of {limit:g} s", remedy)
+
+
+def _gate(run: Run, guard: str, target: str) -> e.Asked:
+    """The question at a human guard: what it rests on, and the proposals to choose among."""
+    record = run.record
+    visit = record.visits[record.state]
+    steps = [s for s in record.steps if (s.state, s.visit) == (record.state, visit)]
+    steps = steps or record.steps[-1:]
+    shown = []
+    for step in steps:
+        objections = [f"- Open {o.severity}: {o.text}" for o in step.open_objections]
+        heading = f"## {step.id}: {step.outcome}, {firmness(step)}"
+        shown += [heading, step.text or step.reason or "", "\n".join(objections)]
+    last = next((step for step in reversed(steps) if step.winner), None)
+    description = record.definition.guards[guard].description
+    return e.Asked(
+        key=f"/gate/{record.state}/{visit}/{guard}",
+        kind="approval",
+        subject=guard,
+        prompt=description or f"`{guard}` needs approval before the run moves to {target}",
+        shown="\n\n".join(filter(None, shown)),
+        options=tuple(p.id for p in last.proposals if p.valid) if last else (),
+        options_of=last.key if last else None,
+    )

@@ -1,0 +1,124 @@
+"""What a person can do to a run that they do not drive: answer it, cancel it, or reopen it."""
+
+from collections.abc import Collection
+
+from concilio.domain import events as e
+from concilio.domain.errors import Conflict, Forbidden, UsageError, suggest
+from concilio.domain.flow import failed_steps
+from concilio.domain.record import Question, Record
+from concilio.domain.text import whole
+from concilio.domain.values import FINISHED, Council, Person, QuestionKind, Setup
+from concilio.engine.journal import Journal
+from concilio.ports import Signer
+
+
+def decide(
+    journal: Journal,
+    kinds: Collection[QuestionKind],
+    by: Person,
+    text: str,
+    *,
+    approved: bool,
+    subject: str | None,
+    choice: str | None,
+    shown: str | None,
+) -> None:
+    record = journal.record
+    question = _question(record, kinds, subject)
+    if shown is not None and shown != question.digest:
+        raise Conflict("the run now shows something else than what you saw", "Look at it again.")
+    if not text.strip():
+        raise UsageError(
+            "the proposal is blank"
+            if approved and question.kind == "seat"
+            else "a reason is needed"
+        )
+    if question.kind == "approval":
+        _authorise(record, question, by, approved)
+    if approved and question.kind == "tie" and choice is None:
+        raise UsageError("a tie needs a choice", f"Add --choose: {', '.join(question.options)}.")
+    journal.add(
+        e.Answered(
+            key=question.key,
+            by=by,
+            approved=approved,
+            text=whole(text).strip(),
+            shown=question.shown,
+            choice=_chosen(record, question, choice) if choice else None,
+        )
+    )
+
+
+def _question(record: Record, kinds: Collection[QuestionKind], subject: str | None) -> Question:
+    def named(question: Question) -> bool:
+        return subject in (None, question.key, *_names(record, question))
+
+    waiting = [question for question in record.waiting_for if question.kind in kinds]
+    match [question for question in waiting if named(question)]:
+        case [question]:
+            return question
+        case [_, *_] as several:
+            names = ", ".join(_names(record, question)[-1] for question in several)
+            raise UsageError("the run waits for several answers", f"Name one with --for: {names}.")
+    for question in reversed(record.questions):
+        if question.kind in kinds and named(question) and (decision := question.decision):
+            done = (
+                "rejected"
+                if not decision.approved
+                else "answered"
+                if question.kind == "seat"
+                else "approved"
+            )
+            raise Conflict(
+                f"{decision.by.name} already {done} `{question.subject}`: {decision.text[:200]}"
+            )
+    if subject and waiting:
+        known = [name for question in waiting for name in _names(record, question)]
+        raise UsageError(f"the run does not wait for `{subject}`", suggest(subject, known))
+    other = record.waiting_for[0].prompt if record.waiting_for else ""
+    raise Conflict(f"run {record.id[:8]} is {record.status}, and does not wait for this", other)
+
+
+def _names(record: Record, question: Question) -> list[str]:
+    if question.kind != "seat":
+        return [question.subject]
+    seats = record.cast[question.key.partition("/")[0]].seats
+    return [question.subject, *(seat.name for seat in seats if seat.id == question.subject)]
+
+
+def _authorise(record: Record, question: Question, by: Person, approved: bool) -> None:
+    guard = record.definition.guards[question.subject]
+    if guard.role and guard.role not in by.roles:
+        raise Forbidden(f"`{question.subject}` is for the role {guard.role}, which {by.name} lacks")
+    requester = record.requested_by
+    if approved and guard.not_requester and requester and requester.name == by.name:
+        raise Forbidden(f"{by.name} started this run, so someone else must approve it")
+
+
+def _chosen(record: Record, question: Question, choice: str) -> str:
+    step = next((step for step in record.steps if step.key == question.options_of), None)
+    options = [step.proposal(name) for name in question.options] if step else []
+    for proposal in options:
+        if choice in (proposal.id, proposal.author):
+            return proposal.id
+    names = ", ".join(f"{proposal.id} ({proposal.author})" for proposal in options)
+    fix = f"Choose one of: {names}." if names else "There is nothing to choose among here."
+    raise UsageError(f"`{choice}` is not a valid proposal", fix)
+
+
+def unfinished(record: Record) -> None:
+    if record.status in FINISHED:
+        raise Conflict(f"run {record.id[:8]} is already {record.status}")
+
+
+def cancel(journal: Journal, signer: Signer, by: Person | None, reason: str | None) -> None:
+    unfinished(journal.record)
+    journal.stop(signer, "cancelled", reason and whole(reason), by)
+
+
+def resumption(record: Record, setup: Setup, cast: dict[str, Council] | None) -> list[e.Event]:
+    """The events that set a stopped run going. Only the step that failed it reopens."""
+    unfinished(record)
+    failed = failed_steps(record) if record.status == "failed" else []
+    reopened = [e.StepReopened(key=step.key, by="resume") for step in failed]
+    return [e.RunResumed(setup=setup, cast=cast), *reopened]

@@ -1,0 +1,46 @@
+"""A run in hand: everything that its steps need."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+from concilio.domain import events as e
+from concilio.domain.record import Record
+from concilio.engine.budget import Budget
+from concilio.engine.journal import Journal, Scribe
+from concilio.engine.waiting import Waiting
+from concilio.ports import Check, Deployment, Executor, Signer
+
+Added = TypeVar("Added", bound=e.Event)
+
+
+@dataclass(frozen=True)
+class Means:
+    """The adapters that one run uses, by the names that its ceremony and cast give them."""
+
+    deployments: Mapping[str, Deployment]
+    checks: Mapping[str, Check]
+    executors: Mapping[str, Executor]
+    signer: Signer
+    stream: bool = False
+    """Someone is watching. Streaming costs CPU, so it is otherwise used only where needed."""
+
+
+class Run:
+    def __init__(self, scribe: Scribe, means: Means) -> None:
+        self.scribe, self.means = scribe, means
+        self.journal: Journal = scribe.journal
+        self.record: Record = scribe.journal.record
+        self.budget = Budget(self.record)
+
+    def add(self, event: Added) -> Added:
+        self.scribe.add(event)
+        return event
+
+    def put_to_a_person(self, question: e.Asked) -> e.Answered:
+        """The answer if it has been given; until then the run waits."""
+        if answer := self.journal.find(e.Answered, question.key):
+            return answer
+        if not self.journal.find(e.Asked, question.key):
+            self.add(question)
+        raise Waiting(question.prompt)

@@ -1,0 +1,213 @@
+"""What the engine needs from the world. Adapters implement these; `wiring.py` chooses them."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol, runtime_checkable
+
+from concilio.domain.chain import SaltedText
+from concilio.domain.errors import ConcilioError
+from concilio.domain.events import Event
+from concilio.domain.prompt import Prompt
+from concilio.domain.record import Record
+from concilio.domain.summary import Index, Query, Summary
+from concilio.domain.values import Calibration, Failure, FailureKind, Tokens
+
+Heard = Callable[[int], None]
+"""Told how many characters arrived, each time that some do."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    text: str
+    ending: Literal["complete", "truncated", "refused"] = "complete"
+    reasoning: str | None = None
+    served_by: str | None = None
+    tokens: Tokens | None = None
+    odds: dict[str, float] | None = None
+    """The probability of each label at the prompt's `verdict`, where the server gives them."""
+    sent: str | None = None
+    """The request's settings, as JSON."""
+
+
+class ProviderError(Exception):
+    """A call that produced no reply."""
+
+    def __init__(
+        self,
+        kind: FailureKind,
+        cause: str,
+        remedy: str = "",
+        *,
+        status: int | None = None,
+        wait: float | None = None,
+    ) -> None:
+        super().__init__(cause)
+        self.failure = Failure(kind=kind, cause=cause, remedy=remedy, status=status)
+        self.wait = wait
+        """The seconds that the server asked us to wait."""
+        self.sent: str | None = None
+
+
+@runtime_checkable
+class Model(Protocol):
+    """One attempt at one prompt. Retries and limits belong to the caller."""
+
+    async def ask(self, prompt: Prompt, heard: Heard | None = None) -> Reply:
+        """Return what the model said, even if it refused or was cut short.
+
+        Those replies were billed and belong in the record, so they arrive as `Reply.ending`.
+        `ProviderError` is for calls that produced no reply. Stream if `heard` is given.
+        """
+
+
+Price = Callable[[Tokens], float]
+
+
+@dataclass(frozen=True, slots=True)
+class Deployment:
+    """A model, and what the engine must know to call it well."""
+
+    name: str
+    model: Model
+    endpoint: str
+    """Models with the same endpoint share one limit on concurrency."""
+    concurrency: int = 512
+    max_tokens: int = 4096
+    timeout: float = 600
+    price: Price | None = None
+    remote: bool = False
+    """A server is behind it, whose key or name may be wrong."""
+    sentences: int | None = None
+    """For a small model: how long an answer it can be trusted to finish."""
+    drafts_only: bool = False
+    """A plain function, which can neither object nor revise."""
+
+
+Check = Callable[..., Any]
+"""Takes a proposal's text and any options. Returns True, False, or the reason why it fails."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """What an executor is handed."""
+
+    run: str
+    step: str
+    text: str
+    idempotency_key: str
+
+
+@dataclass(frozen=True)
+class Done:
+    ok: bool | None
+    """None where nobody can tell whether it took effect."""
+    output: str
+
+
+Executor = Callable[[Job], Awaitable[Done]]
+
+
+class Signer(Protocol):
+    @property
+    def public_key(self) -> str: ...
+
+    def sign(self, message: bytes) -> str: ...
+
+
+class Watcher(Protocol):
+    """Follows the runs that this process drives. It is called on the event loop: be quick.
+
+    What it raises is logged and fails no run.
+    """
+
+    def seen(self, record: Record, events: Sequence[Event]) -> None:
+        """The last of `events` is new, and may not be committed yet. The rest came before it."""
+
+    def left(self, record: Record) -> None:
+        """This process no longer drives the run, whether or not it could record why."""
+
+
+class Stale(ConcilioError):
+    """Someone else has claimed, cancelled or amended the run. Its driver must stop."""
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A run's journal, as the store holds it."""
+
+    id: str
+    bodies: list[bytes]
+    texts: list[SaltedText]
+    attended: bool
+    """A live process drives it, or it is queued for one."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Events to commit together, with the texts that they bring."""
+
+    first: int
+    """The number of the first event, which must follow the last one stored."""
+    bodies: list[bytes]
+    texts: list[SaltedText]
+    index: Index | None = None
+    erased: Sequence[str] = ()
+    """The hashes of texts to destroy."""
+    last: bool = False
+    """The driver lets go of the run with this batch."""
+
+
+@dataclass(frozen=True, eq=False)
+class Claim:
+    """The right to drive a run, until its epoch is raised."""
+
+    run: str
+    number: int
+    epoch: int
+    lost: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Store(Protocol):
+    async def create(self, run: str, batch: Batch) -> Claim:
+        """Store a new run and claim it. `Conflict` if the id is taken."""
+
+    async def enqueue(self, run: str, batch: Batch) -> None:
+        """Store a new run for any process to claim. `Conflict` if the id is taken."""
+
+    async def claim(self, run: str) -> tuple[Claim, Stored]:
+        """Take a run over. `Conflict` while a live process drives it."""
+
+    async def append(self, claim: Claim, batch: Batch) -> None:
+        """Commit, in the transaction that checks the epoch. `Stale` if it was raised."""
+
+    async def release(self, claim: Claim) -> None:
+        """Let go of a run, if its last batch has not. Never raises."""
+
+    async def amend(self, run: str, decide: Callable[[Stored], Batch], *, queue: bool) -> None:
+        """Read, decide and append in one transaction, with no claim. Any driver becomes stale."""
+
+    async def read(self, run: str) -> Stored: ...
+
+    async def count(self, run: str) -> int:
+        """How many events the run has: a cheap way to see that it has moved."""
+
+    async def find(self, reference: str) -> str:
+        """The id for a unique prefix, or for `last`."""
+
+    async def summaries(self, query: Query) -> list[Summary]: ...
+
+    async def figures(self, query: Query) -> list[Mapping[str, Any]]:
+        """Each matching run's `Index.figures`, with its `id`, `ceremony` and `status`."""
+
+    async def unattended(self) -> list[str]:
+        """Runs that should be going on but that no live process drives, oldest first."""
+
+    async def delete(self, run: str) -> None: ...
+
+    async def calibrated(self, result: Calibration) -> None: ...
+
+    async def calibrations(self, judges: Sequence[str]) -> list[Calibration]:
+        """The latest result of each of these judges, for each method."""
+
+    async def close(self) -> None: ...

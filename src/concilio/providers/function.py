@@ -1,0 +1,39 @@
+"""A plain Python function in a model's place: as a seat, a worker or a judge."""
+
+import asyncio
+import inspect
+import json
+from collections.abc import Callable
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from concilio.domain.prompt import Prompt
+from concilio.ports import Heard, Reply
+
+
+async def called(function: Callable[[Any], Any], argument: Any) -> Any:
+    """The result of a function, async or not. One that is not may block, so it gets a thread."""
+    if inspect.iscoroutinefunction(function):
+        return await function(argument)
+    result = await asyncio.to_thread(function, argument)
+    return await result if inspect.isawaitable(result) else result
+
+
+def as_text(value: Any) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    return json.dumps(to_jsonable_python(value), ensure_ascii=False)
+
+
+class Function:
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        self._function = function
+
+    async def ask(self, prompt: Prompt, heard: Heard | None = None) -> Reply:
+        said = await called(
+            self._function, prompt.text if prompt.subject is None else prompt.subject
+        )
+        if prompt.verdict and str(said) in prompt.labels:
+            said = {prompt.verdict: said}
+        return Reply(as_text(said))

@@ -1,0 +1,115 @@
+"""`local:` models: llama.cpp's own server, in this process, on a loopback port behind a key."""
+
+import json
+import os
+import secrets
+import threading
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+from urllib.request import ProxyHandler, Request, build_opener
+
+import xllamacpp
+
+from concilio.domain.errors import UsageError
+from concilio.domain.prompt import Prompt, Schema
+from concilio.providers.chat import Chat
+from concilio.providers.wire import Json
+
+SLOTS = 3
+CONTEXT = 16_384
+"""The most tokens for one call. A model that was trained on fewer keeps its own limit."""
+SMALL_PARAMETERS = 3_000_000_000
+SENTENCES = 5
+
+# A grammar lets a small model stop only at the end of a sentence, and makes it stop after a few.
+# Unlike a cap on tokens or characters, that never leaves a reply cut off.
+_FIRST = r"[^\x00-\x2f\x3a-\x40\x5b-\x7f]"
+_SENTENCE = rf'{_FIRST}([^.!?"\\\x00-\x1f]|[.][0-9a-z])+[.!?]'
+_PROSE = f'root ::= s (" " s){{0,{SENTENCES - 1}}}\n' + (
+    r"s ::= [^\x00-\x40\x5b-\x7f] ([^.!?\x00-\x1f] | [.] [0-9a-z])+ [.!?]"
+)
+_FIELD_SENTENCES = {"proposal": SENTENCES, "answer": 3}
+
+
+@dataclass(frozen=True)
+class Embedded:
+    url: str
+    key: str
+    parameters: int
+    server: Any
+
+    @property
+    def small(self) -> bool:
+        return self.parameters < SMALL_PARAMETERS
+
+
+_running: dict[Path, Embedded] = {}
+_starting = threading.Lock()
+
+
+def embedded(gguf: Path) -> Embedded:
+    """The server for this file. It is started once and lasts as long as the process."""
+    with _starting:
+        if gguf not in _running:
+            _running[gguf] = _start(gguf)
+        return _running[gguf]
+
+
+def _start(gguf: Path) -> Embedded:
+    with gguf.open("rb") as file:
+        if file.read(4) != b"GGUF":
+            raise UsageError("it is not a GGUF file", "For safetensors, name the model's folder.")
+    key = secrets.token_urlsafe(24)
+    params = xllamacpp.CommonParams()
+    params.model.path, params.model_alias = str(gguf), {gguf.name}
+    params.hostnames, params.api_keys, params.ui = ["127.0.0.1"], [key], False
+    params.n_parallel, params.n_ctx, params.kv_unified = SLOTS, CONTEXT * 2, True
+    params.cache_ram_mib, params.verbosity, params.warmup = 1024, -1, False
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    threads = int(os.environ.get("CONCILIO_THREADS") or min(cores or 1, 8))
+    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads
+    try:
+        server = xllamacpp.Server(params)
+    except RuntimeError as error:
+        fix = "Check that the file is whole and that there is memory for it."
+        raise UsageError(f"llama.cpp could not load it: {error}", fix) from error
+    url = server.listening_address
+    request = Request(f"{url}/v1/models", headers={"authorization": f"Bearer {key}"})
+    with build_opener(ProxyHandler({})).open(request) as response:
+        parameters = json.load(response)["data"][0]["meta"]["n_params"]
+    return Embedded(url, key, parameters, server)
+
+
+class Small(Chat):
+    """A model too small to keep to a length or a format unless it is made to."""
+
+    def settings(self, prompt: Prompt, stream: bool) -> Json:
+        if prompt.schema:
+            prompt = replace(prompt, schema=_bounded(prompt.schema, "", prompt.strict))
+        settings = super().settings(prompt, stream)
+        if not prompt.schema:
+            settings["grammar"] = _PROSE
+        # A verdict must agree with its log probabilities. Prose must not go round in circles.
+        sampling = {"temperature": 0} if prompt.verdict else {"temperature": 0.6}
+        return settings | sampling | {"dry_multiplier": 0.8, "dry_penalty_last_n": 96}
+
+
+def _bounded(schema: Schema, name: str, ours: bool) -> Schema:
+    match schema:
+        case {"properties": dict(fields)}:
+            bounded = {key: _bounded(field, key, ours) for key, field in fields.items()}
+            return {"additionalProperties": False, **schema, "properties": bounded}
+        case {"type": "array", "items": dict(item)}:
+            # Small models invent quotations, and one false quote turns a whole reply away.
+            most: int = 0 if ours and name == "quotes" else max(schema.get("minItems", 0), 3)
+            items = _bounded(item, name, ours)
+            return {
+                **schema,
+                "items": items,
+                "maxItems": min(int(schema.get("maxItems", most)), most),
+            }
+        case {"type": "string"} if ours and "enum" not in schema:
+            more = _FIELD_SENTENCES.get(name, 1) - 1
+            return {**schema, "pattern": f"^{_SENTENCE}( {_SENTENCE}){{0,{more}}}$"}
+    return schema

@@ -1,0 +1,234 @@
+"""What the operator configured: the environment, and `concilio.toml`."""
+
+import getpass
+import os
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+import platformdirs
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from concilio.domain.errors import UsageError
+from concilio.domain.text import whole
+from concilio.domain.values import Person, Tokens
+
+
+def _url(url: str) -> str:
+    parts = urlsplit(url.strip())
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("it must be an address that starts with http:// or https://")
+    if parts.username:
+        raise ValueError("it must not hold a password: name a variable in `key_variable`")
+    return url.strip()
+
+
+Url = Annotated[str, AfterValidator(_url)]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
+
+
+class Prices(Table):
+    """US dollars for a million tokens."""
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+    cached: float | None = Field(None, ge=0)
+
+    def __call__(self, tokens: Tokens) -> float:
+        cached = min(tokens.cached or 0, tokens.input) if self.cached is not None else 0
+        fresh = (tokens.input - cached) * self.input + cached * (self.cached or 0)
+        return (fresh + tokens.output * self.output) / 1e6
+
+
+class Endpoint(Table):
+    url: Url | None = None
+    protocol: Literal["chat", "openai", "anthropic"] = "chat"
+    key_variable: str | None = Field(None, pattern=r"^[A-Za-z_]\w*$")
+    key_header: str | None = Field(None, pattern=r"^[\w-]+$")
+    concurrency: int = Field(512, ge=1)
+    max_tokens: int = Field(4096, ge=1)
+    timeout: float = Field(600, gt=0)
+    stream: bool | None = None
+    extra: dict[str, Any] = {}
+    price_list: str | None = None
+    prices: dict[str, Prices] = {}
+
+
+class Executor(Table):
+    command: list[str] | None = Field(None, min_length=1)
+    url: Url | None = None
+    python: str | None = Field(None, pattern=r"^[\w.]+:[\w.]+$")
+    key_variable: str | None = None
+    timeout: float = Field(300, gt=0)
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if sum(map(bool, (self.command, self.url, self.python))) != 1:
+            raise ValueError("it needs exactly one of `command`, `url` and `python`")
+        return self
+
+
+class File(Table):
+    model: str | None = None
+    endpoints: dict[Annotated[str, Field(pattern=r"^[\w-]+$")], Endpoint] = {}
+    executors: dict[str, Executor] = {}
+
+
+URL_VARIABLES = {
+    "openai": "OPENAI_BASE_URL",
+    "anthropic": "ANTHROPIC_BASE_URL",
+    "vllm": "VLLM_BASE_URL",
+    "ollama": "OLLAMA_HOST",
+}
+BUILT_IN: dict[str, dict[str, str]] = {
+    "openai": {
+        "url": "https://api.openai.com/v1",
+        "protocol": "openai",
+        "key_variable": "OPENAI_API_KEY",
+        "price_list": "openai",
+    },
+    "anthropic": {
+        "url": "https://api.anthropic.com",
+        "protocol": "anthropic",
+        "key_variable": "ANTHROPIC_API_KEY",
+        "price_list": "anthropic",
+    },
+    "vllm": {"key_variable": "VLLM_API_KEY"},
+    "ollama": {"url": "http://127.0.0.1:11434/v1"},
+}
+RESERVED = ("local", "noop", "python")
+
+
+@dataclass(frozen=True)
+class Settings:
+    environment: Mapping[str, str]
+    config: Path
+    file: File
+    _endpoints: dict[str, Endpoint] = field(default_factory=dict)
+
+    @classmethod
+    def load(
+        cls, config: str | os.PathLike[str] | None = None, env: Mapping[str, str] | None = None
+    ) -> Self:
+        """The file is never taken from the working folder, which may be someone else's checkout."""
+        environment = {
+            k: v.strip() for k, v in (os.environ if env is None else env).items() if v.strip()
+        }
+        named = config or environment.get("CONCILIO_CONFIG")
+        path = Path(
+            named or platformdirs.user_config_path("concilio") / "concilio.toml"
+        ).expanduser()
+        return cls(
+            environment, path, _read(path) if named or path.exists() else File.model_construct()
+        )
+
+    def __repr__(self) -> str:
+        return f"Settings({self.config})"  # The environment holds keys.
+
+    @property
+    def default_model(self) -> str | None:
+        return self.environment.get("CONCILIO_MODEL") or self.file.model
+
+    @property
+    def store(self) -> str:
+        return self._place("CONCILIO_STORE", platformdirs.user_data_path("concilio") / "runs.db")
+
+    @property
+    def signing_key(self) -> Path:
+        default = platformdirs.user_data_path("concilio") / "signing-key.pem"
+        return Path(self._place("CONCILIO_SIGNING_KEY", default)).expanduser()
+
+    @property
+    def cache(self) -> Path:
+        default = platformdirs.user_cache_path("concilio")
+        return Path(self._place("CONCILIO_CACHE", default)).expanduser()
+
+    def _place(self, variable: str, default: Path) -> str:
+        return self.environment.get(variable) or str(default)
+
+    @property
+    def endpoint_names(self) -> list[str]:
+        return list(dict.fromkeys([*BUILT_IN, *self.file.endpoints]))
+
+    def endpoint(self, name: str) -> Endpoint:
+        """The environment's address wins over the file's, and the file over what is built in."""
+        if name not in self._endpoints:
+            self._endpoints[name] = self._resolved(name)
+        return self._endpoints[name]
+
+    def _resolved(self, name: str) -> Endpoint:
+        declared = self.file.endpoints.get(name)
+        fields = BUILT_IN.get(name, {}) | (
+            declared.model_dump(exclude_unset=True) if declared else {}
+        )
+        variable = URL_VARIABLES.get(name, "")
+        try:
+            if url := self.environment.get(variable):
+                fields["url"] = _url(_ollama(url) if name == "ollama" else _with_version(name, url))
+        except ValueError as error:
+            raise UsageError(f"{variable} cannot be used: {error}") from None
+        return Endpoint.model_validate(fields)
+
+    def person(self, who: str | Person | None = None) -> Person:
+        """Someone who states their own name. By default it is the one they log in with."""
+        if isinstance(who, Person):
+            return who
+        try:
+            name = who or self.environment.get("CONCILIO_USER") or getpass.getuser()
+        except (KeyError, OSError):  # A container's user may have no name.
+            name = "unnamed user"
+        return Person(name=whole(name))
+
+    def key(self, variable: str | None) -> str | None:
+        key = self.environment.get(variable or "")
+        if key and not (key.isascii() and key.isprintable()):
+            raise UsageError(f"{variable} holds a character that no key has", "Copy it again.")
+        return key
+
+    @property
+    def key_variables(self) -> set[str]:
+        tables: list[Endpoint | Executor] = [
+            *self.file.endpoints.values(),
+            *self.file.executors.values(),
+        ]
+        built_in = {fields.get("key_variable") for fields in BUILT_IN.values()}
+        return set(filter(None, built_in | {table.key_variable for table in tables}))
+
+    @property
+    def keys(self) -> list[str]:
+        return [self.environment[name] for name in self.key_variables if name in self.environment]
+
+
+def _with_version(name: str, url: str) -> str:
+    """People write these with and without `/v1`; each protocol wants just one of the two."""
+    if name == "anthropic":
+        return url.rstrip("/").removesuffix("/v1")
+    return url if urlsplit(url).path.strip("/") else f"{url.rstrip('/')}/v1"
+
+
+def _ollama(host: str) -> str:
+    """OLLAMA_HOST may be a host, a host and port, or an address."""
+    if "://" not in host:
+        host = f"http://{host}" if urlsplit(f"//{host}").port else f"http://{host}:11434"
+    return f"{host.rstrip('/').removesuffix('/v1')}/v1".replace("//0.0.0.0", "//127.0.0.1")
+
+
+def _read(path: Path) -> File:
+    try:
+        file = File.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from None
+    except ValidationError as error:
+        faults = (f"{path}: {'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+        raise UsageError("\n".join(faults), "docs/models.md lists the settings.") from None
+    except ValueError as error:
+        raise UsageError(f"{path}: {error}") from None
+    if taken := [name for name in RESERVED if name in file.endpoints]:
+        raise UsageError(f"{path}: `{taken[0]}` cannot name an endpoint", "Choose another name.")
+    return file

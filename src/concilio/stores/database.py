@@ -1,0 +1,36 @@
+"""What differs from one database to another."""
+
+from collections.abc import Collection
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+from sqlalchemy import ColumnElement, Connection
+
+from concilio.domain.errors import StoreError
+
+
+class Database(Protocol):
+    """Every method blocks, and is called off the event loop."""
+
+    driver: str
+    """This process's name in `runs.driver`."""
+    errors: tuple[type[Exception], ...]
+    """What its own client library raises."""
+
+    def reading(self) -> AbstractContextManager[Connection]: ...
+
+    def writing(self) -> AbstractContextManager[Connection]:
+        """A transaction. Always called on the same thread."""
+
+    def attended(self, db: Connection) -> ColumnElement[bool]:
+        """The condition on `runs` that a live process drives the run, or that it is queued."""
+
+    def show_presence(self, db: Connection, held: Collection[int]) -> None:
+        """Let others know that this process lives and drives the runs with these numbers."""
+
+    def purge(self) -> None:
+        """Leave no trace on disk of what was just deleted."""
+
+    def explain(self, error: Exception) -> StoreError: ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,77 @@
+"""The tables, which are the same on every database."""
+
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
+
+VERSION = "0001"
+QUEUED = "queued"
+"""In `runs.driver`: nobody drives the run yet, and any process may claim it."""
+
+Number = BigInteger().with_variant(Integer, "sqlite")
+metadata = MetaData()
+
+version = Table("alembic_version", metadata, Column("version_num", Text, primary_key=True))
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("number", Number, primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    Column("epoch", Integer, nullable=False),
+    Column("driver", Text),
+    Column("ceremony", Text, nullable=False),
+    Column("title", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("outcome", Text),
+    Column("attendance", Text),
+    Column("models", Text, nullable=False),
+    Column("started", Double, nullable=False),
+    Column("ended", Double),
+    Column("calls", Integer, nullable=False),
+    Column("cost", Double),
+    Index("runs_by_status", "status", "number"),
+    Index("runs_by_driver", "driver"),
+    sqlite_autoincrement=True,  # A deleted run's number must not pass to a stale driver's rival.
+)
+
+indexes = Table(
+    "indexes",
+    metadata,
+    Column("run", Number, primary_key=True, autoincrement=False),
+    Column("figures", Text, nullable=False),
+    Column("search", Text, nullable=False),
+)
+
+events = Table(
+    "events",
+    metadata,
+    Column("run", Number, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("body", LargeBinary, nullable=False),
+)
+
+texts = Table(
+    "texts",
+    metadata,
+    Column("run", Number, primary_key=True),
+    Column("hash", Text, primary_key=True),
+    Column("salt", LargeBinary, nullable=False),
+    Column("deflated", LargeBinary, nullable=False),
+)
+
+calibrations = Table(
+    "calibrations",
+    metadata,
+    Column("number", Number, primary_key=True),
+    Column("judge", Text, nullable=False, index=True),
+    Column("result", Text, nullable=False),
+)

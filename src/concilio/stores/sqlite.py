@@ -1,0 +1,132 @@
+"""SQLite, the store that needs no set-up. A file lock shows that a run's driver lives."""
+
+import secrets
+import sqlite3
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sqlalchemy import ColumnElement, Connection, QueuePool, create_engine, select
+
+from concilio.domain.errors import StoreError
+from concilio.stores.migrate import is_current, migrate
+from concilio.stores.schema import QUEUED, runs
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+LOCK_WAIT = 15
+"""Seconds to wait for another process's transaction."""
+
+REMEDIES = {
+    "SQLITE_FULL": "Free some disk space.",
+    "SQLITE_IOERR": "Check that the disk has space and can be written.",
+    "SQLITE_BUSY": "Another program holds it. Close that program.",
+    "SQLITE_NOTADB": "Point CONCILIO_STORE at a Concilio store, or at a new file.",
+    "SQLITE_CORRUPT": "Restore a backup.",
+}
+
+
+class Sqlite:
+    errors: tuple[type[Exception], ...] = (sqlite3.Error,)
+
+    def __init__(self, path: Path, lock_wait: float = LOCK_WAIT) -> None:
+        self.driver = secrets.token_hex(8)
+        self._path, self._lock_wait = path.expanduser().resolve(), lock_wait
+        self._presence: BaseFileLock | None = None
+        self._writer: Connection | None = None
+        self._ready = False
+        self._engine = create_engine(
+            "sqlite://", creator=self._connect, poolclass=QueuePool, max_overflow=-1
+        )
+
+    def _connect(self) -> sqlite3.Connection:
+        if not self._path.exists():
+            self._path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            self._path.touch(0o600)
+        db = sqlite3.connect(
+            self._path, self._lock_wait, isolation_level=None, check_same_thread=False
+        )
+        db.executescript("PRAGMA synchronous=FULL; PRAGMA secure_delete=ON")
+        return db
+
+    def _prepare(self) -> None:
+        if self._ready:
+            return
+        with self._engine.connect() as db:
+            if not is_current(db):
+                # Changing the journal mode does not wait for other processes, as writing does.
+                with self._lock("migration", self._lock_wait):
+                    db.exec_driver_sql("PRAGMA journal_mode=WAL")
+                    db.exec_driver_sql("BEGIN IMMEDIATE")
+                    migrate(db)
+                    db.commit()
+        self._ready = True
+
+    def reading(self) -> AbstractContextManager[Connection]:
+        self._prepare()
+        return self._engine.connect()
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        self._prepare()
+        db = self._writer = self._writer or self._engine.connect()
+        with db.begin():
+            db.connection.driver_connection.execute("BEGIN IMMEDIATE")  # type: ignore[union-attr]
+            yield db
+
+    def _lock(self, name: str, wait: float = 0) -> "BaseFileLock":
+        from filelock import FileLock
+
+        folder = self._path.with_name(f"{self._path.name}-drivers")
+        folder.mkdir(exist_ok=True, mode=0o700)
+        return FileLock(folder / name, timeout=wait, mode=0o600, thread_local=False)
+
+    def attended(self, db: Connection) -> ColumnElement[bool]:
+        drivers = db.scalars(select(runs.c.driver).where(runs.c.driver.is_not(None)).distinct())
+        living = [name for name in drivers if name and (name == QUEUED or self._lives(name))]
+        return runs.c.driver.is_not(None) & runs.c.driver.in_(living)
+
+    def _lives(self, driver: str) -> bool:
+        if driver == self.driver:
+            return True
+        lock = self._lock(driver, wait=0.005)  # Someone else may be looking at this very moment.
+        try:
+            lock.acquire(poll_interval=0.002)
+        except TimeoutError:
+            return True
+        _drop(lock)
+        return False
+
+    def show_presence(self, db: Connection, held: Collection[int]) -> None:
+        if self._presence is None:
+            presence = self._lock(self.driver)
+            presence.acquire()
+            self._presence = presence
+
+    def purge(self) -> None:
+        with self.reading() as db:
+            if db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                raise StoreError(
+                    f"old copies remain in {self._path}-wal, which another program is reading",
+                    "They go when every program has closed the store.",
+                )
+
+    def explain(self, error: Exception) -> StoreError:
+        cause = getattr(error, "orig", None) or error
+        code = "_".join(getattr(cause, "sqlite_errorname", "").split("_")[:2])
+        remedy = REMEDIES.get(code, "Check that file and its folder, or set CONCILIO_STORE.")
+        return StoreError(f"the store at {self._path} cannot be used: {cause}", remedy)
+
+    def close(self) -> None:
+        if self._writer:
+            self._writer.close()
+        self._engine.dispose()
+        if self._presence:
+            _drop(self._presence)
+
+
+def _drop(lock: "BaseFileLock") -> None:
+    lock.release()
+    Path(lock.lock_file).unlink(missing_ok=True)
