@@ -82,7 +82,7 @@ class Engine(Archive):
     ) -> None:
         super().__init__(store, settings=Settings.load(config, env))
         self.wiring = Wiring(self.settings, executors or {}, notify)
-        self.watchers = [*watchers, *self.wiring.watchers()]
+        self.watchers = [*watchers, *self.wiring.telemetry.watchers]
         self._own = Own(
             {f"python:{n}": m for n, m in (models or {}).items()}, dict(validators or {})
         )

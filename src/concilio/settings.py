@@ -140,6 +140,11 @@ class Settings:
         return self._place("CONCILIO_STORE", platformdirs.user_data_path("concilio") / "runs.db")
 
     @property
+    def nats_url(self) -> str | None:
+        """Where it is set, workers drive the runs that a server or a person sets going."""
+        return self.environment.get("CONCILIO_NATS_URL")
+
+    @property
     def signing_key(self) -> Path:
         default = platformdirs.user_data_path("concilio") / "signing-key.pem"
         return Path(self._place("CONCILIO_SIGNING_KEY", default)).expanduser()

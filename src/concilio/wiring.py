@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from concilio.domain.casting import HOW_TO_NAME_A_MODEL
-from concilio.domain.errors import UsageError, suggest
+from concilio.domain.errors import UsageError, needs_extra, suggest
 from concilio.domain.values import Setup
-from concilio.ports import Deployment, Executor, Job, Model, Price, Signer, Store, Watcher
+from concilio.ports import Deployment, Executor, Job, Model, Price, Signer, Store
 from concilio.providers import executors
 from concilio.providers.function import Function
 from concilio.providers.noop import Noop
 from concilio.providers.prices import free, listed_price
 from concilio.settings import BUILT_IN, URL_VARIABLES, Settings
+from concilio.telemetry.switch import Telemetry
 
 if TYPE_CHECKING:
     from concilio.providers.wire import Wire
@@ -27,20 +28,20 @@ SMALL_MODEL = (
 )
 
 
-def needs_extra(extra: str, error: ImportError) -> UsageError:
-    return UsageError(
-        f"this needs the `{extra}` extra, and {error.name} is not installed",
-        f'In a clone of Concilio, run: pip install ".[{extra}]"',
-    )
-
-
 def open_store(location: str) -> Store:
     from concilio.stores.sql import SqlStore
     from concilio.stores.sqlite import Sqlite
 
+    if location.startswith(("postgresql://", "postgres://")):
+        try:
+            from concilio.stores.postgres import Postgres
+
+            return SqlStore(Postgres(location))
+        except ImportError as error:
+            raise needs_extra("cluster", error) from None
     if "://" in location:
-        scheme = location.partition("://")[0]
-        raise UsageError(f"a store cannot be at {scheme}://", "Give a file's path.")
+        fix = "Give a file's path, or a postgresql:// address."
+        raise UsageError(f"a store cannot be at {location.partition('://')[0]}://", fix)
     return SqlStore(Sqlite(Path(location)))
 
 
@@ -61,10 +62,7 @@ class Wiring:
         self._executors, self._notify = own_executors, notify
         self._deployments: dict[str, Deployment] = {}
         self._wires: dict[str, Wire] = {}
-
-    def watchers(self) -> list[Watcher]:
-        """Those that the environment asks for."""
-        return []
+        self.telemetry = Telemetry(settings.environment, notify)
 
     def addresses(self) -> dict[str, str]:
         urls = {name: self.settings.endpoint(name).url for name in self.settings.endpoint_names}
@@ -221,6 +219,7 @@ class Wiring:
     async def close(self) -> None:
         for wire in self._wires.values():
             await wire.close()
+        await self.telemetry.close()
 
 
 async def _in_a_daemon_thread(work: Callable[[], Any]) -> Any:

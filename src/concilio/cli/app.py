@@ -28,6 +28,23 @@ COMMANDS = {
     "Read decisions": {
         "list": ("browse:list_runs", "List stored runs, newest first."),
         "show": ("browse:show", "Reopen a run."),
+        "why": ("explain:why", "Explain a run or a step, from the record alone."),
+        "diff": ("explain:diff", "Compare two runs."),
+        "stats": ("explain:stats", "Find the poor deliberations among many runs."),
+        "export": ("keep:export", "Write a run as Markdown minutes, a page or JSON."),
+        "verify": ("keep:verify", "Check a run's chain, seals and results."),
+        "redact": ("keep:redact", "Mask a text wherever it occurs in a finished run."),
+        "delete": ("keep:delete", "Delete a run."),
+    },
+    "Prove the judge": {
+        "calibrate": ("assess:calibrate", "Measure judges on pairs with a known answer."),
+        "rejudge": ("assess:rejudge", "Judge a run's proposals again with another model."),
+    },
+    "Serve a team": {
+        "serve": ("serve:serve", "Serve the HTTP API and the web app."),
+        "token": ("serve:token", "Make, list and revoke the server's tokens."),
+        "worker": ("work:worker", "Drive the runs on the NATS work queue."),
+        "mcp": ("serve:mcp", "Serve a coding assistant over standard input and output."),
     },
 }
 

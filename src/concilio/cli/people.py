@@ -28,7 +28,7 @@ class Deciding(Basics):
 
     def details(self, engine: Engine) -> dict[str, Any]:
         who = engine.settings.person(self.by).model_copy(update={"roles": tuple(self.role)})
-        return {"by": who, "subject": self.subject}
+        return {"by": who, "subject": self.subject, "queue": bool(engine.settings.nats_url)}
 
 
 def approve(

@@ -66,3 +66,10 @@ def suggest(name: str, known: Collection[str]) -> str:
     if near := get_close_matches(name.lower()[:100], by_case, n=1):
         return f"Did you mean `{by_case[near[0]]}`?"
     return f"Use one of: {', '.join(list(known)[:25])}." if known else "None is declared."
+
+
+def needs_extra(extra: str, error: ImportError) -> UsageError:
+    return UsageError(
+        f"this needs the `{extra}` extra, and {error.name} is not installed",
+        f'In a clone of Concilio, run: pip install ".[{extra}]"',
+    )

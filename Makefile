@@ -1,0 +1,36 @@
+# `make demo` and `make test` need only Python 3.11 or later. They build their own environment.
+PYTHON ?= python3
+BIN := .venv/bin
+DEMO_MODEL := local:HuggingFaceTB/SmolLM2-360M-Instruct
+QUESTION := Our team of five runs one Postgres server, and reports slow it down every morning. \
+Should we add a read replica or move the reports to a data warehouse?
+
+.PHONY: demo test lint pins
+
+demo: .venv/local.installed
+	@$(BIN)/concilio ask "$(QUESTION)" --model "$${CONCILIO_MODEL:-$(DEMO_MODEL)}"
+
+test: .venv/dev.installed
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: .venv/dev.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Rewrites the pinned versions after a change to the dependencies.
+pins: .venv/dev.installed
+	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
+		--no-header --no-annotate --quiet --output-file constraints.txt
+
+.venv/%.installed: pyproject.toml constraints.txt | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python \
+		--constraint constraints.txt --editable ".[$*]"
+	@touch $@
+
+.PRECIOUS: .venv/%.installed
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check uv==0.14.0

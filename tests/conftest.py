@@ -1,0 +1,54 @@
+import os
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from concilio import Engine
+from tests.support.servers import simulator
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+FOREIGN = ("CONCILIO_", "OPENAI_", "ANTHROPIC_", "VLLM_", "OLLAMA_", "OTEL_")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Every test has its own store, key and settings, and none of the user's."""
+    for name in [name for name in os.environ if name.startswith(FOREIGN)]:
+        monkeypatch.delenv(name)
+    folder = tmp_path / "home"
+    folder.mkdir()
+    (folder / "concilio.toml").touch()
+    monkeypatch.setenv("CONCILIO_STORE", str(folder / "runs.db"))
+    monkeypatch.setenv("CONCILIO_CONFIG", str(folder / "concilio.toml"))
+    monkeypatch.setenv("CONCILIO_SIGNING_KEY", str(folder / "key.pem"))
+    monkeypatch.setenv("CONCILIO_USER", "requester")
+    return folder
+
+
+@pytest.fixture
+def sim(monkeypatch):
+    """Starts a simulated model server with the given options, and points the providers at it."""
+    with ExitStack() as stack:
+
+        def start(*options):
+            server = stack.enter_context(simulator(*options))
+            for name, value in server.env.items():
+                monkeypatch.setenv(name, value)
+            return server
+
+        yield start
+
+
+@pytest.fixture
+async def engine(home):
+    async with Engine() as opened:
+        yield opened
