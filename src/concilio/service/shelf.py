@@ -1,0 +1,97 @@
+"""The ceremonies that callers may name: the catalogue, and the operator's folder over it."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from concilio.domain.ceremony import Ceremony
+from concilio.domain.errors import UsageError, suggest
+from concilio.domain.lint import Checks
+from concilio.domain.text import excerpt
+from concilio.formats import ceremony_file
+from concilio.plugins import find_checks
+from concilio.service.policy import Policy
+
+log = logging.getLogger("concilio")
+SUFFIXES = (".yaml", ".yml", ".json")
+Origin = Literal["operator", "catalog", "submitted"]
+
+
+class NoSuchCeremony(UsageError):
+    """Neither the catalogue nor the operator's folder has that name."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    origin: Origin
+    ceremony: Ceremony
+
+
+class Shelf:
+    """A file is read again once it changes, so a new ceremony needs no restart."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._folder, self._granted = policy.ceremonies, set(policy.allowed_checks)
+        self._read: dict[Path, tuple[tuple[int, int], Ceremony]] = {}
+
+    def check(self) -> None:
+        """Raise for the first of the operator's files that has mistakes."""
+        if self._folder and not self._folder.is_dir():
+            fix = "Point --ceremonies or CONCILIO_CEREMONIES at a folder of YAML files."
+            raise UsageError(f"{self._folder} is not a folder", fix)
+        for path in self._own().values():
+            self._load(path)
+
+    def entries(self) -> list[Entry]:
+        entries = []
+        for name in self._paths():
+            try:
+                entries.append(self.named(name))
+            except UsageError as error:
+                log.warning("the ceremony `%s` is left out: %s", name, error)
+        return entries
+
+    def named(self, name: str) -> Entry:
+        """The name is looked up among those known, and never joined to a path."""
+        paths = self._paths()
+        if not (path := paths.get(name) or paths.get(name.replace("_", "-"))):
+            raise NoSuchCeremony(
+                f"no ceremony here is called `{excerpt(name, 80)}`", suggest(name, paths)
+            )
+        origin: Origin = "operator" if path.parent == self._folder else "catalog"
+        return Entry(path.stem, origin, self._load(path))
+
+    def resolve(self, given: str | dict[str, Any]) -> Entry:
+        """A name, or a definition. Any definition as text has a colon, and no name has."""
+        if isinstance(given, dict):
+            ceremony = ceremony_file.define(given, self._granted_checks)
+        elif ":" in given:
+            ceremony = ceremony_file.parse(given, checks=self._granted_checks)
+        else:
+            return self.named(given)
+        return Entry(ceremony.name, "submitted", ceremony)
+
+    def _granted_checks(self, names: Iterable[str]) -> Checks:
+        """An installed check is the operator's code, and a submitter would choose its options."""
+        return find_checks(self._granted.intersection(names))
+
+    def _own(self) -> dict[str, Path]:
+        files = sorted(self._folder.glob("[!.]*")) if self._folder else []
+        return {file.stem: file for file in files if file.suffix in SUFFIXES and file.is_file()}
+
+    def _paths(self) -> dict[str, Path]:
+        own = self._own()
+        return own | {n: path for n, path in ceremony_file.catalog().items() if n not in own}
+
+    def _load(self, path: Path) -> Ceremony:
+        try:
+            stat = path.stat()
+        except OSError as error:
+            raise UsageError(f"{path.name}: {error.strerror}") from None
+        version = (stat.st_mtime_ns, stat.st_size)
+        if path not in self._read or self._read[path][0] != version:
+            self._read[path] = version, ceremony_file.load(path, find_checks)
+        return self._read[path][1]
