@@ -62,7 +62,7 @@ def objections(*texts: str, severity: str = "major") -> dict[str, Any]:
 def revision(text: str, *answers: str) -> dict[str, Any]:
     """A line for `revise`: the new text, and `fixed`, `rebutted` or `accepted` for each one."""
     numbered = {f"o{n}": {"answer": answer, "note": ""} for n, answer in enumerate(answers, 1)}
-    return {"answers": numbered, "proposal": text}
+    return {"responses": numbered, "rewritten": text}
 
 
 def failure(kind: FailureKind, cause: str = "scripted failure") -> ProviderError:

@@ -7,10 +7,11 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from concilio import adhoc
-from concilio.api import CeremonyLike, Engine, Prepared
+from concilio.api import Engine, Prepared
 from concilio.cli.arguments import inputs_given, sources_given, text_argument
-from concilio.cli.session import Choices, carry_on, with_engine
+from concilio.cli.session import Choices, Work, carry_on, with_engine
 from concilio.cli.terminal import Run, emit, grid, line, print_json
+from concilio.domain.ceremony import Inputs
 from concilio.domain.estimate import Estimate, Range
 from concilio.domain.phrases import money
 from concilio.domain.record import Record
@@ -61,7 +62,9 @@ def ask(
     definition = adhoc.question(
         text_argument(question), seats, rounds, len(start.model), list(inputs), baseline=baseline
     )
-    return _begin(start, lambda _: (definition, inputs))
+    return _begin(
+        start, lambda engine: engine.prepare(definition, inputs, sources_given(start.source))
+    )
 
 
 def run(ceremony: str, /, *, example: bool = False, start: Start = Start()) -> int:
@@ -72,14 +75,17 @@ def run(ceremony: str, /, *, example: bool = False, start: Start = Start()) -> i
     ceremony
         A file, or a name from `concilio catalog`.
     example
-        Use the ceremony's example for each input that is not given.
+        Use the ceremony's examples for the inputs and sources that are not given.
     """
 
-    def what(engine: Engine) -> tuple[CeremonyLike, dict[str, str]]:
+    async def prepare(engine: Engine) -> Prepared:
         loaded = engine.load(ceremony)
-        return loaded, (loaded.inputs.examples if example else {}) | inputs_given(start.input)
+        examples = loaded.inputs if example else Inputs()
+        inputs = examples.examples | inputs_given(start.input)
+        sources = sources_given(start.source) or examples.example_sources
+        return await engine.prepare(loaded, inputs, sources)
 
-    return _begin(start, what)
+    return _begin(start, prepare)
 
 
 def resume(run: Run, /, *, choices: Choices = Choices()) -> int:  # noqa: B008
@@ -87,10 +93,7 @@ def resume(run: Run, /, *, choices: Choices = Choices()) -> int:  # noqa: B008
     return carry_on(choices, lambda engine: engine.resume(run))
 
 
-def _begin(start: Start, what: Callable[[Engine], tuple[CeremonyLike, dict[str, str]]]) -> int:
-    async def prepare(engine: Engine) -> Prepared:
-        return await engine.prepare(*what(engine), sources_given(start.source))
-
+def _begin(start: Start, prepare: Work[Prepared]) -> int:
     async def begin(engine: Engine) -> Record:
         return await engine.start(await prepare(engine))
 

@@ -108,7 +108,11 @@ def with_engine(basics: Basics, work: Work[T], **settings: Any) -> T:
 
 
 def carry_on(basics: Basics, work: Work[Record]) -> int:
-    """Drive a run as far as it goes, asking whoever is at the terminal, and present it."""
+    return present(driven(basics, work), json=basics.json)
+
+
+def driven(basics: Basics, work: Work[Record]) -> Record:
+    """Drive a run as far as it goes, showing progress and asking whoever is at the terminal."""
     latest = _Latest()
 
     def drive(work: Work[Record]) -> Record:
@@ -129,7 +133,7 @@ def carry_on(basics: Basics, work: Work[Record]) -> int:
         if latest.record is None:
             raise
         record = latest.record
-    return present(record, json=basics.json)
+    return record
 
 
 def _ask(record: Record, question: Question) -> Work[Record] | None:

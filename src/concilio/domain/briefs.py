@@ -26,18 +26,17 @@ PLAN = """\
 Split the task into at most {most} briefs for workers. A worker sees only its own brief and the \
 full text of the sources that the brief lists, so each question must make sense by itself and be \
 answerable from those sources.
-Reply in JSON: {{"briefs": [{{"question": "...", "sources": ["id"]}}]}}"""
+Reply with a JSON object whose "briefs" is a list. Each has "question" and "sources", a list of \
+ids."""
 
 WORK = """\
-Answer the question from the sources above and nothing else, in at most {most} words. List the ids \
-of the sources that you used. You may add short quotes, copied exactly.
-Reply in JSON: {{"answer": "...", "sources": ["id"], \
-"quotes": [{{"source": "id", "text": "..."}}]}}"""
+Answer the question from the sources above and nothing else, in at most {most} words.
+Reply with a JSON object: "answer" is your answer, "sources" lists the ids that you used, and \
+"quotes" may list short passages, each with its "source" and its "text" copied exactly."""
 
 JOIN = """\
-Do the task from those findings and nothing else. Cite a source as [id] after what it supports, \
-and list the ids that you used.
-Reply in JSON: {"answer": "...", "sources": ["id"]}"""
+Do the task from those findings and nothing else. Cite a source as [id] after what it supports.
+Reply with a JSON object: "answer" is your text, and "sources" lists the ids that you used."""
 
 _CITATION = re.compile(r"\[([^\[\]\n]{1,200})\](?!\()")
 _DIGITS = re.compile(r"\d+")

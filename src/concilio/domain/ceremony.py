@@ -79,6 +79,7 @@ class Inputs(Part):
     optional: Names = ()
     help: dict[str, str] = Field(default={}, description="What to give for each input.")
     examples: dict[str, str] = Field(default={}, description="Values that `run --example` uses.")
+    example_sources: dict[Words, Words] = Field(default={}, description="Its sources, by id.")
 
 
 class Output(Part):

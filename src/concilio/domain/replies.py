@@ -155,11 +155,11 @@ def read_objections(said: Said) -> tuple[Raised, ...]:
 
 def read_revision(said: Said, objections: int, before: str) -> tuple[str, tuple[Reaction, ...]]:
     fields = read_object(said.text)
-    if isinstance(fields.get("proposal"), dict | list):
-        text = json.dumps(fields["proposal"], ensure_ascii=False, indent=2)
+    if isinstance(fields.get("rewritten"), dict | list):
+        text = json.dumps(fields["rewritten"], ensure_ascii=False, indent=2)
     else:
-        text = words(fields, "proposal")
-    answers = fields.get("answers")
+        text = words(fields, "rewritten")
+    answers = fields.get("responses")
     reactions = []
     for number in range(1, objections + 1):
         given = answers.get(f"o{number}") if isinstance(answers, dict) else None

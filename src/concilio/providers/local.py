@@ -24,12 +24,17 @@ SENTENCES = 5
 
 # A grammar lets a small model stop only at the end of a sentence, and makes it stop after a few.
 # Unlike a cap on tokens or characters, that never leaves a reply cut off.
-_FIRST = r"[^\x00-\x2f\x3a-\x40\x5b-\x7f]"
-_SENTENCE = rf'{_FIRST}([^.!?"\\\x00-\x1f]|[.][0-9a-z])+[.!?]'
-_PROSE = f'root ::= s (" " s){{0,{SENTENCES - 1}}}\n' + (
-    r"s ::= [^\x00-\x40\x5b-\x7f] ([^.!?\x00-\x1f] | [.] [0-9a-z])+ [.!?]"
+_FIRST = r"[^\x00-\x40\x5b-\x7f]"
+_REST = r'([^.!?"\\\x00-\x1f]|[.][0-9])+[.!?]'
+_PROSE = "\n".join(
+    [
+        f'root ::= sentence (" " sentence){{0,{SENTENCES - 1}}}',
+        rf"sentence ::= {_FIRST} ([^.!?\x00-\x1f] | [.] [0-9])+ [.!?]",
+    ]
 )
-_FIELD_SENTENCES = {"proposal": SENTENCES, "answer": 3}
+_SENTENCE = f"({_FIRST}|[0-9]){_REST}"
+_MORE_SENTENCES = {"rewritten": f"1,{SENTENCES - 1}", "answer": "0,2"}
+"""How many may follow the first, by field. A one-sentence rewrite is nearly always a stub."""
 
 
 @dataclass(frozen=True)
@@ -110,6 +115,6 @@ def _bounded(schema: Schema, name: str, ours: bool) -> Schema:
                 "maxItems": min(int(schema.get("maxItems", most)), most),
             }
         case {"type": "string"} if ours and "enum" not in schema:
-            more = _FIELD_SENTENCES.get(name, 1) - 1
-            return {**schema, "pattern": f"^{_SENTENCE}( {_SENTENCE}){{0,{more}}}$"}
+            more = f"( {_SENTENCE}){{{_MORE_SENTENCES[name]}}}" if name in _MORE_SENTENCES else ""
+            return {**schema, "pattern": f"^{_SENTENCE}{more}$"}
     return schema

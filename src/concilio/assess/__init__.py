@@ -1,0 +1,1 @@
+"""Proving a judge: exams with known answers, and second opinions on stored runs."""

@@ -1,0 +1,147 @@
+"""Puts judges through an exam. Each batch of pairs is a run, so it is judged and resumed as one."""
+
+import time
+from collections.abc import Sequence
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from concilio.api import Engine
+from concilio.archive import Archive
+from concilio.assess.contests import Contest, Entry, prepare_contests
+from concilio.assess.marks import Marks, longer_text_wins, mark
+from concilio.assess.pairs import EXAM, Pair, read_pairs
+from concilio.domain import phrases
+from concilio.domain.ceremony import Config, Method
+from concilio.domain.errors import ConcilioError, NoSuchRun, UsageError
+from concilio.domain.prompts import Script
+from concilio.domain.record import Record, Step
+from concilio.domain.values import FINISHED, Calibration
+from concilio.engine.retry import MISCONFIGURED
+from concilio.settings import Settings
+
+BATCH = 50
+METHODS: tuple[Method, ...] = ("pairwise", "score")
+BUILT_IN = "the built-in exam"
+
+
+class Report(Marks):
+    """The recommended judge's marks, and everyone's in `results`."""
+
+    exam: str
+    longer_text_wins: float
+    """The accuracy of always choosing the longer text."""
+    recommendation: str
+    results: list[Marks]
+
+
+def scratch_store(settings: Settings) -> Path:
+    """Where unfinished exams wait, apart from the decisions that `list` and `stats` show."""
+    return settings.cache / f"exams-{sha256(settings.store.encode()).hexdigest()[:12]}.db"
+
+
+async def calibrate(
+    pairs: str | Path | None = None,
+    *,
+    judges: Sequence[str] = (),
+    methods: Sequence[Method] = METHODS,
+    **settings: Any,
+) -> Report:
+    """Examine each judge with each method, and note the results for later runs' records."""
+    exam = read_pairs(Path(pairs) if pairs else EXAM)
+    name = Path(pairs).name if pairs else BUILT_IN
+    operator = Settings.load(settings.get("config"), settings.get("env"))
+    if not (judges := judges or list(filter(None, [operator.default_model]))):
+        raise UsageError(
+            "there is no judge to examine", "Pass --judge MODEL, or set CONCILIO_MODEL."
+        )
+    results, runs = [], []
+    async with Engine(store=scratch_store(operator), **settings) as engine:
+        for judge in dict.fromkeys(judges):
+            for method in dict.fromkeys(methods):
+                records = await sit(engine, contests_of(exam, method), judge)
+                results.append(mark(judge, method, exam, steps_of(records)))
+                runs += [record.id for record in records]
+        if not any(marks.accuracy is not None for marks in results):
+            raise _no_verdicts(records[0])
+        for run in runs:  # Another day's exam must ask again: the model may have changed.
+            await engine.store.delete(run)
+    async with Archive(settings=operator) as archive:
+        for marks in results:
+            if marks.accuracy is not None and marks.interval:
+                await archive.store.calibrated(_calibration(marks, name, *marks.interval))
+    best, why = _recommended(results)
+    longer = longer_text_wins(exam)
+    return Report(
+        **vars(best), exam=name, longer_text_wins=longer, recommendation=why, results=results
+    )
+
+
+def contests_of(pairs: Sequence[Pair], method: Method) -> list[Contest]:
+    return [
+        Contest(
+            f"pair-{number}",
+            {"prompt": pair.task, "judge": {"method": method}},
+            [Entry("a", pair.a), Entry("b", pair.b)],
+        )
+        for number, pair in enumerate(pairs, 1)
+    ]
+
+
+def steps_of(records: Sequence[Record]) -> list[Step]:
+    return [step for record in records for step in record.steps]
+
+
+async def sit(engine: Engine, contests: Sequence[Contest], judge: str) -> list[Record]:
+    """Judge the contests in batches. One that the engine's store has begun is carried on."""
+    script = Script(Config(), fast=False)
+    wording = script.compare("a", "b").text + script.rate("a").text
+    records = []
+    for start in range(0, len(contests), BATCH):
+        batch = contests[start : start + BATCH]
+        prepared = await prepare_contests(engine, "calibration", batch, judge=judge)
+        identity = repr((batch, prepared.start.setup, wording, engine.wiring.addresses()))
+        run = sha256(identity.encode()).hexdigest()[:32]
+        try:
+            record = await engine.record(run)
+            record = record if record.status in FINISHED else await engine.resume(run)
+        except NoSuchRun:
+            record = await engine.start(prepared.with_start(id=run))
+        gaps = [gap.failure.kind for step in record.steps for gap in step.gaps]
+        if any(kind in MISCONFIGURED or kind == "unreachable" for kind in gaps):
+            raise _no_verdicts(record)
+        records.append(record)
+    return records
+
+
+def _no_verdicts(record: Record) -> ConcilioError:
+    causes = phrases.gaps(gap for step in record.steps for gap in step.gaps)
+    return ConcilioError(
+        f"the exam cannot go on: {'; '.join(causes[:1])}", "Run it again to resume."
+    )
+
+
+def _calibration(marks: Marks, exam: str, low: float, high: float) -> Calibration:
+    counted = {"pairs": marks.pairs - marks.missing, "exam": exam, "low": low, "high": high}
+    return Calibration.model_validate(vars(marks) | counted | {"at": time.time()})
+
+
+def _recommended(results: Sequence[Marks]) -> tuple[Marks, str]:
+    def right_answers(marks: Marks) -> float:
+        return (marks.accuracy or 0) * (marks.pairs - marks.missing)
+
+    def named(marks: Marks) -> str:
+        return f"{marks.judge} with `method: {marks.method}`"
+
+    best, *others = sorted(results, key=right_answers, reverse=True)
+    assert best.interval
+    if best.interval[0] <= 0.5:
+        return (
+            best,
+            f"Use none of these: the best, {named(best)}, is not clearly better than chance.",
+        )
+    close = [named(other) for other in others if (other.accuracy or 0) >= best.interval[0]]
+    doubt = (
+        f" This exam is too small to tell it from {phrases.listed(close, 'or')}." if close else ""
+    )
+    return best, f"Use {named(best)}.{doubt}"

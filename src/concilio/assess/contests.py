@@ -1,0 +1,67 @@
+"""Runs whose proposals already exist, so that all they do is judge, as any run would."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Unpack
+
+from concilio.api import Engine, Prepared
+from concilio.domain import events as e
+from concilio.domain.values import Source
+from concilio.intake import Options
+
+
+@dataclass(frozen=True)
+class Entry:
+    author: str
+    text: str
+    model: str | None = None
+
+
+@dataclass(frozen=True)
+class Contest:
+    """One step: `config` holds its prompt and how it is judged."""
+
+    id: str
+    config: Mapping[str, Any]
+    entries: Sequence[Entry]
+    shared: tuple[str, ...] = ()
+    role: str | None = None
+
+
+@dataclass(frozen=True)
+class Material:
+    inputs: Mapping[str, str] = field(default_factory=dict)
+    sources: Sequence[Source] = ()
+
+
+async def prepare_contests(
+    engine: Engine,
+    name: str,
+    contests: Sequence[Contest],
+    material: Material | None = None,
+    **options: Unpack[Options],
+) -> Prepared:
+    material = material or Material()
+    roles: dict[str, list[str]] = {}
+    steps, given = [], list[e.Event]()
+    for contest in contests:
+        # Seats without a model, whose proposals are in the journal before anyone could be asked.
+        seats = [{"name": entry.author, "human": True} for entry in contest.entries]
+        fixed = {"participants": seats, "rounds": 0, "quorum": 1, "see_prior": False}
+        steps.append({"id": contest.id, "config": {**contest.config, **fixed}})
+        if contest.role:
+            roles.setdefault(contest.role, []).append(contest.id)
+        given.append(e.StepStarted(key=f"{contest.id}/1", shared=contest.shared))
+        for number, entry in enumerate(contest.entries, 1):
+            key = f"{contest.id}/1/draft/p{number}"
+            given.append(
+                e.Proposed(key=key, proposal=f"p{number}", text=entry.text, model=entry.model)
+            )
+    definition = {
+        "name": name,
+        "inputs": {"optional": list(material.inputs)},
+        "steps": steps,
+        "roles": [{"id": role, "allowed_actions": owned} for role, owned in roles.items()],
+    }
+    prepared = await engine.prepare(definition, material.inputs, material.sources, **options)
+    return replace(prepared, given=given)

@@ -1,0 +1,90 @@
+"""A second opinion: a new run that shows a stored run's proposals to other judges."""
+
+from collections.abc import Sequence
+from typing import Any, Unpack
+
+from concilio.api import Engine
+from concilio.assess.contests import Contest, Entry, Material, prepare_contests
+from concilio.domain.ceremony import Method
+from concilio.domain.context import shared_text
+from concilio.domain.errors import UsageError
+from concilio.domain.ranking import distinct
+from concilio.domain.record import Entity, Record, Step
+from concilio.domain.values import Outcome
+from concilio.intake import Options
+
+
+class Opinion(Entity):
+    outcome: Outcome | None
+    winner: str | None
+    """The author."""
+    preference: float | None
+
+
+class Change(Entity):
+    step: str
+    visit: int
+    before: Opinion
+    after: Opinion
+
+    @property
+    def winner_changed(self) -> bool:
+        return self.after.winner not in (None, self.before.winner)
+
+
+def _contested(record: Record) -> list[Step]:
+    return [step for step in record.steps if step.ended and len(distinct(step.proposals)[0]) > 1]
+
+
+async def rejudge(
+    engine: Engine, run: str, method: Method | None = None, **options: Unpack[Options]
+) -> Record:
+    """Each step is judged on what its seats saw, so a new winner does not reach later steps."""
+    old = await engine.record(run)
+    if old.rejudges:  # Its steps no longer hold what the seats saw; the first run's do.
+        old = await engine.record(old.rejudges)
+    if not (steps := _contested(old)):
+        raise UsageError(f"no step of run {old.id[:8]} has two valid proposals to judge")
+    contests = [_contest(old, step, method) for step in steps]
+    material = Material(old.inputs, old.sources)
+    prepared = await prepare_contests(
+        engine, f"{old.ceremony} (rejudged)", contests, material, **options
+    )
+    return await engine.start(prepared.with_start(rejudges=old.id))
+
+
+def _contest(record: Record, step: Step, method: Method | None) -> Contest:
+    declared = record.definition.step(step.id)
+    config = declared.config
+    kept: dict[str, Any] = {
+        "prompt": config.prompt,
+        "constraints": config.constraints,
+        "specialty": config.specialty or declared.handler,
+        "judge": {
+            "criteria": config.judge.criteria if config.judge else (),
+            "method": method or step.council.method,
+        },
+    }
+    if contract := config.output_contract:  # The proposals have passed the checks that cost calls.
+        kept["output_contract"] = contract.model_dump(exclude={"evidence": {"semantic_support"}})
+    return Contest(
+        step.id if step.visit == 1 else f"{step.id[:90]} visit {step.visit}",
+        kept,
+        [Entry(p.author, p.text, p.model) for p in step.proposals if p.valid],
+        shared_text(record, step),
+        step.role,
+    )
+
+
+def changes(old: Record, new: Record) -> Sequence[Change]:
+    def opinion(step: Step) -> Opinion:
+        ranking = step.ranking
+        winner = step.proposal(ranking.winner).author if ranking and ranking.winner else None
+        return Opinion(
+            outcome=step.outcome, winner=winner, preference=ranking.preference if ranking else None
+        )
+
+    return [
+        Change(step=before.id, visit=before.visit, before=opinion(before), after=opinion(after))
+        for before, after in zip(_contested(old), new.steps, strict=False)
+    ]
