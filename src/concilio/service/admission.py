@@ -9,12 +9,13 @@ from hashlib import sha256
 
 from concilio.api import Engine, Prepared
 from concilio.domain.errors import ConcilioError, Conflict, Forbidden, UsageError
+from concilio.domain.estimate import Estimate
 from concilio.domain.record import Record
 from concilio.domain.text import count, excerpt, whole
 from concilio.domain.values import Person
 from concilio.service.dispatch import Dispatcher
 from concilio.service.policy import Policy, configured_endpoints
-from concilio.service.requests import Choices, RunRequest
+from concilio.service.requests import Choices, DeliberationRequest, RunRequest
 from concilio.service.shelf import Entry, Shelf
 
 
@@ -37,6 +38,13 @@ class Admitted:
     """The run was started by an earlier request with the same key."""
 
 
+@dataclass(frozen=True)
+class Plan:
+    prepared: Prepared
+    entry: Entry
+    estimate: Estimate
+
+
 def run_id(caller: str, key: str) -> str:
     """The same on every replica, so that the store's unique id settles a race."""
     return sha256(json.dumps(["concilio run", caller, key]).encode()).hexdigest()[:32]
@@ -48,6 +56,25 @@ class Admission:
         self.policy = policy or Policy.load(engine.settings.environment)
         self.shelf = Shelf(self.policy)
         self._entering = 0
+
+    def check(self) -> None:
+        """At the start: the operator's own mistakes, before a caller meets them."""
+        self.shelf.check()
+        for model in [*self.usual_models, *self.policy.replace_judges]:
+            self.engine.wiring.price(model)  # It raises for a name that cannot be a model's.
+
+    @property
+    def usual_models(self) -> list[str]:
+        """Those that a run gets if its caller names none."""
+        default = self.engine.settings.default_model
+        return list(self.policy.replace_models or filter(None, [default]))
+
+    @property
+    def usable_models(self) -> list[str]:
+        """The names and patterns that a caller may choose from."""
+        endpoints = configured_endpoints(self.engine.settings)
+        patterns = self.policy.allowed_models or [f"{name}:*" for name in endpoints]
+        return list(dict.fromkeys([*self.usual_models, *patterns, "noop"]))
 
     async def submit(
         self,
@@ -69,7 +96,7 @@ class Admission:
             "causation_id": causation_id,
         }
         async with self._place_in_the_queue():
-            prepared, _ = await self.prepare(request, by)
+            prepared = (await self.plan(request, by)).prepared
             prepared = prepared.with_start(
                 id=run or prepared.start.id, **{k: whole(v) for k, v in links.items() if v}
             )
@@ -78,25 +105,29 @@ class Admission:
                 return Admitted(prepared.start.id, replayed=False)
         return await self._replay(prepared.start.id, request, by)
 
-    async def prepare(self, request: RunRequest, by: Person) -> tuple[Prepared, Entry]:
+    async def plan(self, request: RunRequest, by: Person) -> Plan:
         """Every check but that of the queue. Nothing is stored or loaded."""
         self._check_choices(request)
         entry = await asyncio.to_thread(self.shelf.resolve, request.ceremony)
         sources = await asyncio.to_thread(request.read_sources) if request.sources else []
-        options = request.options() | {"max_calls": request.max_calls or self.policy.max_calls}
+        options = request.options() | {
+            "model": request.models or self.policy.replace_models,
+            "judge": request.judges or self.policy.replace_judges,
+            "max_calls": request.max_calls or self.policy.max_calls,
+        }
         prepared = await self.engine.prepare(
             entry.ceremony, request.inputs, sources, by=by, **options
         )
         if entry.origin != "operator":
             self._check_grants(prepared)
-        least = (await asyncio.to_thread(self.engine.estimate, prepared)).total.calls.low
-        if least > self.policy.max_calls:
+        estimate = await asyncio.to_thread(self.engine.estimate, prepared)
+        if (least := estimate.total.calls.low) > self.policy.max_calls:
             raise UsageError(
                 f"this run needs at least {count(int(least), 'call')}, "
                 f"and the limit is {self.policy.max_calls:,}",
                 "Use fewer seats, rounds or steps. The operator sets CONCILIO_MAX_CALLS.",
             )
-        return prepared, entry
+        return Plan(prepared, entry, estimate)
 
     async def resume(self, run: str, choices: Choices) -> None:
         """Queue a run that failed, was interrupted or reached a limit."""
@@ -114,6 +145,10 @@ class Admission:
             await self.engine.requeue(record.id, **choices.options() | {"max_calls": limit})
             await self.dispatcher.queued(record.id)
 
+    def deliberation(self, request: DeliberationRequest) -> RunRequest:
+        """It has three seats, or one for each model if there are more."""
+        return request.as_run(len(request.models or self.policy.replace_models))
+
     async def carry_on(self, record: Record) -> None:
         """After a person's decision, which was made with `queue=True`."""
         if record.status == "running":
@@ -126,17 +161,17 @@ class Admission:
         self._entering += 1
         try:
             most = self.policy.max_queued
-            if ahead >= most or ahead + len(await self.engine.store.unattended()) >= most:
+            if ahead >= most or ahead + (await self.engine.store.backlog()).queued >= most:
                 raise Busy(f"the queue is full, with {count(most, 'run')}", "Try again shortly.")
             yield
         finally:
             self._entering -= 1
 
     async def _replay(self, run: str, request: RunRequest, by: Person) -> Admitted:
-        prepared, entry = await self.prepare(request, by)
-        first, again = await self.engine.record(run), prepared.journal().record
+        plan = await self.plan(request, by)
+        first, again = await self.engine.record(run), plan.prepared.journal().record
         # The operator may have edited a named ceremony between a request and its retry.
-        same = entry.origin != "submitted" or first.definition == again.definition
+        same = plan.entry.origin != "submitted" or first.definition == again.definition
         if not (first.redactions or (same and _asked(first) == _asked(again))):
             fix = "Use a new key for a new request."
             raise KeyReused(f"this key started run {run[:8]}, which was another request", fix)
@@ -159,16 +194,12 @@ class Admission:
                 )
 
     def _check_models(self, models: Iterable[str]) -> None:
-        settings = self.engine.settings
         for model in models:
-            if not self.policy.grants(model, settings):
-                patterns = self.policy.allowed_models or [
-                    f"{name}:*" for name in configured_endpoints(settings)
-                ]
-                usable = dict.fromkeys(filter(None, [settings.default_model, *patterns, "noop"]))
+            if not self.policy.grants(model, self.engine.settings):
                 raise NotGranted(
                     f"the model `{excerpt(model, 100)}` was not granted",
-                    f"Use one of: {', '.join(usable)}. The operator sets CONCILIO_ALLOWED_MODELS.",
+                    f"Use one of: {', '.join(self.usable_models)}. "
+                    "The operator sets CONCILIO_ALLOWED_MODELS.",
                 )
 
 

@@ -39,6 +39,8 @@ class FromEnvironment(BaseModel):
 
 class Policy(FromEnvironment):
     ceremonies: Path | None = None
+    replace_models: Names = ()
+    replace_judges: Names = ()
     allowed_models: Names = ()
     allowed_executors: Names = ()
     allowed_checks: Names = ()
@@ -49,7 +51,7 @@ class Policy(FromEnvironment):
 
     def grants(self, model: str, settings: Settings) -> bool:
         """With no list, any model of an endpoint that the operator set up, but never `local:`."""
-        if model in ("noop", settings.default_model):
+        if model in ("noop", settings.default_model, *self.replace_models, *self.replace_judges):
             return True
         if provider_of(model) == "local":  # A pattern here would let a caller name any file.
             return model in self.allowed_models

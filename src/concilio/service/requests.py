@@ -105,10 +105,8 @@ class DeliberationRequest(Material):
     constraints: list[str] = Field(default=[], description="Shown to every seat and judge.")
     criteria: list[str] = Field(default=[], description="What the judge compares by.")
 
-    def as_run(self) -> RunRequest:
+    def as_run(self, models: int) -> RunRequest:
         config = {"constraints": self.constraints, "judge": {"criteria": self.criteria}}
-        ceremony = adhoc.question(
-            self.question, self.seats, self.rounds, len(self.models), [], **config
-        )
+        ceremony = adhoc.question(self.question, self.seats, self.rounds, models, [], **config)
         material = {name: getattr(self, name) for name in Material.model_fields}
         return RunRequest(ceremony=ceremony, **material)

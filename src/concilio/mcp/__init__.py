@@ -1,0 +1,1 @@
+"""`concilio mcp`: ceremonies for a coding assistant."""

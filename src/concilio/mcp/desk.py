@@ -1,0 +1,113 @@
+"""Starting runs for an assistant and waiting for them, never for longer than it will wait."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+from typing import Self
+
+from concilio.domain.errors import Forbidden, UsageError
+from concilio.domain.record import Record
+from concilio.formats.sources import read_sources
+from concilio.mcp.progress import WAIT, Progress
+from concilio.service.admission import Admission, run_id
+from concilio.service.following import Feeds
+from concilio.service.requests import RunRequest
+
+ASSISTANT = "assistant"
+"""The role of a run's requester. The name stays the user's, so `not_requester` still binds them."""
+TO_BE_ADMITTED = 20.0
+"""Seconds. It takes longer only while a local model is fetched and loaded."""
+
+
+class Desk:
+    def __init__(self, admission: Admission) -> None:
+        self.admission, self.engine = admission, admission.engine
+        self.person = self.engine.settings.person().model_copy(update={"roles": (ASSISTANT,)})
+        self._feeds = Feeds(self.engine)
+        self._starting: dict[str, asyncio.Task[object]] = {}
+        self._root = None
+        if folder := self.engine.settings.environment.get("CONCILIO_MCP_FILES"):
+            self._root = Path(folder).expanduser().resolve()
+            if not self._root.is_dir():
+                raise UsageError(f"{folder} is not a folder", "--files names a project's folder.")
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for task in self._starting.values():
+            task.cancel()
+        await asyncio.gather(*self._starting.values(), return_exceptions=True)
+
+    async def start(self, request: RunRequest) -> Progress:
+        run = run_id(self.person.name, key := secrets.token_hex(16))
+        submitting = self.admission.submit(request, self.person, key=key)
+        self._starting[run] = asyncio.create_task(submitting)
+        stored = await self._stored(run, TO_BE_ADMITTED)
+        return Progress(id=run, status="running" if stored else "starting", next=WAIT)
+
+    async def wait(
+        self, run: str, seconds: float, moved: Callable[[Record], Awaitable[None]]
+    ) -> Progress:
+        until = time.monotonic() + seconds
+        if not await self._stored(run, seconds):
+            return Progress(id=run, status="starting", next=WAIT)
+        record = await self.engine.record(run)
+        if record.status == "interrupted":
+            if not _an_assistants(record):
+                stopped = f"Someone else's run was stopped. They go on with: concilio resume {run}"
+                return Progress.of(record).model_copy(update={"next": stopped})
+            await self.admission.dispatcher.queued(record.id)  # Its assistant was closed.
+        async with self._feeds.of(record.id) as feed:
+            while record.status in ("running", "interrupted"):
+                await moved(record)
+                if not (snapshot := await feed.beyond(record.events, until - time.monotonic())):
+                    break
+                record = snapshot.record
+                if time.monotonic() >= until:
+                    break
+        return Progress.of(record)
+
+    async def cancel(self, run: str, reason: str) -> Progress:
+        record = await self.engine.record(run)
+        if not _an_assistants(record):
+            raise Forbidden(f"a person started run {record.id[:8]}, so a person must cancel it")
+        return Progress.of(await self.engine.cancel(record.id, reason, by=self.person))
+
+    async def _stored(self, run: str, seconds: float) -> bool:
+        """Raises what refused the run, if anything did."""
+        if task := self._starting.get(run):
+            await asyncio.wait([task], timeout=seconds)
+            if not task.done():
+                return False
+            self._starting.pop(run, None)
+            task.result()
+        return True
+
+    def read(self, paths: Sequence[str]) -> dict[str, str]:
+        """Texts by id, from the one folder that the user opened to the assistant."""
+        texts: dict[str, str] = {}
+        for path in paths:
+            file, name = self._inside(path)
+            texts |= {source.id: source.text for source in read_sources(file, name)[0]}
+        return texts
+
+    def _inside(self, path: str) -> tuple[Path, str | None]:
+        if self._root is None:
+            fix = (
+                "Pass the text in `sources`, or have the user start `concilio mcp --files FOLDER`."
+            )
+            raise Forbidden("no folder was opened for `files`", fix)
+        try:
+            inside = (self._root / path).resolve().relative_to(self._root)
+        except (OSError, RuntimeError, ValueError):
+            raise Forbidden(f"{path!r} is not inside {self._root}") from None
+        if any(part.startswith(".") for part in inside.parts):
+            raise Forbidden(f"{path!r} is hidden, and hidden files often hold secrets")
+        return self._root / inside, inside.as_posix() if inside.parts else None
+
+
+def _an_assistants(record: Record) -> bool:
+    return bool(record.requested_by and ASSISTANT in record.requested_by.roles)

@@ -1,0 +1,23 @@
+"""The MCP server as a process. It drives only the runs that its own assistant asks about."""
+
+from concilio.api import Engine
+from concilio.mcp.desk import Desk
+from concilio.mcp.tools import build
+from concilio.service.admission import Admission
+from concilio.service.dispatch import InProcess
+from concilio.service.policy import Policy
+from concilio.settings import Settings
+from concilio.telemetry import logs
+
+
+async def serve(settings: Settings) -> None:
+    """Until standard input ends. Runs that are under way then are interrupted."""
+    policy = Policy.load(settings.environment)
+    logs.configure(settings.environment, settings.keys)
+    async with (
+        Engine(env=settings.environment) as engine,
+        InProcess(engine, policy.max_running) as dispatcher,
+        Desk(Admission(engine, dispatcher, policy)) as desk,
+    ):
+        desk.admission.check()
+        await build(desk).run_stdio_async()

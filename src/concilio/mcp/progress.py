@@ -1,0 +1,85 @@
+"""A run as an assistant is told of it: short, honest about doubt, and with what to do next."""
+
+from typing import Literal, Self
+
+from pydantic import BaseModel, Field
+
+from concilio.domain import phrases
+from concilio.domain.record import Question, Record
+from concilio.domain.values import Outcome, RunStatus
+
+WAIT = "Call `wait` with this id."
+
+
+class StepProgress(BaseModel):
+    step: str
+    outcome: Outcome | None
+    firmness: str = Field(description="How the result came about, and how far to trust it.")
+
+
+class ForAPerson(BaseModel):
+    question: str
+    shown: str = Field(description="What the person is to decide on.")
+    commands: list[str] = Field(description="For the person to run. Never run them yourself.")
+
+
+class Progress(BaseModel):
+    id: str
+    status: RunStatus | Literal["starting"]
+    next: str = Field(description="What you should do now.")
+    decision: str | None = Field(default=None, description="Only once the run has completed.")
+    reason: str | None = Field(
+        default=None, description="Why it waits, or why it did not complete."
+    )
+    steps: list[StepProgress] = []
+    open_objections: list[str] = Field(
+        default=[], description="Those that the decision did not fix."
+    )
+    caveats: list[str] = []
+    waiting_for: list[ForAPerson] = []
+    spent: str | None = None
+
+    @classmethod
+    def of(cls, record: Record) -> Self:
+        result = record.result if record.status == "completed" else None
+        return cls(
+            id=record.id,
+            status=record.status,
+            next=_next(record),
+            decision=record.text,
+            reason=record.reason,
+            steps=[
+                StepProgress(step=step.id, outcome=step.outcome, firmness=phrases.firmness(step))
+                for step in record.steps
+            ],
+            open_objections=[
+                f"{o.severity}: {o.text}" for o in (result.open_objections if result else [])
+            ],
+            caveats=phrases.caveats(record),
+            waiting_for=[_for_a_person(record, question) for question in record.waiting_for],
+            spent=phrases.spending(record.usage),
+        )
+
+
+def _next(record: Record) -> str:
+    match record.status:
+        case "running" | "interrupted":
+            return WAIT
+        case "completed":
+            return (
+                "Give the user the decision with its outcome and open objections. Say so if it "
+                "was tied or uncontested. `explain` has the reasons."
+            )
+        case "waiting" if record.waiting_for:
+            return (
+                "Only a person may decide this. Show the user `waiting_for` and stop. "
+                "Call `wait` once they say that they have decided."
+            )
+        case "waiting" | "failed":
+            return f"Tell the user the reason. They can go on with: concilio resume {record.id[:8]}"
+    return "Tell the user that the run ended without a decision."
+
+
+def _for_a_person(record: Record, question: Question) -> ForAPerson:
+    commands = [command for _, command in phrases.commands_for(record, question)]
+    return ForAPerson(question=question.prompt, shown=question.shown, commands=commands)

@@ -1,0 +1,1 @@
+"""`concilio serve`: the HTTP API and the web app."""

@@ -1,0 +1,99 @@
+"""Who is calling, by a bearer token or a browser's session, and what they may do."""
+
+import hmac
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import get_args
+
+from starlette.requests import HTTPConnection
+
+from concilio.archive import Archive
+from concilio.domain.errors import ConcilioError, Forbidden, UsageError
+from concilio.domain.text import whole
+from concilio.domain.values import Person
+from concilio.server.tokens import Right, Token, TokenFile, hashed
+
+COOKIE = "concilio_session"
+SESSION_SECONDS = 12 * 3600
+
+
+class Unknown(ConcilioError):
+    """The request carries no token, or one that is not in the file."""
+
+
+@dataclass(frozen=True)
+class Caller:
+    person: Person
+    rights: tuple[Right, ...]
+
+    def may(self, right: Right) -> bool:
+        return right in self.rights or (right == "metrics" and "read" in self.rights)
+
+    def must(self, right: Right) -> None:
+        if not self.may(right):
+            fix = "Ask the operator for a token that has it."
+            raise Forbidden(f"the token of {self.person.name} lacks the right `{right}`", fix)
+
+    def stating(self, name: str | None, roles: Sequence[str]) -> Person:
+        """Without tokens people say who they are, as on the command line. The record shows it."""
+        if not self.person.authenticated:
+            stated = whole((name or "").strip()) or self.person.name
+            return Person(name=stated, roles=tuple(map(whole, roles)))
+        if name or roles:
+            raise UsageError("the token says who you are", "Leave out `by` and `roles`.")
+        return self.person
+
+
+class Callers:
+    """A session is a signed cookie and no state, so any replica with the signing key accepts it."""
+
+    def __init__(self, tokens: TokenFile, archive: Archive) -> None:
+        self._tokens, self._archive = tokens, archive
+        self._whoever = Caller(archive.settings.person(), get_args(Right))
+
+    @property
+    def open(self) -> bool:
+        return self._tokens.current() is None
+
+    def of(self, request: HTTPConnection) -> Caller | None:
+        if (tokens := self._tokens.current()) is None:
+            return self._whoever
+        if header := request.headers.get("authorization"):
+            scheme, _, secret = header.partition(" ")
+            token = tokens.get(hashed(secret.strip())) if scheme.lower() == "bearer" else None
+        else:
+            token = self._in_session(request.cookies.get(COOKIE, ""), list(tokens.values()))
+        if token is None:
+            return None
+        return Caller(Person(name=token.name, roles=token.roles, authenticated=True), token.rights)
+
+    def sign_in(self, secret: str) -> str:
+        """The cookie's value. It does not hold the token, and dies with it."""
+        if not (token := (self._tokens.current() or {}).get(hashed(secret.strip()))):
+            raise Unknown("that token is not known here", "Copy it again, or ask for a new one.")
+        if "read" not in token.rights:
+            raise Forbidden("that token lacks the right `read`, which every page needs")
+        return self._session(token, str(int(time.time()) + SESSION_SECONDS))
+
+    def _in_session(self, cookie: str, tokens: Sequence[Token]) -> Token | None:
+        hint, _, rest = cookie.partition(".")
+        ends = rest.partition(".")[0]
+        for token in tokens:
+            if (
+                token.sha256[:8] == hint
+                and hmac.compare_digest(self._session(token, ends).encode(), cookie.encode())
+                and int(ends) > time.time()
+            ):
+                return token
+        return None
+
+    def _session(self, token: Token, ends: str) -> str:
+        proof = hmac.digest(self._key, f"{token.sha256} {ends}".encode(), "sha256").hex()
+        return f"{token.sha256[:8]}.{ends}.{proof}"
+
+    @cached_property
+    def _key(self) -> bytes:
+        """Ed25519 signs a message the same way every time, and no seal has this message."""
+        return self._archive.signer.sign(b"concilio browser sessions").encode()

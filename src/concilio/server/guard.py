@@ -1,0 +1,107 @@
+"""What every request passes before a route reads its body: Host, Origin, identity and size."""
+
+from collections.abc import Callable
+from urllib.parse import urlsplit
+
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from concilio.domain.text import excerpt
+from concilio.server.callers import Unknown
+from concilio.server.problems import ForeignHost, ForeignOrigin
+from concilio.server.site import Site
+
+PROBES = ("/healthz", "/readyz")
+"""A probe knows neither our name nor a token."""
+BEFORE_SIGNING_IN = ("/login", "/static/")
+STRANGERS_BODY = 4096
+HEADERS = {
+    b"content-security-policy": b"default-src 'none'; style-src 'self' 'unsafe-inline'; "
+    b"script-src 'self'; connect-src 'self'; img-src 'self' data:; form-action 'self'; "
+    b"base-uri 'none'; frame-ancestors 'none'",
+    b"x-content-type-options": b"nosniff",
+    b"referrer-policy": b"same-origin",
+    b"cache-control": b"no-store",
+}
+
+
+class Guard:
+    """A route is closed to strangers unless it is listed here, so a new one cannot be forgotten."""
+
+    def __init__(
+        self, app: ASGIApp, site: Site, refuse: Callable[[Request, Exception], Response]
+    ) -> None:
+        self._app, self._site, self._refuse = app, site, refuse
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request, started = Request(scope), False
+
+        async def send_safely(message: Message) -> None:
+            nonlocal started
+            if message["type"] == "http.response.start":
+                started = True
+                given = list(message.get("headers", ()))
+                names = {name for name, _ in given}
+                message["headers"] = given + [h for h in HEADERS.items() if h[0] not in names]
+            await send(message)
+
+        try:
+            limit = STRANGERS_BODY if scope["path"] in PROBES else self._admit(request)
+            await self._app(scope, _limited(receive, limit), send_safely)
+        except ClientDisconnect:
+            pass
+        except Exception as error:
+            if started:
+                raise
+            await self._refuse(request, error)(scope, receive, send_safely)
+
+    def _admit(self, request: Request) -> int:
+        """The largest body that this caller may send."""
+        site, headers = self._site, request.headers
+        if not site.address.answers_to(host := headers.get("host", "")):
+            raise ForeignHost(
+                f"this server does not answer to the name `{excerpt(host, 100)}`",
+                "The operator can add it to CONCILIO_ALLOWED_HOSTS.",
+            )
+        if _from_elsewhere(request, host):
+            raise ForeignOrigin("another site's page sent this request")
+        request.state.caller = caller = site.callers.of(request)
+        if caller is None and not request.scope["path"].startswith(BEFORE_SIGNING_IN):
+            fix = "Send `Authorization: Bearer TOKEN`. `concilio token create` makes one."
+            raise Unknown("this needs a valid token", fix)
+        limit = site.admission.policy.max_body_bytes if caller else STRANGERS_BODY
+        if (length := headers.get("content-length", "")).isdecimal() and int(length) > limit:
+            raise _too_large(limit)
+        return limit
+
+
+def _from_elsewhere(request: Request, host: str) -> bool:
+    """Anyone may link to a page. Nobody else's page may send anything, or read the API."""
+    if origin := request.headers.get("origin"):
+        try:
+            return urlsplit(origin).netloc.lower() != host.lower()
+        except ValueError:
+            return True
+    elsewhere = request.headers.get("sec-fetch-site") in ("cross-site", "same-site")
+    link = request.method == "GET" and request.headers.get("sec-fetch-mode") == "navigate"
+    return elsewhere and not link
+
+
+def _limited(receive: Receive, limit: int) -> Receive:
+    """A chunked body states no length, so it is counted as it comes."""
+    size = 0
+
+    async def counted() -> Message:
+        nonlocal size
+        message = await receive()
+        if (size := size + len(message.get("body", b""))) > limit:
+            raise _too_large(limit)
+        return message
+
+    return counted
+
+
+def _too_large(limit: int) -> HTTPException:
+    return HTTPException(413, f"the request is larger than the limit of {limit:,} bytes")

@@ -1,0 +1,135 @@
+"""The server as a process: the checks before it starts, its socket and its signals."""
+
+import asyncio
+import logging
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from types import FrameType
+from typing import TYPE_CHECKING
+
+import uvicorn
+
+from concilio.api import Engine
+from concilio.domain.errors import UsageError, needs_extra
+from concilio.domain.text import count
+from concilio.server.address import Address
+from concilio.server.app import build
+from concilio.server.callers import Callers
+from concilio.server.site import Site
+from concilio.server.tokens import TokenFile, tokens_path
+from concilio.service.admission import Admission
+from concilio.service.dispatch import InProcess
+from concilio.service.following import Feeds
+from concilio.service.policy import Policy
+from concilio.settings import Settings
+from concilio.telemetry import logs
+from concilio.telemetry.metrics import Metrics
+
+if TYPE_CHECKING:
+    from concilio.worker.dispatch import OverNats
+
+log = logging.getLogger("concilio.server")
+SWEEP_EVERY = 10.0
+"""Seconds between looks, on a shared store, for runs whose process has died."""
+GRACE = 5
+"""Seconds that requests under way get after a signal."""
+
+
+async def serve(settings: Settings) -> None:
+    """Until SIGINT or SIGTERM."""
+    environment, metrics = settings.environment, Metrics()
+    address, policy = Address.load(environment), Policy.load(environment)
+    tokens = TokenFile(tokens_path(settings))
+    _check_exposure(address, tokens, settings)
+    logs.configure(environment, settings.keys)
+    async with Engine(env=environment, watchers=[metrics]) as engine:
+        dispatcher = _dispatcher(engine, policy)
+        admission = Admission(engine, dispatcher, policy)
+        admission.check()
+        for entry in admission.shelf.entries():
+            metrics.reserve(entry.ceremony)
+        site = Site(engine, admission, address, Callers(tokens, engine), Feeds(engine), metrics)
+        server = Server(site)
+        with address.listen() as listener, server.capture_signals():
+            async with dispatcher:
+                if isinstance(dispatcher, InProcess):
+                    await _take_up_unfinished(dispatcher, engine)
+                else:
+                    dispatcher.listen(admission)
+                print(f"Serving on {address.url(listener.getsockname()[1])}", flush=True)
+                _advise(site)
+                await server.serve([listener])
+
+
+def _dispatcher(engine: Engine, policy: Policy) -> "InProcess | OverNats":
+    if not engine.settings.nats_url:
+        return InProcess(engine, policy.max_running)
+    try:
+        from concilio.worker.dispatch import OverNats
+    except ImportError as error:
+        raise needs_extra("cluster", error) from None
+    return OverNats(engine)
+
+
+async def _take_up_unfinished(dispatcher: InProcess, engine: Engine) -> None:
+    if found := await dispatcher.sweep():
+        log.info("taking up %s", count(found, "unfinished run"))
+    # In a file of one's own, a run that is interrupted from now on was stopped with Ctrl-C.
+    if engine.store.connections():
+        dispatcher.keep_sweeping(SWEEP_EVERY)
+
+
+def _advise(site: Site) -> None:
+    log.info("runs are kept in %s", site.engine.store.place)
+    if site.callers.open:
+        log.info("there are no tokens, so anyone on this machine may read, run and approve")
+    if not site.admission.usual_models:
+        log.warning("no model is set, so every run must name one; see --model")
+
+
+def _check_exposure(address: Address, tokens: TokenFile, settings: Settings) -> None:
+    make = "Make one: concilio token create NAME --right read --right run --right approve"
+    if "CONCILIO_TOKENS" in settings.environment and not tokens.path.exists():
+        raise UsageError(f"there is no tokens file at {tokens.path}", make)
+    if not tokens.read() and not address.private:
+        where = ", ".join([address.listen_host, *address.allowed_hosts])
+        raise UsageError(f"others can reach {where}, so the server needs tokens", make)
+    tokens.current()  # From now on a missing file locks the server, and does not open it.
+
+
+class Server(uvicorn.Server):
+    def __init__(self, site: Site) -> None:
+        address, self._site = site.address, site
+        config = uvicorn.Config(
+            build(site),
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            forwarded_allow_ips=list(address.trusted_proxies),
+            timeout_keep_alive=75,  # Longer than proxies keep theirs, or they meet a closed one.
+            timeout_graceful_shutdown=GRACE,
+            ssl_certfile=address.tls_cert,
+            ssl_keyfile=address.tls_key,
+        )
+        try:
+            config.load()
+        except (OSError, AssertionError) as error:
+            fix = "CONCILIO_TLS_CERT and CONCILIO_TLS_KEY must name PEM files that match."
+            raise UsageError(f"the certificate cannot be used: {error}", fix) from None
+        super().__init__(config)
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        self._site.closing = self.should_exit = True
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """uvicorn's own would raise the signal again, before our runs are handed back."""
+        for number in (signal.SIGINT, signal.SIGTERM):
+            with suppress(NotImplementedError):  # On Windows, Ctrl-C cancels the task instead.
+                asyncio.get_running_loop().add_signal_handler(
+                    number, self.handle_exit, number, None
+                )
+        yield

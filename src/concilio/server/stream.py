@@ -1,0 +1,56 @@
+"""A run's journal as server-sent events. An event's id is its number in the journal."""
+
+import json
+import time
+from collections.abc import AsyncIterator
+from typing import Any
+
+from concilio.domain.errors import ConcilioError
+from concilio.domain.events import Event
+from concilio.server.site import Site
+from concilio.service.following import Snapshot
+
+HEARTBEAT = 15.0
+"""Proxies drop a connection that stays silent for long."""
+BULK: dict[str, Any] = {
+    "run_started": {"definition": True, "sources": {"__all__": {"text"}}},
+    "step_started": {"shared"},
+    "call_started": {"prompt"},
+}
+"""Left to the record: a prompt repeats every source, and a run has dozens of prompts."""
+
+
+async def events_of(site: Site, run: str, seen: int, stored: int) -> AsyncIterator[bytes]:
+    """Those after `seen`, until the run stops. `stored` is how many it had when we were asked."""
+    yield b"retry: 2000\n\n"
+    # The feed may be shared and a moment behind, when it would show a stop that is over.
+    known, spoke = stored - 1, time.monotonic()
+    async with site.feeds.of(run) as feed:
+        while not site.closing:
+            try:
+                snapshot = await feed.beyond(known, 0.5)
+            except ConcilioError:
+                return  # The client comes back, and is told why in a response of its own.
+            if snapshot:
+                yield _news(snapshot, seen)
+                if snapshot.settled:
+                    return
+                seen = known = len(snapshot.events)
+                spoke = time.monotonic()
+            elif time.monotonic() - spoke > HEARTBEAT:
+                yield b":\n\n"
+                spoke = time.monotonic()
+
+
+def _news(snapshot: Snapshot, seen: int) -> bytes:
+    news = [_message(n, event) for n, event in enumerate(snapshot.events[seen:], seen + 1)]
+    if snapshot.settled:
+        end = {"type": "end", "status": snapshot.record.status, "reason": snapshot.record.reason}
+        news.append(f"event: end\ndata: {json.dumps(end, separators=(',', ':'))}\n\n")
+    return "".join(news).encode()
+
+
+def _message(number: int, event: Event) -> str:
+    # ASCII only: some clients also break lines at U+2028 and U+0085.
+    data = event.model_dump_json(exclude=BULK.get(event.type), exclude_none=True, ensure_ascii=True)
+    return f"id: {number}\ndata: {data}\n\n"
