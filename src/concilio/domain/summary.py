@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from concilio.domain.figures import figures_of
 from concilio.domain.record import Entity, Record
 from concilio.domain.text import excerpt
 from concilio.domain.values import Outcome, RunStatus
@@ -51,14 +52,19 @@ class Query:
     limit: int | None = 20
 
 
+def about(record: Record) -> str:
+    """What the run was asked: its first input, or else its first step's task."""
+    given = next(iter(record.inputs.values()), None)
+    return given or record.definition.steps[0].config.prompt or ""
+
+
 def title_of(record: Record) -> str:
-    about = next(iter(record.inputs.values()), None) or record.definition.steps[0].config.prompt
-    return excerpt(about or "", 120)
+    return excerpt(about(record), 120)
 
 
-def index_of(record: Record) -> Index:
+def summary_of(record: Record) -> Summary:
     last = record.result if record.status == "completed" else next(reversed(record.steps), None)
-    summary = Summary(
+    return Summary(
         id=record.id,
         ceremony=record.ceremony,
         title=title_of(record),
@@ -71,6 +77,9 @@ def index_of(record: Record) -> Index:
         calls=record.usage.calls,
         cost=record.usage.cost,
     )
+
+
+def index_of(record: Record) -> Index:
     searched = [
         record.ceremony,
         *record.inputs.values(),
@@ -79,4 +88,4 @@ def index_of(record: Record) -> Index:
         *(step.text or "" for step in record.steps),
     ]
     search = "\n".join(text[:SEARCHED_CHARACTERS] for text in searched).casefold()
-    return Index(summary, search, {})
+    return Index(summary_of(record), search, figures_of(record))

@@ -48,4 +48,14 @@ def record_schema() -> Schema:
     return {"$schema": DIALECT, **Record.model_json_schema(mode="serialization")}
 
 
-SCHEMAS: dict[str, Callable[[], Schema]] = {"ceremony": ceremony_schema, "record": record_schema}
+def export_schema() -> Schema:
+    from concilio.domain.export import Export
+
+    return {"$schema": DIALECT, **Export.model_json_schema(mode="serialization")}
+
+
+SCHEMAS: dict[str, Callable[[], Schema]] = {
+    "ceremony": ceremony_schema,
+    "record": record_schema,
+    "export": export_schema,
+}

@@ -1,0 +1,1 @@
+"""Opening a decision: explaining, comparing, exporting, verifying and redacting stored runs."""

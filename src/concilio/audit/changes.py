@@ -1,0 +1,85 @@
+"""What changed between two versions of a text, word by word."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+from itertools import groupby
+from typing import Literal
+
+from concilio.domain.record import Entity
+from concilio.domain.text import count
+
+Kind = Literal["same", "removed", "added"]
+
+LINES = re.compile(r"[^\n]+\n*|\n+")
+WORDS = re.compile(r"\S+\s*|\s+")
+MOST_MATCHES = 250_000
+"""Matching is quadratic in repeated units. Past so many equal pairs, a block is replaced whole."""
+SHORTEST_ANCHOR = 12
+"""Characters. A shorter match between two edits is chance, and makes the edit harder to read."""
+
+
+class Piece(Entity):
+    kind: Kind
+    text: str
+
+
+def changes(before: str, after: str) -> list[Piece]:
+    """The `same` and `added` pieces make up `after`; `same` and `removed` have `before`'s words."""
+    blocks = list(_blocks(before, after, (LINES, WORDS)))
+    marked = [
+        (same and (n in (0, len(blocks) - 1) or len(new) >= SHORTEST_ANCHOR), old, new)
+        for n, (same, old, new) in enumerate(blocks)
+    ]
+    pieces = []
+    for same, group in groupby(marked, key=lambda block: block[0]):
+        _, olds, news = zip(*group, strict=True)
+        sides: dict[Kind, Sequence[str]] = (
+            {"same": news} if same else {"removed": olds, "added": news}
+        )
+        pieces += [Piece(kind=k, text=text) for k, side in sides.items() if (text := "".join(side))]
+    return pieces
+
+
+def _blocks(
+    before: str, after: str, units: Sequence[re.Pattern[str]]
+) -> Iterator[tuple[bool, str, str]]:
+    """Whole lines are matched first, and then the words of the lines that differ."""
+    if not (units and before and after):
+        yield False, before, after
+        return
+    old, new = units[0].findall(before), units[0].findall(after)
+    old_keys, new_keys = [unit.strip() for unit in old], [unit.strip() for unit in new]
+    if old_keys == new_keys:
+        yield True, before, after
+        return
+    repeats = Counter(new_keys)
+    if sum(repeats[key] for key in old_keys) > MOST_MATCHES:
+        yield False, before, after
+        return
+    for tag, i, j, k, m in SequenceMatcher(None, old_keys, new_keys, False).get_opcodes():
+        sides = "".join(old[i:j]), "".join(new[k:m])
+        yield from [(True, *sides)] if tag == "equal" else _blocks(*sides, units[1:])
+
+
+def extent(pieces: Sequence[Piece]) -> str:
+    """Such as "12 words added, 3 removed"."""
+    words = Counter[Kind]()
+    for piece in pieces:
+        words[piece.kind] += len(piece.text.split())
+    if not (words["added"] or words["removed"]):
+        return "the text did not change"
+    return f"{count(words['added'], 'word')} added, {words['removed']:,} removed"
+
+
+def abridged(pieces: Sequence[Piece], context: int = 8) -> list[Piece]:
+    """The same changes, with only so many unchanged words on each side of each."""
+    short = []
+    for n, piece in enumerate(pieces):
+        words = WORDS.findall(piece.text)
+        head, tail = context * (n > 0), context * (n < len(pieces) - 1)
+        if piece.kind == "same" and len(words) > head + tail + 2:
+            words[head : len(words) - tail] = ["… "]
+        short.append(Piece(kind=piece.kind, text="".join(words)))
+    return short

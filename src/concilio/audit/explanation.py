@@ -1,0 +1,156 @@
+"""Why a run decided as it did, from its record alone. Every view of that is made from this."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from concilio.audit.ledger import Standing, standings
+from concilio.domain import phrases
+from concilio.domain.errors import UsageError, suggest
+from concilio.domain.figures import judges_of, seconds_of
+from concilio.domain.record import (
+    Brief,
+    Entity,
+    Execution,
+    Objection,
+    Question,
+    Record,
+    Step,
+    Usage,
+)
+from concilio.domain.summary import about
+from concilio.domain.text import count
+from concilio.domain.values import Outcome, RunStatus
+
+
+class Note(Entity):
+    text: str
+    doubt: bool
+    """It is a reason to trust the result less."""
+
+
+class Account(Entity):
+    """One visit to one step, explained."""
+
+    key: str
+    name: str
+    task: str | None
+    outcome: Outcome | None
+    firmness: str
+    reason: str | None
+    """Why it failed."""
+    text: str | None
+    winner: str | None
+    """The author of the winning proposal."""
+    decisive: bool
+    """Its result is the run's decision."""
+    notes: list[Note]
+    open_objections: list[Objection]
+    standings: list[Standing]
+    briefs: list[Brief]
+    executions: list[Execution]
+    gaps: list[str]
+    seconds: float | None
+    usage: Usage
+
+
+class Explanation(Entity):
+    id: str
+    ceremony: str
+    about: str
+    status: RunStatus
+    reason: str | None
+    started: datetime
+    requested_by: str | None
+    caveats: list[str]
+    path: list[str]
+    """The states that the run went through, in order."""
+    steps: list[Account]
+    questions: list[Question]
+    seconds: float | None
+    usage: Usage
+    models: list[str]
+
+    @property
+    def decision(self) -> Account | None:
+        return next((account for account in self.steps if account.decisive), None)
+
+
+def explain(record: Record, step: str | None = None) -> Explanation:
+    """`step` narrows it to every visit to that step, or as `STEP/2` to one visit."""
+    steps, questions = record.steps, record.questions
+    if step is not None:
+        steps = [visit for visit in steps if step in (visit.id, visit.key)]
+        if not steps:
+            ran = dict.fromkeys(visit.key if "/" in step else visit.id for visit in record.steps)
+            fix = suggest(step, ran) if ran else "No step has started."
+            raise UsageError(f"run {record.id[:8]} did not run a step `{step[:100]}`", fix)
+        places = {(visit.state, visit.visit) for visit in steps}
+        questions = [q for q in questions if (q.state, q.visit) in places]
+    decisive = record.result if record.status == "completed" else None
+    again = [f"This run judges the proposals of run {record.rejudges} again."]
+    return Explanation(
+        id=record.id,
+        ceremony=record.ceremony,
+        about=about(record),
+        status=record.status,
+        reason=record.reason,
+        started=record.started,
+        requested_by=record.requested_by.name if record.requested_by else None,
+        caveats=[*phrases.caveats(record), *(again if record.rejudges else ())],
+        path=[record.definition.initial.id, *(move.target for move in record.transitions)],
+        steps=[_account(record, visit, visit is decisive) for visit in steps],
+        questions=questions,
+        seconds=seconds_of(record),
+        usage=record.usage,
+        models=record.models,
+    )
+
+
+def _account(record: Record, step: Step, decisive: bool) -> Account:
+    return Account(
+        key=step.key,
+        name=phrases.step_name(step),
+        task=step.task,
+        outcome=step.outcome,
+        firmness=phrases.firmness(step),
+        reason=step.reason,
+        text=step.text,
+        winner=step.winning.author if step.winning else None,
+        decisive=decisive,
+        notes=sorted(_notes(record, step), key=lambda note: not note.doubt),
+        open_objections=step.open_objections,
+        standings=standings(step),
+        briefs=step.briefs,
+        executions=step.executions,
+        gaps=[] if step.reason else phrases.gaps(step.gaps),  # A failure's reason has them.
+        seconds=seconds_of(step),
+        usage=step.usage,
+    )
+
+
+def _notes(record: Record, step: Step) -> Iterator[Note]:
+    checked = step.ranking.robustness if step.ranking else None
+    if checked and (said := phrases.robustness(step)):
+        yield Note(text=said, doubt=not checked.holds)
+    for baseline, said in zip(step.baselines, phrases.baselines(step), strict=True):
+        yield Note(text=said, doubt=baseline.outcome != "better")
+    if step.judge_is_a_seat:
+        yield Note(text="the judge's model also wrote a proposal, and may favour it", doubt=True)
+    for judge in judges_of(step):
+        results = [result for result in record.calibrations if result.judge == judge]
+        beats_chance = bool(results) and results[0].low > 0.5
+        yield Note(text=phrases.calibration(record, judge), doubt=not beats_chance)
+    for skipped in step.winning.skipped if step.winning else ():
+        yield Note(text=f"the winner in {skipped}", doubt=True)
+    if step.reopened:
+        yield Note(text=f"the step was reopened {count(step.reopened, 'time')}", doubt=False)
+
+
+def decided(question: Question) -> str:
+    """What a person did with a question, such as "approved by ana"."""
+    if (decision := question.decision) is None:
+        return "not answered"
+    words = ("answered", "declined") if question.kind == "seat" else ("approved", "rejected")
+    roles = f" ({', '.join(decision.by.roles)})" if decision.by.roles else ""
+    checked = "signed in" if decision.by.authenticated else "name not checked"
+    return f"{words[not decision.approved]} by {decision.by.name}{roles}, {checked}"

@@ -1,0 +1,46 @@
+"""A stored run as a file: minutes, a page, or JSON that can be verified."""
+
+from typing import Literal
+
+from pydantic_core import to_json
+
+from concilio.archive import record_in
+from concilio.domain.chain import SaltedText, printable
+from concilio.domain.export import Export, ExportedJournal, ExportedText
+from concilio.engine.journal import Journal
+from concilio.ports import Stored
+
+Format = Literal["md", "html", "json"]
+MEDIA_TYPES: dict[Format, str] = {
+    "md": "text/markdown; charset=utf-8",
+    "html": "text/html; charset=utf-8",
+    "json": "application/json",
+}
+
+
+def export(stored: Stored, format: Format) -> str:
+    match format:
+        case "md":
+            from concilio.audit.minutes import minutes
+
+            return minutes(record_in(stored))
+        case "html":
+            from concilio.audit.pages import page
+
+            return page(record_in(stored))
+    texts = [
+        ExportedText(hash=text.hash, salt=printable(text.salt), text=text.text)
+        for text in sorted(pointed_to(stored), key=lambda text: text.hash)
+    ]
+    whole = Export(
+        format="concilio-export-1",
+        record=Journal.open(stored).record,
+        journal=ExportedJournal(events=[body.decode() for body in stored.bodies], texts=texts),
+    )
+    return to_json(whole, indent=1, ensure_ascii=True).decode() + "\n"
+
+
+def pointed_to(stored: Stored) -> list[SaltedText]:
+    """While a run goes on, a read may bring texts of events that it did not see."""
+    strings = {string for body in stored.bodies for string in body.split(b'"')}
+    return [text for text in stored.texts if text.hash.encode() in strings]

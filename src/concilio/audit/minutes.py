@@ -1,0 +1,178 @@
+"""A run as Markdown minutes: a decision record for a pull request."""
+
+from collections.abc import Iterator
+
+from concilio.audit.changes import Piece, abridged
+from concilio.audit.explanation import Account, Explanation, decided, explain
+from concilio.audit.ledger import Standing
+from concilio.audit.prose import as_markdown, fenced, literal, quoted, table
+from concilio.domain import phrases
+from concilio.domain.record import Objection, Record
+from concilio.domain.text import count, excerpt
+
+LONGEST_INPUT = 2000
+LONGEST_PIECE = 400
+MOST_SOURCES = 50
+
+
+def minutes(record: Record) -> str:
+    why = explain(record)
+    parts = [*_opening(why), *_context(record), *_approvals(why), *_course(why)]
+    for account in why.steps:
+        parts += _step(account)
+    parts += [
+        "## Record",
+        f"Run `{record.id}`, with {literal(phrases.listed(why.models)) or 'no model'}. "
+        "These minutes are a summary, and not signed. For the whole record, "
+        f"`concilio export {record.id[:8]} --format json` writes a file that "
+        "`concilio verify` checks.",
+    ]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _bullets(lines: list[str]) -> str:
+    return "\n".join(f"- {line}" for line in lines)
+
+
+def _opening(why: Explanation) -> Iterator[str]:
+    yield f"# {literal(why.ceremony)}: {literal(excerpt(why.about, 90))}"
+    by = f", requested by {literal(why.requested_by)}" if why.requested_by else ""
+    took = [phrases.duration(why.seconds)] if why.seconds is not None else []
+    yield _bullets(
+        [
+            f"**Status:** {why.status}",
+            f"**Date:** {why.started:%Y-%m-%d}{by}",
+            f"**Effort:** {literal(' · '.join([*took, phrases.spending(why.usage)]))}",
+            *(f"**Caveat:** {literal(caveat.replace('`', ''))}" for caveat in why.caveats),
+        ]
+    )
+    if (decision := why.decision) is None:
+        yield "## No decision"
+        yield fenced(why.reason) if why.reason else f"The run is {why.status}."
+        return
+    yield from ["## Decision", quoted(as_markdown(decision.text or "")), *_firmness(decision)]
+    if decision.open_objections:
+        yield "### Objections still open"
+        yield _bullets([_objection(objection) for objection in decision.open_objections])
+    elif decision.standings and decision.standings[0].ledger:
+        yield "No objection is still open."
+
+
+def _firmness(account: Account) -> Iterator[str]:
+    yield f"**{(account.outcome or 'open').replace('_', ' ')}:** {literal(account.firmness)}."
+    yield _bullets([literal(note.text) for note in account.notes])
+
+
+def _objection(objection: Objection) -> str:
+    note = f": {literal(objection.note)}" if objection.note else ""
+    return (
+        f"**{objection.severity}**, from {literal(objection.by)}: {literal(objection.text)} "
+        f"→ **{objection.answer}**{note}"
+    )
+
+
+def _context(record: Record) -> Iterator[str]:
+    if record.inputs or record.sources or record.skipped:
+        yield "## Context"
+    for name, text in record.inputs.items():
+        cut = f", the first {LONGEST_INPUT:,} characters" if len(text) > LONGEST_INPUT else ""
+        yield from [f"**{literal(name)}**{cut}", quoted(as_markdown(text[:LONGEST_INPUT]))]
+    files = [f"Source {literal(s.id)}, SHA-256 {literal(s.sha256[:12])}" for s in record.sources]
+    files += [f"Skipped {literal(f.path)}: {literal(f.reason)}" for f in record.skipped]
+    more = [f"and {len(files) - MOST_SOURCES:,} more"] if len(files) > MOST_SOURCES else []
+    yield _bullets([*files[:MOST_SOURCES], *more])
+
+
+def _approvals(why: Explanation) -> Iterator[str]:
+    lines = []
+    for question in why.questions:
+        decision = question.decision
+        said = decision.text if decision and question.kind != "seat" else ""
+        when = f", {decision.at:%Y-%m-%d %H:%M} UTC" if decision else ""
+        lines.append(literal(f"{question.subject}: {decided(question)}{when}. {said}"))
+    yield from ["## People", _bullets(lines)] if lines else []
+
+
+def _course(why: Explanation) -> Iterator[str]:
+    yield from ["## How it was reached"] if why.steps else []
+    if len(why.steps) > 1:
+        yield literal(" → ".join(why.path))
+        rows = [
+            [
+                literal(account.name),
+                account.outcome or "not finished",
+                literal(account.winner or ""),
+                str(len(account.open_objections)) if account.winner else "",
+                "" if account.seconds is None else phrases.duration(account.seconds),
+                literal(phrases.money(account.usage.cost)),
+            ]
+            for account in why.steps
+        ]
+        yield table(["Step", "Outcome", "Winner", "Open objections", "Time", "Cost"], rows)
+
+
+def _step(account: Account) -> Iterator[str]:
+    yield f"### {literal(account.name)}"
+    if account.task:
+        yield f"**Task:** {literal(excerpt(account.task, LONGEST_INPUT))}"
+    if not account.decisive:
+        yield from _firmness(account)
+        yield quoted(as_markdown(account.text)) if account.text else ""
+    yield fenced(account.reason) if account.reason else ""
+    yield _bullets([f"No reply from {literal(gap)}" for gap in account.gaps])
+    if account.standings:
+        rows = [
+            [
+                f"**{literal(s.author)}**" if s.won else literal(s.author),
+                literal(s.model or "a person"),
+                "" if s.score is None else f"{s.score:.2f}",
+                literal(s.fate),
+            ]
+            for s in account.standings
+        ]
+        yield table(["Proposal", "Model", "Score", "Fate"], rows)
+    for standing in account.standings:
+        yield from _standing(standing)
+    yield _bullets(
+        [
+            literal(f"Brief {brief.id}, {brief.question} Accepted: {brief.answer}")
+            if brief.accepted
+            else literal(f"Brief {brief.id}, {brief.question} Rejected: {'; '.join(brief.reasons)}")
+            for brief in account.briefs
+        ]
+    )
+
+
+def _standing(standing: Standing) -> Iterator[str]:
+    """The winner's history is in the open. Each alternative folds away."""
+    lines = []
+    for entry in standing.ledger:
+        lines.append(literal(f"{entry.title}: {entry.effect}"))
+        details = [
+            *map(_objection, entry.objections),
+            *(literal(f"{verdict.validator}: {verdict.reason}") for verdict in entry.failed),
+            *([f"Change: {_changes(entry.changes)}"] if entry.changes and standing.won else []),
+        ]
+        lines[-1] += "".join(f"\n  - {detail}" for detail in details)
+    lines += map(literal, standing.skipped)
+    words = {True: "passed", False: "failed", None: "could not be checked"}
+    lines += [
+        literal(f"Check {v.validator} {words[v.passed]}. {v.reason}") for v in standing.verdicts
+    ]
+    lines += map(literal, standing.reasons)
+    if standing.won:
+        yield from [f"How {literal(standing.author)}'s proposal got there:", _bullets(lines)]
+        return
+    raised = count(sum(len(entry.objections) for entry in standing.ledger), "objection")
+    yield f"<details><summary>Alternative {standing.id}, with {raised}</summary>"
+    yield f"By {literal(standing.author)}:"
+    yield from [quoted(as_markdown(standing.text)), _bullets(lines), "</details>"]
+
+
+def _changes(pieces: list[Piece]) -> str:
+    tags = {"same": "{}", "removed": "<del>{}</del>", "added": "<ins>{}</ins>"}
+    return " ".join(
+        tags[piece.kind].format(literal(excerpt(piece.text, LONGEST_PIECE)))
+        for piece in abridged(pieces)
+        if piece.text.strip()
+    )

@@ -1,0 +1,113 @@
+"""The record as a web page. The export is one file; a server puts its parts in its own frame."""
+
+from base64 import b64encode
+from collections import Counter
+from functools import cache
+from hashlib import sha256
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from concilio.audit.explanation import decided, explain
+from concilio.audit.ledger import duels_in
+from concilio.audit.prose import as_html
+from concilio.audit.route import route
+from concilio.audit.timeline import timeline, usage_by
+from concilio.domain import phrases
+from concilio.domain.ranking import CLEAR, LEAN
+from concilio.domain.record import Record
+from concilio.domain.text import clean, count, excerpt
+
+STYLE = (files(__package__) / "templates/page.css").read_text(encoding="utf-8")
+SCRIPT = (files(__package__) / "templates/page.js").read_text(encoding="utf-8")
+LONGEST_REPEATED = 400
+"""Characters. A longer part of several prompts is in the page once, and they point to it."""
+
+
+def _hash(source: str) -> str:
+    return f"'sha256-{b64encode(sha256(source.encode()).digest()).decode()}'"
+
+
+POLICY = (
+    f"default-src 'none'; style-src {_hash(STYLE)}; script-src {_hash(SCRIPT)}; "
+    "base-uri 'none'; form-action 'none'"
+)
+
+
+def _visible(value: Any) -> Any:
+    return clean(value) if type(value) is str else value
+
+
+def environment(*loaders: BaseLoader) -> Environment:
+    """These loaders' templates come before ours, and may extend or include them."""
+    templates = Environment(
+        loader=ChoiceLoader([*loaders, PackageLoader("concilio.audit")]),
+        autoescape=True,
+        finalize=_visible,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.filters |= {
+        "prose": as_html,
+        "excerpt": excerpt,
+        "counted": count,
+        "duration": phrases.duration,
+        "money": phrases.money,
+        "spending": phrases.spending,
+        "decided": decided,
+        "duels": duels_in,
+        "sentence": lambda text: text[:1].upper() + text[1:],
+        "moment": lambda at: f"{at:%Y-%m-%d %H:%M} UTC",
+        "percent": lambda part: f"{min(1, max(0, part)):.3%}",
+    }
+    templates.globals |= {
+        "STYLE": Markup(STYLE),
+        "SCRIPT": Markup(SCRIPT),
+        "POLICY": POLICY,
+        "LEAN": LEAN,
+        "CLEAR": CLEAR,
+    }
+    return templates
+
+
+def record_context(record: Record, *, prompts: bool = True) -> dict[str, Any]:
+    """What `record.html` needs. Without `prompts` it leaves out the largest part of the page."""
+    why = explain(record)
+    return {
+        "record": record,
+        "why": why,
+        "route": route(record),
+        "timeline": timeline(record, {account.key: account.name for account in why.steps}),
+        "costs": {
+            "Step": {account.name: account.usage for account in why.steps},
+            "Phase": usage_by(record, lambda call: call.phase),
+            "Model": usage_by(record, lambda call: call.model),
+        },
+        "shared": _shared(record) if prompts else None,
+    }
+
+
+def _shared(record: Record) -> dict[int, str]:
+    """The id of the element that holds each long text which prompts repeat, by its index."""
+    given = {source.text: f"source-{n}" for n, source in enumerate(record.sources)}
+    given |= {text: f"input-{n}" for n, text in enumerate(record.inputs.values())}
+    uses = Counter(index for call in record.calls for index in call.prompt)
+    return {
+        index: given.get(text, f"text-{index}")
+        for index, text in enumerate(record.texts)
+        if len(text) > LONGEST_REPEATED and (uses[index] > 1 or text in given)
+    }
+
+
+@cache
+def _own() -> Environment:
+    return environment()
+
+
+def page(record: Record) -> str:
+    """One file that opens offline."""
+    return _own().get_template("export.html").render(record_context(record))

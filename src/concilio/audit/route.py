@@ -1,0 +1,80 @@
+"""The ceremony's path as a diagram: a row for each state, and lanes for loops and short cuts."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import count
+
+from concilio.domain.diagram import condition
+from concilio.domain.record import Record
+
+MOST_LANES = 6
+"""Transitions that find no lane are still listed in their rows."""
+
+
+@dataclass(frozen=True)
+class Way:
+    target: str
+    condition: str
+    taken: int
+
+
+@dataclass(frozen=True)
+class Line:
+    """The part of a transition's line that lies in one row. Lane 0 joins neighbouring states."""
+
+    lane: int
+    taken: bool
+    from_above: bool
+    to_below: bool
+    leaves: bool
+    arrives: bool
+
+
+@dataclass
+class Station:
+    state: str
+    visits: int
+    current: bool
+    terminal: bool
+    steps: list[int]
+    """Indexes into the record's steps."""
+    pending: list[str]
+    """Steps of this state that never started."""
+    ways: list[Way] = field(default_factory=list)
+    lines: list[Line] = field(default_factory=list)
+
+
+def route(record: Record) -> list[Station]:
+    """The states in the order in which the run reached them, then the others."""
+    ceremony, started = record.definition, {step.id for step in record.steps}
+    names = list(dict.fromkeys([*record.visits, *(state.id for state in ceremony.states)]))
+    rows = {name: row for row, name in enumerate(names)}
+    terminal = {state.id for state in ceremony.states if state.terminal}
+    stations = [
+        Station(name, record.visits.get(name, 0), name == record.state, name in terminal, [], [])
+        for name in names
+    ]
+    for index, step in enumerate(record.steps):
+        stations[rows[step.state]].steps.append(index)
+    for declared in ceremony.steps:
+        if declared.state and declared.id not in started:
+            stations[rows[declared.state]].pending.append(declared.id)
+    taken = Counter(move.index for move in record.transitions)
+    spans = Counter[tuple[int, int]]()
+    for index, way in enumerate(ceremony.transitions):
+        stations[rows[way.source]].ways.append(Way(way.to, condition(ceremony, way), taken[index]))
+        spans[rows[way.source], rows[way.to]] += taken[index]
+    for source, target in sorted(spans, key=lambda span: (not spans[span], abs(span[0] - span[1]))):
+        _draw(stations, source, target, bool(spans[source, target]))
+    return stations
+
+
+def _draw(stations: list[Station], source: int, target: int, taken: bool) -> None:
+    top, bottom = sorted((source, target))
+    crossed = stations[top : bottom + 1]
+    used = {line.lane for station in crossed for line in station.lines}
+    lane = 0 if target == source + 1 else next(n for n in count(1) if n not in used)
+    if lane <= MOST_LANES:
+        for row, station in enumerate(crossed, top):
+            line = Line(lane, taken, row > top, row < bottom, row == source, row == target)
+            station.lines.append(line)

@@ -1,0 +1,118 @@
+"""The shape of the statistics, as `stats --json` prints them."""
+
+from concilio.domain.record import Entity
+from concilio.domain.values import Outcome
+
+
+class Day(Entity):
+    day: str
+    """In UTC."""
+    runs: int
+    failed: int
+    cost: float | None
+
+
+class StepTally(Entity):
+    ceremony: str
+    step: str
+    deliberations: int
+    tied: int
+    failed: int
+    reviewed: int
+    """Proposals that another seat reviewed."""
+    changed: int
+    """Those whose words a revision then changed."""
+    median_seconds: float
+    mean_cost: float | None
+
+
+class JudgeTally(Entity):
+    judge: str
+    deliberations: int
+    tied: int
+    pairs: int
+    """Seen in both orders."""
+    by_position: int
+    """Pairs in which the same position won both times, whichever text stood there."""
+    unequal: int
+    """Pairs of unequal length in which the same text won both times."""
+    longer: int
+    """Those of them that the longer text won."""
+    calibrated: bool
+
+
+class SeatTally(Entity):
+    ceremony: str
+    name: str
+    model: str | None
+    contests: int
+    """Deliberations that the judge decided. A tie is nobody's win."""
+    wins: int
+    even_share: float
+    """The wins that it would have if every seat were as good."""
+
+
+class ModelTally(Entity):
+    model: str
+    calls: int
+    failures: dict[str, int]
+
+    @property
+    def failed(self) -> int:
+        return sum(self.failures.values())
+
+
+class Reviews(Entity):
+    proposals: int
+    changed: int
+    calls: int
+    """Spent on critiques and revisions."""
+    answers: dict[str, int]
+    """Objections, by how their authors answered."""
+
+
+class Poor(Entity):
+    run: str
+    ceremony: str
+    step: str
+    outcome: Outcome
+    faults: list[str]
+    advice: str
+
+
+class Pattern(Entity):
+    """Something that holds across the runs."""
+
+    text: str
+    advice: str
+    doubt: bool = True
+
+
+class Statistics(Entity):
+    runs: int
+    statuses: dict[str, int]
+    caveats: dict[str, int]
+    """Runs that were `noop`, `rejudges`, `fast` or `fell_back`. The first two add no steps."""
+    deliberations: int
+    outcomes: dict[str, int]
+    flags: dict[str, int]
+    median_seconds: float | None
+    """A run's time, without its waits."""
+    slow_seconds: float | None
+    """The 90th percentile."""
+    calls: int
+    cost: float | None
+    """Of the runs whose cost is known."""
+    unpriced: int
+    days: list[Day]
+    steps: list[StepTally]
+    judges: list[JudgeTally]
+    seats: list[SeatTally]
+    models: list[ModelTally]
+    reviews: Reviews
+    baselines: dict[str, dict[str, int]]
+    """How often the winner was `better`, `tied` or `worse` than `one_model` and `first_draft`."""
+    poor_in_all: int
+    poor: list[Poor]
+    """The gravest, and among equals the newest."""
+    findings: list[Pattern] = []

@@ -1,0 +1,52 @@
+"""A real browser: Playwright on the Chromium that the system has.
+
+Its asynchronous API shares pytest-asyncio's event loop, which the blocking one would take over.
+"""
+
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+
+from playwright.async_api import Page, async_playwright
+
+from tests.support.servers import program
+
+DESKTOP = {"width": 1280, "height": 900}
+PHONE = {"width": 390, "height": 844}
+
+
+@dataclass
+class Tab:
+    page: Page
+    requests: list[str] = field(default_factory=list)
+    """The address of everything that the page asked for."""
+    problems: list[str] = field(default_factory=list)
+    """Script errors, breaches of the page's policy, failed loads and dialogs."""
+
+    async def overflows(self):
+        """Whether the page is wider than its window."""
+        return await self.page.evaluate("document.documentElement.scrollWidth > innerWidth")
+
+
+@asynccontextmanager
+async def browser(**context):
+    """One tab. `context` takes Playwright's options, such as `viewport` and `color_scheme`."""
+    executable = program("chromium")
+    async with async_playwright() as playwright:
+        # No name resolves, so nothing but a file or a loopback address can be reached.
+        offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
+        chromium = await playwright.chromium.launch(executable_path=executable, args=[offline])
+        try:
+            tab = Tab(page := await chromium.new_page(**{"viewport": DESKTOP} | context))
+            page.set_default_timeout(120_000)
+
+            async def on_dialog(dialog):
+                tab.problems.append(f"dialog: {dialog.message}")
+                await dialog.dismiss()
+
+            page.on("dialog", on_dialog)
+            page.on("request", lambda request: tab.requests.append(request.url))
+            page.on("pageerror", lambda error: tab.problems.append(str(error)))
+            page.on("console", lambda m: tab.problems.append(m.text) if m.type == "error" else None)
+            yield tab
+        finally:
+            await chromium.close()
