@@ -76,9 +76,6 @@ def _plain(value: Any) -> str:
 
 
 class RunLog:
-    def seen(self, record: Record, events: Sequence[e.Event]) -> None:
-        self.stored(record, events, range(len(events) - 1, len(events)))
-
     def stored(self, record: Record, events: Sequence[e.Event], new: range) -> None:
         for index in new:
             if entry := _entry(record, events, index):

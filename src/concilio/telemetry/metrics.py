@@ -41,9 +41,6 @@ class Metrics(Instruments):
             self.nats_publish_seconds.labels(kind)
             self.nats_publish_errors.labels(kind)
 
-    def seen(self, record: Record, events: Sequence[e.Event]) -> None:
-        self.stored(record, events, range(len(events) - 1, len(events)))
-
     def stored(self, record: Record, events: Sequence[e.Event], new: range) -> None:
         if (calls := self._calls.get(id(record))) is None:
             calls = self._calls[id(record)] = {}

@@ -1,18 +1,65 @@
 """Turns on the telemetry that the environment asks for, and imports no other."""
 
 import logging
+import sys
 from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
 
+from concilio.domain.errors import ConcilioError, UsageError, needs_extra
 from concilio.ports import Watcher
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import TracerProvider
+
+    from concilio.telemetry.export import Export
+
+log = logging.getLogger("concilio.traces")
+
+ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
 
 
 class Telemetry:
     def __init__(self, environment: Mapping[str, str], notify: Callable[[str], None]) -> None:
         self.watchers: list[Watcher] = []
+        self._export: Export | None = None
         if logging.getLogger("concilio.runs").isEnabledFor(logging.INFO):
             from concilio.telemetry.logs import RunLog
 
             self.watchers.append(RunLog())
+        if environment.get("OTEL_SDK_DISABLED", "").lower() == "true":
+            return
+        try:
+            if provider := _the_hosts() or self._our_own(environment):
+                from concilio.telemetry.traces import Traces
+
+                self.watchers.append(Traces(provider, environment, notify))
+        except ImportError as error:
+            log.warning("No traces are sent: %s", needs_extra("telemetry", error))
+        except Exception as error:  # The SDK refuses a bad variable with one of many kinds.
+            fix = "" if isinstance(error, ConcilioError) else "\n  Check the OTEL_ variables."
+            log.warning("No traces are sent: %s%s", error, fix)
+
+    def _our_own(self, environment: Mapping[str, str]) -> "TracerProvider | None":
+        usual = "otlp" if any(name in environment for name in ENDPOINTS) else "none"
+        wanted = environment.get("OTEL_TRACES_EXPORTER", usual).lower().replace(" ", "").split(",")
+        if "none" in wanted:
+            return None
+        if "otlp" not in wanted:
+            raise UsageError(f"OTEL_TRACES_EXPORTER cannot be `{wanted[0]}`", "Use otlp or none.")
+        from concilio.telemetry.export import Export
+
+        self._export = Export(environment)
+        return self._export.provider
 
     async def close(self) -> None:
-        pass
+        if self._export:
+            await self._export.close()
+
+
+def _the_hosts() -> "TracerProvider | None":
+    """A program that has set up tracing has imported it, so there is no need to."""
+    if (trace := sys.modules.get("opentelemetry.trace")) is None:
+        return None
+    provider: TracerProvider = trace.get_tracer_provider()
+    unset = isinstance(provider, trace.ProxyTracerProvider | trace.NoOpTracerProvider)
+    return None if unset else provider

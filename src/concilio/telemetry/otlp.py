@@ -1,0 +1,112 @@
+"""Where the standard variables say that traces go, and the SDK's exporter for that place."""
+
+import os
+import ssl
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from opentelemetry.sdk.trace.export import SpanExporter
+
+from concilio.domain.errors import UsageError
+
+PREFIX = "OTEL_EXPORTER_OTLP_"
+PROTOCOLS = ("grpc", "http/protobuf")
+TLS_FILES = ("CERTIFICATE", "CLIENT_CERTIFICATE", "CLIENT_KEY")
+PATH = "/v1/traces"
+
+
+def pairs(text: str, variable: str) -> dict[str, str]:
+    """The SDK would log a malformed entry, which in a header is likely to be a secret."""
+    entries = [entry.partition("=") for entry in text.split(",") if entry.strip()]
+    if not all(equals and len(name.split()) == 1 for name, equals, _ in entries):
+        raise UsageError(f"{variable} cannot be read", "Write it as NAME=VALUE,NAME=VALUE.")
+    return {name.strip(): unquote(value).strip() for name, _, value in entries}
+
+
+class Destination:
+    """Raises `UsageError` for settings under which nothing could arrive, or not as privately."""
+
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self._environment = environment
+        address = self._setting("ENDPOINT")
+        usual = PROTOCOLS[bool(address) and address.rstrip("/").endswith((":4318", PATH))]
+        self.protocol = self._setting("PROTOCOL") or usual
+        if self.protocol not in PROTOCOLS:
+            fix = f"Use {' or '.join(PROTOCOLS)}."
+            raise UsageError(f"{PREFIX}PROTOCOL cannot be `{self.protocol}`", fix)
+        self.address = self._address(address)
+        self.files = [self._setting(name) or None for name in TLS_FILES]
+        self._check_tls()
+
+    def _setting(self, name: str) -> str:
+        return self._environment.get(f"{PREFIX}TRACES_{name}") or self._environment.get(
+            PREFIX + name, ""
+        )
+
+    def _address(self, address: str) -> str:
+        grpc = self.protocol == "grpc"
+        address = address or f"http://localhost:{4317 if grpc else 4318}"
+        if grpc and "://" not in address:
+            plain = self._setting("INSECURE").lower() == "true"
+            address = f"{'http' if plain else 'https'}://{address}"
+        try:
+            parts = urlsplit(address)
+            usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            usable = False
+        if not usable:
+            fix = "Give one such as https://collector:4317."
+            raise UsageError(f"{PREFIX}ENDPOINT is not an http:// or https:// address", fix)
+        whole = grpc or f"{PREFIX}TRACES_ENDPOINT" in self._environment
+        return address if whole else address.rstrip("/").removesuffix(PATH) + PATH
+
+    def _check_tls(self) -> None:
+        authority, certificate, key = self.files
+        if any(self.files) and self.address.startswith("http://"):
+            fix = "Use an https:// address, or name no certificate."
+            raise UsageError(f"a certificate is named, but {PREFIX}ENDPOINT is not encrypted", fix)
+        if key and not certificate:
+            raise UsageError(f"{PREFIX}CLIENT_KEY needs {PREFIX}CLIENT_CERTIFICATE too")
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        names, need = "CERTIFICATE", "the PEM file of the collector's authority"
+        try:
+            if authority:
+                context.load_verify_locations(authority)
+            names = "CLIENT_CERTIFICATE and _CLIENT_KEY"
+            need = "the PEM files of a certificate and of its key, which has no passphrase"
+            if certificate:
+                context.load_cert_chain(certificate, key, password="")
+        except OSError as error:
+            cause = "" if isinstance(error, ssl.SSLError) else f": {error.strerror}"
+            raise UsageError(f"{PREFIX}{names} cannot be used{cause}", f"Name {need}.") from None
+
+    def credentials(self) -> list[bytes | None]:
+        return [Path(file).read_bytes() if file else None for file in self.files]
+
+    def exporter(self) -> SpanExporter:
+        """Timeouts and compression are left to the SDK, which reads their variables itself."""
+        given = pairs(self._setting("HEADERS"), f"{PREFIX}HEADERS")
+        headers = {name.lower(): value for name, value in given.items()}
+        return self._over_grpc(headers) if self.protocol == "grpc" else self._over_http(headers)
+
+    def _over_grpc(self, headers: dict[str, str]) -> SpanExporter:
+        os.environ.setdefault("GRPC_VERBOSITY", "ERROR")  # Else each failed handshake is printed.
+        from grpc import ssl_channel_credentials  # type: ignore[import-untyped]
+        from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
+
+        # Left to itself, the SDK shows the client's certificate only if an authority is named too.
+        authority, certificate, key = self.credentials()
+        tls = ssl_channel_credentials(authority, key or certificate, certificate)
+        return OTLPSpanExporter(self.address, self.address.startswith("http://"), tls, headers)
+
+    def _over_http(self, headers: dict[str, str]) -> SpanExporter:
+        import requests
+        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+
+        authority, certificate, key = self.files
+        # The SDK names the authority on the session, where REQUESTS_CA_BUNDLE would overrule it.
+        session = requests.Session()
+        session.request = partial(session.request, verify=authority)  # type: ignore[method-assign]
+        return OTLPSpanExporter(self.address, authority, key, certificate, headers, session=session)

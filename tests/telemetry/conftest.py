@@ -1,0 +1,32 @@
+from contextlib import ExitStack
+
+import pytest
+
+pytest.register_assert_rewrite("tests.telemetry.collector")
+
+from tests.telemetry.collector import Certificates, receiving  # noqa: E402
+
+
+@pytest.fixture
+def certificates(tmp_path):
+    return Certificates(tmp_path)
+
+
+@pytest.fixture
+def collect(certificates, monkeypatch):
+    """Starts a receiver, and points the standard variables at it."""
+    monkeypatch.delenv("TRACEPARENT", raising=False)
+    with ExitStack() as stack:
+
+        def start(protocol="grpc"):
+            collector = stack.enter_context(receiving(certificates, protocol))
+            for name, value in collector.env.items():
+                monkeypatch.setenv(name, value)
+            return collector
+
+        yield start
+
+
+@pytest.fixture
+def collector(collect):
+    return collect()
