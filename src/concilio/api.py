@@ -26,12 +26,13 @@ from concilio.domain.text import masked
 from concilio.domain.values import FINISHED, Council, Person, QuestionKind, Setup
 from concilio.engine import people
 from concilio.engine.drive import drive
-from concilio.engine.journal import Journal, Scribe
+from concilio.engine.journal import Journal
 from concilio.engine.run import Means, Run
+from concilio.engine.scribe import Scribe, tell
 from concilio.formats import ceremony_file
 from concilio.intake import ModelLike, Options, Own, OwnModel, Sources
 from concilio.plugins import find_checks
-from concilio.ports import Check, Job, Stale, Watcher
+from concilio.ports import Check, Job, Stale, Store, Watcher
 from concilio.settings import Settings
 from concilio.wiring import Wiring
 
@@ -69,7 +70,7 @@ class Engine(Archive):
     def __init__(
         self,
         *,
-        store: str | PathLike[str] | None = None,
+        store: str | PathLike[str] | Store | None = None,
         config: str | PathLike[str] | None = None,
         env: Mapping[str, str] | None = None,
         models: Mapping[str, OwnModel] | None = None,
@@ -265,18 +266,19 @@ class Engine(Archive):
     async def start(self, prepared: Prepared) -> Record:
         """Store a prepared run and drive it."""
         means = await self._means(prepared.start.cast, prepared.ceremony, prepared.own)
-        journal = prepared.with_start(
-            at=e.now()
-        ).journal()  # Loading a model is not the run's time.
-        claim = await self.store.create(journal.record.id, journal.take_batch())
+        # Loading a model is not part of the run's time.
+        journal = prepared.with_start(at=e.now()).journal()
+        claim = await self.store.create(journal.record.id, batch := journal.take_batch())
+        tell(self.watchers, journal, batch, left=False)
         scribe = Scribe(journal, self.store, claim, self.watchers)
-        scribe.announce(len(journal.events))
         return await self._drive(scribe, means, prepared.own)
 
     async def submit(self, prepared: Prepared) -> str:
         """Store a prepared run for `take_up`, here or elsewhere. `Conflict` if its id is taken."""
         await self._means(prepared.start.cast, prepared.ceremony, prepared.own)
-        await self.store.enqueue(prepared.start.id, prepared.journal().take_batch())
+        journal = prepared.journal()
+        await self.store.enqueue(prepared.start.id, batch := journal.take_batch())
+        tell(self.watchers, journal, batch, left=True)
         return prepared.start.id
 
     async def resume(self, run: str, **options: Unpack[Options]) -> Record:
@@ -287,7 +289,7 @@ class Engine(Archive):
         """Drive a run that is queued or was interrupted. One that has stopped is left as it is."""
         return await self._claim(await self.store.find(run), None)
 
-    async def requeue(self, run: str, **options: Unpack[Options]) -> None:
+    async def requeue(self, run: str, **options: Unpack[Options]) -> Record:
         """Like `resume`, but leave the driving to `take_up`."""
 
         def reopen(journal: Journal, attended: bool) -> None:
@@ -296,7 +298,7 @@ class Engine(Archive):
             for event in self._resumption(journal.record, options, self._own.copy()):
                 journal.add(event)
 
-        await self.amend(run, reopen, queue=True)
+        return await self.amend(run, reopen, queue=True)
 
     async def approve(
         self,
@@ -406,8 +408,6 @@ class Engine(Archive):
             await self.store.release(claim)
             raise
         scribe = Scribe(journal, self.store, claim, self.watchers)
-        if len(journal.events) == 1:
-            scribe.announce(1)
         for event in events:
             scribe.add(event)
         return await self._drive(scribe, means, own)

@@ -13,7 +13,8 @@ from concilio.domain.summary import Query, Summary
 from concilio.domain.values import Person
 from concilio.engine import people
 from concilio.engine.journal import Journal
-from concilio.ports import Batch, Signer, Stored
+from concilio.engine.scribe import tell
+from concilio.ports import Batch, Signer, Store, Stored, Watcher
 from concilio.settings import Settings
 from concilio.wiring import open_signer, open_store
 
@@ -29,10 +30,12 @@ class Archive:
     """Wherever it takes a run, that is an id, a unique prefix of one, or `last`."""
 
     def __init__(
-        self, store: str | PathLike[str] | None = None, *, settings: Settings | None = None
+        self, store: str | PathLike[str] | Store | None = None, *, settings: Settings | None = None
     ) -> None:
         self.settings = settings or Settings.load()
-        self.store = open_store(fspath(store or self.settings.store))
+        store = store or self.settings.store
+        self.store = open_store(fspath(store)) if isinstance(store, str | PathLike) else store
+        self.watchers: list[Watcher] = []
 
     async def __aenter__(self) -> Self:
         return self
@@ -73,13 +76,14 @@ class Archive:
         `change` gets the journal and whether the run is attended, and may return the hashes of
         texts to erase.
         """
-        records = []
+        made: list[tuple[Journal, Batch]] = []
 
         def decide(stored: Stored) -> Batch:
             journal = Journal.open(stored)
             erased = change(journal, stored.attended)
-            records.append(journal.record)
-            return replace(journal.take_batch(), erased=erased or ())
+            made.append((journal, batch := replace(journal.take_batch(), erased=erased or ())))
+            return batch
 
         await self.store.amend(await self.store.find(run), decide, queue=queue)
-        return records[-1]
+        tell(self.watchers, *made[-1], left=True)
+        return made[-1][0].record

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from concilio.providers.wire import Wire
 
 OwnModel = Model | Callable[[Any], Any]
+WITH_PASSWORDS = {"CONCILIO_STORE", "CONCILIO_NATS_URL", "PGPASSWORD"}
 SMALL_MODEL = (
     "{name} is a small model: it shows the process and gives poor advice. For real work use a "
     "hosted model, or one of 20 billion parameters or more on vLLM or Ollama."
@@ -77,7 +78,7 @@ class Wiring:
             fix = f"{near} Declare it as [executors.{name}] in {settings.config}."
             raise UsageError(f"the executor `{name}` is not configured", fix)
         elif declared.command:
-            withheld = settings.key_variables - {declared.key_variable}
+            withheld = (settings.key_variables | WITH_PASSWORDS) - {declared.key_variable}
             executor = executors.command(declared.command, withheld)
         elif declared.url:
             executor = executors.webhook(declared.url, settings.key(declared.key_variable))

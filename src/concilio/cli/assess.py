@@ -22,12 +22,12 @@ from concilio.assess.marks import Marks, Share
 from concilio.cli.browse import with_archive
 from concilio.cli.report import EXIT_STATUS, present
 from concilio.cli.session import Basics, driven
-from concilio.cli.terminal import Run, badge, clean, emit, err, grid, line, print_json, say
+from concilio.cli.terminal import Run, badge, emit, err, grid, line, print_json, say
 from concilio.domain import events as e
 from concilio.domain import phrases
 from concilio.domain.ceremony import Method
 from concilio.domain.record import Record
-from concilio.domain.text import count
+from concilio.domain.text import clean, count
 
 
 class _Counter:
@@ -39,8 +39,8 @@ class _Counter:
         self.progress = Progress(*columns, console=err, transient=True, disable=not err.is_terminal)
         self._task: TaskID = self.progress.add_task("starting", total=None)
 
-    def seen(self, record: Record, events: Sequence[e.Event]) -> None:
-        if isinstance(events[-1], e.StepEnded):
+    def stored(self, record: Record, events: Sequence[e.Event], new: range) -> None:
+        if any(isinstance(events[index], e.StepEnded) for index in new):
             done, total = sum(bool(step.ended) for step in record.steps), len(record.steps)
             self.progress.update(
                 self._task, description=clean(_batch(record)), completed=done, total=total

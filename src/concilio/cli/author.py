@@ -7,10 +7,10 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from concilio.cli.terminal import Json, clean, complain, emit, grid, line, out, print_json, say
+from concilio.cli.terminal import Json, complain, emit, grid, line, out, print_json, say
 from concilio.domain.diagram import mermaid
 from concilio.domain.errors import BadCeremony, Problem, UsageError
-from concilio.domain.text import count
+from concilio.domain.text import clean, count
 from concilio.formats import ceremony_file, schemas
 from concilio.plugins import find_checks
 
@@ -119,7 +119,7 @@ def new(
     return 0
 
 
-def schema(of: Literal["ceremony", "record"] = "ceremony", /) -> int:
-    """Print a JSON Schema: of ceremony files, for editors, or of the record."""
+def schema(of: Literal["ceremony", "record", "export"] = "ceremony", /) -> int:
+    """Print a JSON Schema: of ceremony files, for editors, of the record, or of its export."""
     print_json(schemas.SCHEMAS[of]())
     return 0

@@ -90,7 +90,11 @@ def run(ceremony: str, /, *, example: bool = False, start: Start = Start()) -> i
 
 def resume(run: Run, /, *, choices: Choices = Choices()) -> int:  # noqa: B008
     """Go on with a run that stopped. No call that was answered is made again."""
-    return carry_on(choices, lambda engine: engine.resume(run))
+
+    async def go_on(engine: Engine) -> Record:
+        return await (engine.requeue if engine.settings.nats_url else engine.resume)(run)
+
+    return carry_on(choices, go_on)
 
 
 def _begin(start: Start, prepare: Work[Prepared]) -> int:

@@ -10,12 +10,14 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from concilio.cli.report import step_cells, step_name
-from concilio.cli.terminal import clean, err, grid, line
+from concilio.cli.report import step_cells
+from concilio.cli.terminal import err, grid, line
 from concilio.domain import events as e
 from concilio.domain import phrases
+from concilio.domain.phrases import step_name
 from concilio.domain.record import Call, Record, Step
-from concilio.domain.text import count, excerpt
+from concilio.domain.recorder import seat_order
+from concilio.domain.text import clean, count, excerpt
 from concilio.domain.values import Seat
 
 DOING = {
@@ -33,10 +35,11 @@ MOST_ROWS = 8
 class Lines:
     """One line for each thing that happens."""
 
-    def seen(self, record: Record, events: Sequence[e.Event]) -> None:
-        if said := _told(record, events[-1]):
-            with suppress(OSError):  # Nobody is reading any more, which is no reason to stop.
-                err.file.write(f"[{events[-1].at - events[0].at:6.1f}s] {clean(said)}\n")
+    def stored(self, record: Record, events: Sequence[e.Event], new: range) -> None:
+        for event in map(events.__getitem__, new):
+            if said := _told(record, event):
+                with suppress(OSError):  # Nobody is reading any more, which is no reason to stop.
+                    err.file.write(f"[{event.at - events[0].at:6.1f}s] {clean(said)}\n")
 
     def left(self, record: Record) -> None:
         pass
@@ -50,7 +53,7 @@ def _told(record: Record, event: e.Event) -> str | None:
         return f"{event.key.lstrip('/')}: {event.failure.kind}: {event.failure.cause}"
     if not isinstance(event, e.Keyed) or isinstance(event, e.CallStarted | e.CallEnded):
         return None
-    step = record.latest(event.key.partition("/")[0])
+    step = next((step for step in reversed(record.steps) if step.key == event.place), None)
     said = step and _in_step(step, event)
     return f"{step_name(step)}: {said}" if step and said else None
 
@@ -65,8 +68,9 @@ def _in_step(step: Step, event: e.Keyed) -> str | None:
             did = {"draft": "drafted", "revise": "revised", "repair": "repaired"}
             return f"{step.proposal(name).author} {did[event.key.split('/')[2]]}"
         case e.Objected(proposal=name):
-            proposal, raised = step.proposal(name), count(len(event.objections), "objection")
-            return f"{proposal.critiques[-1].by} raised {raised} to {proposal.author}"
+            critic = step.council.seats[seat_order(event.critic) - 1].name
+            raised = count(len(event.objections), "objection")
+            return f"{critic} raised {raised} to {step.proposal(name).author}"
         case e.Validated(proposal=name) if not event.passed:
             author = step.proposal(name).author
             return f"{author} failed {event.validator}: {excerpt(event.reason, 200)}"
@@ -75,7 +79,7 @@ def _in_step(step: Step, event: e.Keyed) -> str | None:
         case e.GaveUp():
             return f"gave up on {event.who} ({event.model})"
         case e.StepEnded():
-            return f"{step.outcome}: {phrases.firmness(step)} · {phrases.spending(step.usage)}"
+            return f"{event.outcome}: {phrases.firmness(step)} · {phrases.spending(step.usage)}"
     return None
 
 
@@ -87,7 +91,7 @@ class View:
         self._spinner = Spinner("dots", style="cyan")
         self._drawing: asyncio.Task[None] | None = None
 
-    def seen(self, record: Record, events: Sequence[e.Event]) -> None:
+    def stored(self, record: Record, events: Sequence[e.Event], new: range) -> None:
         self._drawing = self._drawing or asyncio.create_task(self._draw(record))
 
     def left(self, record: Record) -> None:

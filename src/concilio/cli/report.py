@@ -8,6 +8,7 @@ from rich.text import Text
 
 from concilio.cli.terminal import badge, emit, grid, line, out, print_json, prose
 from concilio.domain import phrases
+from concilio.domain.phrases import step_name
 from concilio.domain.record import Question, Record, Step
 from concilio.domain.text import count, excerpt
 
@@ -27,10 +28,6 @@ def present(record: Record, *, json: bool, whole: bool = False) -> int:
 def heading(text: str) -> RenderableType:
     title = line((text, "bold"))
     return Rule(title, align="left", style="dim") if out.is_terminal else line(f"== {text} ==")
-
-
-def step_name(step: Step) -> str:
-    return step.id if step.visit == 1 else f"{step.id} (visit {step.visit})"
 
 
 def step_cells(step: Step) -> list[Text]:
@@ -133,13 +130,7 @@ def _people(record: Record) -> Iterator[RenderableType]:
 def _next_steps(record: Record, whole: bool) -> Iterator[tuple[str, str]]:
     run = record.id[:8]
     for question in record.waiting_for:
-        which = f" --for '{question.subject}'" if len(record.waiting_for) > 1 else ""
-        if question.kind == "seat":
-            yield "Answer", f"concilio answer {run}{which} --text TEXT"
-            continue
-        choose = f" --choose {'|'.join(question.options)}" if question.kind == "tie" else ""
-        yield "Approve", f"concilio approve {run}{which}{choose} --reason TEXT"
-        yield "Reject", f"concilio reject {run}{which} --reason TEXT"
+        yield from phrases.commands_for(record, question)
     if record.status == "waiting" and not record.waiting_for:
         setup = record.setup
         calls = setup.max_calls is not None and record.usage.calls >= setup.max_calls

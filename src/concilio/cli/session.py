@@ -80,7 +80,7 @@ class _Latest:
 
     record: Record | None = None
 
-    def seen(self, record: Record, events: Sequence[Event]) -> None:
+    def stored(self, record: Record, events: Sequence[Event], new: range) -> None:
         self.record = record
 
     def left(self, record: Record) -> None:

@@ -1,6 +1,5 @@
 """Writing to a terminal. Text from users and models is shown, and never obeyed."""
 
-import re
 import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,6 +10,7 @@ from rich.padding import Padding
 from rich.text import Text
 
 from concilio.domain.errors import BadCeremony, ConcilioError
+from concilio.domain.text import clean
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -27,12 +27,6 @@ STYLES = {
     **dict.fromkeys(("waiting", "interrupted", "tied", "unjudged", "major"), "yellow"),
     **dict.fromkeys(("failed", "rejected", "no_quorum", "no_valid_proposal", "blocker"), "red"),
 }
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-def clean(text: str) -> str:
-    """The text with each control character spelt out."""
-    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def line(*parts: str | tuple[str, str] | Text | None) -> Text:

@@ -98,7 +98,8 @@ def work_prompt(brief: Assignment, sources: Mapping[str, str], rejected: Sequenc
         bulleted("why-your-last-reply-was-rejected", rejected),
         WORK.format(most=brief.max_words),
     )
-    quotes = {"type": "array", "items": record_schema(source=one_of(given), text=STRING)}
+    quote = record_schema(source=one_of(given), text=STRING)
+    quotes = {"anyOf": [{"type": "null"}, {"type": "array", "items": quote}]}
     schema = record_schema(answer=STRING, sources=_cited(given), quotes=quotes)
     work = Work(brief.id, brief.question, given, brief.shape, brief.max_words, rejected)
     return Prompt("brief", shared, own, schema, subject=work)

@@ -204,7 +204,7 @@ class Brief(Part):
     question: Words
     sources: Names = Field(min_length=1)
     shape: Words | None = Field(default=None, description="What the answer should look like.")
-    max_words: int = Field(default=300, ge=1, le=100_000)
+    max_words: int = Field(default=500, ge=1, le=100_000)
 
 
 class Shared(Part):

@@ -44,8 +44,8 @@ def text_hash(salt: bytes, text: str) -> str:
     return digest(salt + text.encode())
 
 
-def seal_message(run: str, count: int, head: str) -> bytes:
-    return f"concilio seal {FORMAT}\n{run}\n{count}\n{head}".encode()
+def seal_message(run: str, count: int, head: str, at: float) -> bytes:
+    return f"concilio seal {FORMAT}\n{run}\n{count}\n{head}\n{at!r}".encode()
 
 
 @cache

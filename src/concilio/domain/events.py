@@ -145,7 +145,10 @@ class CallStarted(Keyed):
     type: Literal["call_started"] = "call_started"
     phase: Phase
     model: Text
+    kept: int = 0
+    """How many parts of the previous call's prompt this one begins with."""
     prompt: tuple[Text, ...]
+    """The parts that follow those."""
     reserved: float | None = None
     """The most that it may cost, where the run has a budget."""
 

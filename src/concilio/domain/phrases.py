@@ -1,8 +1,9 @@
 """The sentences in which every view of a record says the same things the same way."""
 
+import shlex
 from collections.abc import Iterable
 
-from concilio.domain.record import Gap, Record, Step, Usage
+from concilio.domain.record import Gap, Question, Record, Step, Usage
 from concilio.domain.text import count
 from concilio.domain.values import Failure, Ranking
 
@@ -154,4 +155,21 @@ def baselines(step: Step) -> list[str]:
     return [
         f"the winner {verbs[b.outcome]} {rivals[b.against]} (preference {b.preference:.2f})"
         for b in step.baselines
+    ]
+
+
+def step_name(step: Step) -> str:
+    return step.id if step.visit == 1 else f"{step.id} (visit {step.visit})"
+
+
+def commands_for(record: Record, question: Question) -> list[tuple[str, str]]:
+    """The commands that answer a question, each with a label."""
+    which = f" --for {shlex.quote(question.subject)}" if len(record.waiting_for) > 1 else ""
+    run = f"{record.id[:8]}{which}"
+    if question.kind == "seat":
+        return [("Answer", f"concilio answer {run} --text TEXT")]
+    choose = f" --choose {'|'.join(question.options)}" if question.kind == "tie" else ""
+    return [
+        ("Approve", f"concilio approve {run}{choose} --reason TEXT"),
+        ("Reject", f"concilio reject {run} --reason TEXT"),
     ]

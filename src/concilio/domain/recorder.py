@@ -167,7 +167,7 @@ class Recorder:
 
     def _call_started(self, event: e.CallStarted) -> None:
         texts = self.record.texts
-        prompt = []
+        prompt = self.record.calls[-1].prompt[: event.kept] if event.kept else []
         for part in event.prompt:
             if (index := self._texts.setdefault(part, len(texts))) == len(texts):
                 texts.append(part)

@@ -1,8 +1,10 @@
 """Text as it is measured and mended."""
 
+import re
 from collections.abc import Iterable
 
 SHORTEST_SECRET = 8
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def whole(text: str) -> str:
@@ -38,3 +40,8 @@ def masked(text: str, keys: Iterable[str]) -> str:
         if len(key) >= SHORTEST_SECRET:
             text = text.replace(key, "[key]")
     return text
+
+
+def clean(text: str) -> str:
+    """The text with each control character spelt out."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))

@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import starmap, takewhile
+from operator import eq
 from typing import Generic, TypeVar
 
 from concilio.domain import events as e
@@ -101,12 +103,14 @@ async def _attempt(
             clock.elapsed(queued=-1)
         clock.elapsed(sent=1)
         try:
+            kept = _shared_with_last_call(run.record, prompt.parts)
             run.add(
                 e.CallStarted(
                     key=request.key,
                     phase=prompt.phase,
                     model=deployment.name,
-                    prompt=prompt.parts,
+                    kept=kept,
+                    prompt=prompt.parts[kept:],
                     reserved=most,
                 )
             )
@@ -129,6 +133,12 @@ async def _attempt(
         raise
     finally:
         run.budget.settle(most or 0.0, made)
+
+
+def _shared_with_last_call(record: Record, parts: Sequence[str]) -> int:
+    last = record.calls[-1].prompt if record.calls else []
+    pairs = zip(parts, map(record.texts.__getitem__, last), strict=False)
+    return sum(takewhile(bool, starmap(eq, pairs)))
 
 
 async def _send(

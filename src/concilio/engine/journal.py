@@ -1,9 +1,6 @@
-"""The journal of a run in hand: adding events, finding them again, and committing them."""
+"""The journal of a run in hand: adding events, and finding them again."""
 
-import asyncio
-import logging
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TypeVar, cast
 
 from concilio.domain import events as e
@@ -12,10 +9,9 @@ from concilio.domain.record import Call, Record
 from concilio.domain.recorder import Recorder
 from concilio.domain.summary import index_of
 from concilio.domain.values import Person, RunStatus
-from concilio.ports import Batch, Claim, Signer, Store, Stored, Watcher
+from concilio.ports import Batch, Signer, Stored
 
 Fact = TypeVar("Fact", bound=e.Keyed)
-log = logging.getLogger("concilio")
 
 
 class Journal:
@@ -64,8 +60,10 @@ class Journal:
 
     def seal(self, signer: Signer) -> None:
         count, head = self.chain.count, self.chain.head
-        signature = signer.sign(seal_message(self.record.id, count, head))
-        self.add(e.Sealed(count=count, head=head, signer=signer.public_key, signature=signature))
+        signature = signer.sign(seal_message(self.record.id, count, head, at := e.now()))
+        self.add(
+            e.Sealed(at=at, count=count, head=head, signer=signer.public_key, signature=signature)
+        )
 
     def find(self, kind: type[Fact], key: str) -> Fact | None:
         return cast("Fact | None", self._facts.get(e.place_of(key), {}).get((kind, key)))
@@ -102,76 +100,3 @@ class Journal:
         for key, attempts in self._recorder.attempts.items():
             if e.place_of(key) == place and attempts[-1].failure:
                 self._forgiven[key] = len(attempts)
-
-
-class Scribe:
-    """Writes a claimed run's events in the background, and tells its watchers of each."""
-
-    def __init__(
-        self, journal: Journal, store: Store, claim: Claim, watchers: Sequence[Watcher]
-    ) -> None:
-        self.journal, self.claim = journal, claim
-        self.failure: Exception | None = None
-        self._store, self._watchers = store, watchers
-        self._waiting: list[asyncio.Future[None]] = []
-        self._writing: asyncio.Task[None] | None = None
-
-    def add(self, event: e.Event) -> None:
-        """Events added with no `await` between them are committed together or not at all."""
-        self.journal.add(event)
-        self.announce(1)
-        self._write_soon()
-
-    def announce(self, newest: int) -> None:
-        events = self.journal.events
-        for watcher in self._watchers:
-            for end in range(len(events) - newest + 1, len(events) + 1):
-                try:
-                    watcher.seen(self.journal.record, events if newest == 1 else events[:end])
-                except Exception:
-                    log.exception("a watcher failed on run %s", self.claim.run)
-
-    async def committed(self) -> None:
-        """Wait until every event so far is stored. Nothing may leave the process before that."""
-        if self._writing and not self.failure:
-            self._waiting.append(stored := asyncio.get_running_loop().create_future())
-            await stored
-        if self.failure:
-            raise self.failure
-
-    async def stop(self, signer: Signer, status: RunStatus, reason: str | None) -> None:
-        self.journal.stop(signer, status, reason)
-        self.announce(2)
-        self._write_soon()
-        await self.committed()
-
-    async def close(self) -> None:
-        if self._writing:
-            await asyncio.shield(self._writing)
-        await self._store.release(self.claim)
-        for watcher in self._watchers:
-            try:
-                watcher.left(self.journal.record)
-            except Exception:
-                log.exception("a watcher failed on run %s", self.claim.run)
-
-    def _write_soon(self) -> None:
-        if self._writing is None and self.failure is None:
-            self._writing = asyncio.create_task(self._write())
-
-    async def _write(self) -> None:
-        while self._waiting or (self.journal.has_unwritten and not self.failure):
-            waiting, self._waiting = self._waiting, []
-            if self.journal.has_unwritten and not self.failure:
-                batch = self.journal.take_batch()
-                if isinstance(self.journal.events[-1], e.Sealed):
-                    batch = replace(batch, last=True)
-                try:
-                    await self._store.append(self.claim, batch)
-                except Exception as error:
-                    self.failure = error
-                    self.claim.lost.set()
-            for stored in waiting:
-                if not stored.done():
-                    stored.set_result(None)
-        self._writing = None

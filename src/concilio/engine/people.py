@@ -34,7 +34,7 @@ def decide(
             else "a reason is needed"
         )
     if question.kind == "approval":
-        _authorise(record, question, by, approved)
+        authorise(record, question, by, approved)
     if approved and question.kind == "tie" and choice is None:
         raise UsageError("a tie needs a choice", f"Add --choose: {', '.join(question.options)}.")
     journal.add(
@@ -86,7 +86,7 @@ def _names(record: Record, question: Question) -> list[str]:
     return [question.subject, *(seat.name for seat in seats if seat.id == question.subject)]
 
 
-def _authorise(record: Record, question: Question, by: Person, approved: bool) -> None:
+def authorise(record: Record, question: Question, by: Person, approved: bool) -> None:
     guard = record.definition.guards[question.subject]
     if guard.role and guard.role not in by.roles:
         raise Forbidden(f"`{question.subject}` is for the role {guard.role}, which {by.name} lacks")

@@ -7,7 +7,8 @@ from typing import TypeVar
 from concilio.domain import events as e
 from concilio.domain.record import Record
 from concilio.engine.budget import Budget
-from concilio.engine.journal import Journal, Scribe
+from concilio.engine.journal import Journal
+from concilio.engine.scribe import Scribe
 from concilio.engine.waiting import Waiting
 from concilio.ports import Check, Deployment, Executor, Signer
 

@@ -86,6 +86,8 @@ class Tree:
             return self._report(mark, "a tab is used for spacing", "Indent with spaces.")
         if re.match(r" *\xa0", line):
             return self._report(mark, "a no-break space is used to indent", "Indent with spaces.")
+        if "nesting depth" in cause:
+            return self._report(mark, f"this is nested more than {MAX_DEPTH} deep")
         if "mapping values are not allowed" in cause:
             fix = "If it is part of a text, put the text in quotes. If not, check the indentation."
             return self._report(mark, "YAML takes this `: ` for the start of another value", fix)

@@ -21,6 +21,8 @@ CONTEXT = 16_384
 """The most tokens for one call. A model that was trained on fewer keeps its own limit."""
 SMALL_PARAMETERS = 3_000_000_000
 SENTENCES = 5
+ITEMS = 3
+JUDGING = ("compare", "rate", "validate")
 
 # A grammar lets a small model stop only at the end of a sentence, and makes it stop after a few.
 # Unlike a cap on tokens or characters, that never leaves a reply cut off.
@@ -96,7 +98,7 @@ class Small(Chat):
         if not prompt.schema:
             settings["grammar"] = _PROSE
         # A verdict must agree with its log probabilities. Prose must not go round in circles.
-        sampling = {"temperature": 0} if prompt.verdict else {"temperature": 0.6}
+        sampling = {"temperature": 0} if prompt.phase in JUDGING else {"temperature": 0.6}
         return settings | sampling | {"dry_multiplier": 0.8, "dry_penalty_last_n": 96}
 
 
@@ -105,16 +107,14 @@ def _bounded(schema: Schema, name: str, ours: bool) -> Schema:
         case {"properties": dict(fields)}:
             bounded = {key: _bounded(field, key, ours) for key, field in fields.items()}
             return {"additionalProperties": False, **schema, "properties": bounded}
+        case _ if ours and name == "quotes":
+            return {"type": "null"}  # It would invent them, and one false quote loses the reply.
         case {"type": "array", "items": dict(item)}:
-            # Small models invent quotations, and one false quote turns a whole reply away.
-            most: int = 0 if ours and name == "quotes" else max(schema.get("minItems", 0), 3)
-            items = _bounded(item, name, ours)
-            return {
-                **schema,
-                "items": items,
-                "maxItems": min(int(schema.get("maxItems", most)), most),
-            }
+            most = min(schema.get("maxItems", ITEMS), max(schema.get("minItems", 0), ITEMS))
+            return {**schema, "items": _bounded(item, name, ours), "maxItems": most}
         case {"type": "string"} if ours and "enum" not in schema:
             more = f"( {_SENTENCE}){{{_MORE_SENTENCES[name]}}}" if name in _MORE_SENTENCES else ""
             return {**schema, "pattern": f"^{_SENTENCE}{more}$"}
+        case {"type": "string"} if schema.keys() <= {"type", "description", "title"}:
+            return {**schema, "pattern": f"^{_REST}?$"}  # A name, or at most a sentence.
     return schema

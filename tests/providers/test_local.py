@@ -1,0 +1,90 @@
+"""Against llama.cpp's real server, on a model small enough to run anywhere."""
+
+import json
+import os
+
+import pytest
+
+from concilio import Engine, UsageError
+from concilio.providers.local import embedded
+from concilio.providers.weights import gguf_of
+from concilio.settings import Settings
+from tests.support.servers import lacking
+from tests.support.workloads import one_step
+
+REPO = "HuggingFaceTB/SmolLM2-135M-Instruct"
+CAPITAL = "What is the capital of France? Answer in one word."
+
+
+@pytest.fixture(scope="module")
+def gguf():
+    try:
+        return gguf_of(REPO, Settings.load(env={}).cache, print)
+    except UsageError as error:
+        return lacking(f"{REPO} ({error.message})")
+
+
+@pytest.fixture(autouse=True)
+def one_thread(home, monkeypatch):
+    monkeypatch.setenv("CONCILIO_THREADS", "1")  # Its threads spin while other tests hold a core.
+
+
+async def test_a_converted_repository_is_carried_through_a_whole_deliberation(gguf):
+    said = []
+    async with Engine(model=f"local:{REPO}", notify=said.append) as engine:
+        record = await engine.ask("Name one use for a brick.", seats=2)
+
+    [step] = record.steps
+    assert record.status == "completed", record.reason
+    assert all(text[-1] in ".!?" for proposal in step.proposals for text in proposal.versions)
+    assert record.usage.output_tokens > 0 and record.usage.cost == 0
+    assert any("poor advice" in note for note in said)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("protocol", ["chat", "openai", "anthropic"])
+async def test_each_protocol_works_against_a_real_server(gguf, home, protocol, stream):
+    server = embedded(gguf)
+    url = server.url if protocol == "anthropic" else f"{server.url}/v1"
+    (home / "concilio.toml").write_text(
+        f'[endpoints.real]\nurl = "{url}"\nprotocol = "{protocol}"\nkey_variable = "KEY"\n'
+        "extra = {temperature = 0}"
+    )
+    async with Engine(
+        model="real:m", stream=stream, env=os.environ | {"KEY": server.key}
+    ) as engine:
+        record = await engine.run(one_step(prompt=CAPITAL, provider={"max_tokens": 64}))
+        too_long = await engine.run(one_step(), sources={"log": "word " * 40_000})
+    async with Engine(model="real:m", stream=stream, env=os.environ | {"KEY": "wrong"}) as engine:
+        refused = await engine.run(one_step())
+
+    assert "Paris" in record.text
+    assert record.usage.input_tokens > 50 and record.usage.output_tokens > 0
+    assert too_long.calls[0].failure.kind == "context"
+    assert refused.calls[0].failure.kind == "unauthorized"
+
+
+async def test_a_real_judge_gives_log_probabilities(gguf):
+    async with Engine(judge=f"local:{gguf}") as engine:
+        record = await engine.deliberate(CAPITAL, council=[lambda _: "Paris.", lambda _: "Rome."])
+
+    assert [c.basis for c in record.steps[0].comparisons] == ["logprobs"] * 2
+    assert all(0 < c.preference < 1 for c in record.steps[0].comparisons)
+
+
+async def test_what_is_not_a_model_is_refused_with_the_cause(engine, tmp_path):
+    (tmp_path / "notes.gguf").write_text("hello")
+    (other := tmp_path / "other").mkdir()
+    (other / "config.json").write_text(json.dumps({"model_type": "bert"}))
+    for name in ("model.safetensors", "tokenizer.json"):
+        (other / name).touch()
+    engine.settings.environment["CONCILIO_CACHE"] = str(tmp_path / "cache")
+    causes = {
+        "notes.gguf": "not a GGUF file",
+        "none.gguf": "no such file",
+        "other": "not Llama",
+        "home": "neither",
+    }
+    for name, cause in causes.items():
+        with pytest.raises(UsageError, match=cause):
+            await engine.ask("Why?", model=f"local:{tmp_path / name}")
