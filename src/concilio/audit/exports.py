@@ -5,8 +5,9 @@ from typing import Literal
 from pydantic_core import to_json
 
 from concilio.archive import record_in
-from concilio.domain.chain import SaltedText, printable
-from concilio.domain.export import Export, ExportedJournal, ExportedText
+from concilio.audit.integrity import first_uses
+from concilio.domain.chain import printable
+from concilio.domain.export import FORMAT, Export, ExportedJournal, ExportedText
 from concilio.engine.journal import Journal
 from concilio.ports import Stored
 
@@ -28,19 +29,16 @@ def export(stored: Stored, format: Format) -> str:
             from concilio.audit.pages import page
 
             return page(record_in(stored))
+    # While a run goes on, a read may bring the texts of events that it did not see.
+    uses = first_uses(stored.bodies)
     texts = [
         ExportedText(hash=text.hash, salt=printable(text.salt), text=text.text)
-        for text in sorted(pointed_to(stored), key=lambda text: text.hash)
+        for text in sorted(stored.texts, key=lambda text: text.hash)
+        if text.hash.encode() in uses or not stored.attended
     ]
     whole = Export(
-        format="concilio-export-1",
+        format=FORMAT,
         record=Journal.open(stored).record,
         journal=ExportedJournal(events=[body.decode() for body in stored.bodies], texts=texts),
     )
     return to_json(whole, indent=1, ensure_ascii=True).decode() + "\n"
-
-
-def pointed_to(stored: Stored) -> list[SaltedText]:
-    """While a run goes on, a read may bring texts of events that it did not see."""
-    strings = {string for body in stored.bodies for string in body.split(b'"')}
-    return [text for text in stored.texts if text.hash.encode() in strings]

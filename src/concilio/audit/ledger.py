@@ -42,6 +42,11 @@ def duels_in(step: Step) -> Duels:
     return duels_of(step.comparisons, step.ranking.same_as if step.ranking else {})
 
 
+def checked(verdict: Verdict) -> str:
+    end = {True: "passed", False: "failed", None: "could not be checked"}[verdict.passed]
+    return f"{verdict.validator} {end}" + (f": {verdict.reason}" if verdict.reason else "")
+
+
 def standings(step: Step) -> list[Standing]:
     """The winner, then the rest by score."""
     duels = duels_in(step)
@@ -99,9 +104,9 @@ def _with_changes(entry: Entry, proposal: Proposal, version: int) -> Entry:
 def _fate(step: Step, proposal: Proposal, duels: Duels) -> str:
     ranking, chosen = step.ranking, step.chosen
     if failed := [v.validator for v in proposal.final_verdicts if v.passed is False]:
-        return f"could not win: it failed {listed(failed)}"
+        return f"could not win, as it failed {listed(failed)}"
     if unchecked := [v.validator for v in proposal.final_verdicts if v.passed is None]:
-        return f"could not win: {listed(unchecked)} could not be checked"
+        return f"could not win, as {listed(unchecked)} could not be checked"
     if ranking is None or ranking.winner is None:
         return "not ranked" if step.ended else "not ranked yet"
     if chosen and proposal.id == chosen.proposal:
@@ -121,7 +126,7 @@ def _fate(step: Step, proposal: Proposal, duels: Duels) -> str:
         if ranking.rival is None:
             return "won with no rival"
         rival = step.proposal(ranking.rival).author
-        return f"won: preferred to {rival}, its closest rival, by {ranking.preference:.2f}"
+        return f"won, preferred to {rival}, its closest rival, by {ranking.preference:.2f}"
     if rival_id := _beaten_by(step, proposal, duels):
         preference = duels[rival_id][proposal.id].preference
         return f"lost to {step.proposal(rival_id).author}, preferred by {preference:.2f}"

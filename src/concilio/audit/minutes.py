@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from concilio.audit.changes import Piece, abridged
 from concilio.audit.explanation import Account, Explanation, decided, explain
-from concilio.audit.ledger import Standing
+from concilio.audit.ledger import Standing, checked
 from concilio.audit.prose import as_markdown, fenced, literal, quoted, table
 from concilio.domain import phrases
 from concilio.domain.record import Objection, Record
@@ -15,11 +15,15 @@ LONGEST_PIECE = 400
 MOST_SOURCES = 50
 
 
-def minutes(record: Record) -> str:
-    why = explain(record)
-    parts = [*_opening(why), *_context(record), *_approvals(why), *_course(why)]
+def minutes(record: Record, step: str | None = None) -> str:
+    """With `step`, only that step's part of them."""
+    why = explain(record, step)
+    if step is not None:
+        told = [part for account in why.steps for part in _step(account, whole=True)]
+        return _joined([*_heading(why), *told, *_approvals(why)])
+    parts = [*_heading(why), *_decision(why), *_context(record), *_approvals(why), *_course(why)]
     for account in why.steps:
-        parts += _step(account)
+        parts += _step(account, whole=not account.decisive)
     parts += [
         "## Record",
         f"Run `{record.id}`, with {literal(phrases.listed(why.models)) or 'no model'}. "
@@ -27,6 +31,10 @@ def minutes(record: Record) -> str:
         f"`concilio export {record.id[:8]} --format json` writes a file that "
         "`concilio verify` checks.",
     ]
+    return _joined(parts)
+
+
+def _joined(parts: list[str]) -> str:
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
@@ -34,7 +42,7 @@ def _bullets(lines: list[str]) -> str:
     return "\n".join(f"- {line}" for line in lines)
 
 
-def _opening(why: Explanation) -> Iterator[str]:
+def _heading(why: Explanation) -> Iterator[str]:
     yield f"# {literal(why.ceremony)}: {literal(excerpt(why.about, 90))}"
     by = f", requested by {literal(why.requested_by)}" if why.requested_by else ""
     took = [phrases.duration(why.seconds)] if why.seconds is not None else []
@@ -46,6 +54,9 @@ def _opening(why: Explanation) -> Iterator[str]:
             *(f"**Caveat:** {literal(caveat.replace('`', ''))}" for caveat in why.caveats),
         ]
     )
+
+
+def _decision(why: Explanation) -> Iterator[str]:
     if (decision := why.decision) is None:
         yield "## No decision"
         yield fenced(why.reason) if why.reason else f"The run is {why.status}."
@@ -111,11 +122,11 @@ def _course(why: Explanation) -> Iterator[str]:
         yield table(["Step", "Outcome", "Winner", "Open objections", "Time", "Cost"], rows)
 
 
-def _step(account: Account) -> Iterator[str]:
+def _step(account: Account, *, whole: bool) -> Iterator[str]:
     yield f"### {literal(account.name)}"
     if account.task:
         yield f"**Task:** {literal(excerpt(account.task, LONGEST_INPUT))}"
-    if not account.decisive:
+    if whole:
         yield from _firmness(account)
         yield quoted(as_markdown(account.text)) if account.text else ""
     yield fenced(account.reason) if account.reason else ""
@@ -150,15 +161,12 @@ def _standing(standing: Standing) -> Iterator[str]:
         lines.append(literal(f"{entry.title}: {entry.effect}"))
         details = [
             *map(_objection, entry.objections),
-            *(literal(f"{verdict.validator}: {verdict.reason}") for verdict in entry.failed),
+            *(literal(checked(verdict)) for verdict in entry.failed),
             *([f"Change: {_changes(entry.changes)}"] if entry.changes and standing.won else []),
         ]
         lines[-1] += "".join(f"\n  - {detail}" for detail in details)
     lines += map(literal, standing.skipped)
-    words = {True: "passed", False: "failed", None: "could not be checked"}
-    lines += [
-        literal(f"Check {v.validator} {words[v.passed]}. {v.reason}") for v in standing.verdicts
-    ]
+    lines += [literal(f"Check {checked(verdict)}") for verdict in standing.verdicts]
     lines += map(literal, standing.reasons)
     if standing.won:
         yield from [f"How {literal(standing.author)}'s proposal got there:", _bullets(lines)]

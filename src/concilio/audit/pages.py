@@ -1,5 +1,6 @@
 """The record as a web page. The export is one file; a server puts its parts in its own frame."""
 
+import re
 from base64 import b64encode
 from collections import Counter
 from functools import cache
@@ -11,7 +12,7 @@ from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictU
 from markupsafe import Markup
 
 from concilio.audit.explanation import decided, explain
-from concilio.audit.ledger import duels_in
+from concilio.audit.ledger import checked, duels_in
 from concilio.audit.prose import as_html
 from concilio.audit.route import route
 from concilio.audit.timeline import timeline, usage_by
@@ -54,10 +55,12 @@ def environment(*loaders: BaseLoader) -> Environment:
     templates.filters |= {
         "prose": as_html,
         "excerpt": excerpt,
+        "gist": lambda text: excerpt(re.sub(r"(?m)^[#>\s]+|\*\*|`", " ", text[:1000]), 200),
         "counted": count,
         "duration": phrases.duration,
         "money": phrases.money,
         "spending": phrases.spending,
+        "checked": checked,
         "decided": decided,
         "duels": duels_in,
         "sentence": lambda text: text[:1].upper() + text[1:],

@@ -14,7 +14,7 @@ DEEPEST = 12
 """Levels of quotes and lists. The parser drops what lies deeper than its own limit."""
 
 _SPECIAL = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])")
-_OPENS_A_BLOCK = re.compile(r"^(\d*)([#+=:-]|(?<=\d)[.)])")
+_OPENS_A_BLOCK = re.compile(r"^(\d*)((?<!\d)[#+=:-]|(?<=\d)[.)](?!\S))")
 _NOTIFIES = re.compile(r"(?<!\w)@(?=\w)|#(?=\d)|:(?=//)|\bwww(?=\.)")
 
 

@@ -24,6 +24,7 @@ Deliberation = tuple[Figures, Figures]
 
 POOR_SHOWN = 10
 _GRAVITY = {name: rank for rank, name in enumerate(FAULTS)}
+_IMPLIES = {"no_quorum": ("failed", "short"), "no_valid_proposal": ("failed",), "order": ("tied",)}
 
 
 def statistics(runs: Sequence[Figures], poor: int = POOR_SHOWN) -> Statistics:
@@ -90,10 +91,8 @@ def _faults(step: Figures) -> list[str]:
     names += [f"lost_to_{rival}" for rival, end in step["baselines"].items() if end == "worse"]
     if step["answers"] and not step["changed"]:
         names.append("unchanged")
-    found = [name for name in names if name in _GRAVITY]
-    if "order" in found and "tied" in found:
-        found.remove("tied")
-    return sorted(found, key=_GRAVITY.__getitem__)
+    implied = {other for name in names for other in _IMPLIES.get(name, ())}
+    return sorted((_GRAVITY.keys() & names) - implied, key=_GRAVITY.__getitem__)
 
 
 def _counted(names: Iterable[str | None]) -> dict[str, int]:

@@ -17,6 +17,7 @@ from concilio.domain.text import excerpt
 from concilio.domain.values import Outcome, RunStatus
 
 T = TypeVar("T")
+Words = Annotated[str, Parameter(help="Words to find in the tasks, inputs and results.")]
 
 
 def with_archive(work: Callable[[Archive], Awaitable[T]]) -> T:
@@ -43,9 +44,17 @@ class Filters:
         return Query(**vars(self), text=" ".join(words), limit=limit)
 
 
+UNFILTERED = Filters()
+
+
+def nothing_found(words: tuple[str, ...], filters: Filters) -> None:
+    narrowed = words or filters != UNFILTERED
+    say("No run matches." if narrowed else 'No run is stored yet. Try: concilio ask "QUESTION"')
+
+
 def list_runs(
-    *words: Annotated[str, Parameter(help="Words to find in the tasks, inputs and results.")],
-    filters: Filters = Filters(),
+    *words: Words,
+    filters: Filters = UNFILTERED,
     limit: Annotated[int, Parameter(validator=validators.Number(gte=1, lte=10**9))] = 20,
     json: Json = False,
 ) -> int:
@@ -54,8 +63,7 @@ def list_runs(
     if json:
         print_json(runs)
     elif not runs:
-        narrowed = words or filters != Filters()
-        say("No run matches." if narrowed else 'No run is stored yet. Try: concilio ask "QUESTION"')
+        nothing_found(words, filters)
     else:
         table = grid("run", "started", "ceremony", "status", "outcome", "cost", "about")
         room = max(16, out.width - 72 - max(len(run.ceremony[:24]) for run in runs))

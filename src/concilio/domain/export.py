@@ -1,10 +1,12 @@
 """A run as one JSON file: the record for readers, and the journal that proves it."""
 
-from typing import Literal
+from typing import Final, Literal
 
 from pydantic import ConfigDict, Field
 
 from concilio.domain.record import Entity, Record
+
+FORMAT: Final = "concilio-export-1"
 
 
 class Exact(Entity):

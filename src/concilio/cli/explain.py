@@ -1,0 +1,71 @@
+"""`why`, `diff` and `stats`."""
+
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from concilio.archive import Archive
+from concilio.cli.browse import UNFILTERED, Filters, Words, nothing_found, with_archive
+from concilio.cli.terminal import Json, Run, emit, print_json
+from concilio.domain.record import Record
+
+
+def why(
+    run: Run = "last",
+    step: Annotated[str | None, Parameter(help="A step's id; STEP/2 for its second visit.")] = None,
+    /,
+    *,
+    full: Annotated[
+        bool, Parameter(help="Show every text whole, and what each loser's revision changed.")
+    ] = False,
+    json: Json = False,
+) -> int:
+    """Explain a run or a step, from the record alone: who objected, what changed, who won."""
+    from concilio.audit.explanation import explain
+    from concilio.cli.why_view import explanation_parts
+
+    explanation = explain(with_archive(lambda archive: archive.record(run)), step)
+    if json:
+        print_json(explanation)
+    else:
+        emit(explanation_parts(explanation, full=full, one_step=step is not None))
+    return 0
+
+
+def diff(first: Run, second: Run = "last", /, *, json: Json = False) -> int:
+    """Compare two runs: ceremony, inputs, sources, models, winners, results and cost."""
+    from concilio.audit.difference import compare
+    from concilio.cli.diff_view import difference_parts
+
+    async def both(archive: Archive) -> tuple[Record, Record]:
+        return await archive.record(first), await archive.record(second)
+
+    difference = compare(*with_archive(both))
+    if json:
+        print_json(difference)
+    else:
+        emit(difference_parts(difference))
+    return 0
+
+
+def stats(
+    *words: Words,
+    filters: Filters = UNFILTERED,
+    poor: Annotated[
+        int,
+        Parameter(help="How many poor deliberations to name.", validator=validators.Number(gte=0)),
+    ] = 10,
+    json: Json = False,
+) -> int:
+    """Find the poor deliberations among many runs, and say what to try."""
+    from concilio.audit.statistics import statistics
+    from concilio.cli.stats_view import statistics_parts
+
+    figures = with_archive(lambda archive: archive.store.figures(filters.query(words)))
+    if json:
+        print_json(statistics(figures, poor))
+    elif figures:
+        emit(statistics_parts(statistics(figures, poor)))
+    else:
+        nothing_found(words, filters)
+    return 0
