@@ -11,7 +11,7 @@ from concilio.domain.events import Event
 from concilio.domain.prompt import Prompt
 from concilio.domain.record import Record
 from concilio.domain.summary import Index, Query, Summary
-from concilio.domain.values import Calibration, Failure, FailureKind, Tokens
+from concilio.domain.values import Calibration, Failure, FailureKind, RunStatus, Tokens
 
 Heard = Callable[[int], None]
 """Told how many characters arrived, each time that some do."""
@@ -116,13 +116,13 @@ class Signer(Protocol):
 
 
 class Watcher(Protocol):
-    """Follows the runs that this process drives. It is called on the event loop: be quick.
+    """Is told of whatever this process commits, as a run's driver or not.
 
-    What it raises is logged and fails no run.
+    It is called on the event loop: be quick. What it raises is logged and fails no run.
     """
 
-    def seen(self, record: Record, events: Sequence[Event]) -> None:
-        """The last of `events` is new, and may not be committed yet. The rest came before it."""
+    def stored(self, record: Record, events: Sequence[Event], new: range) -> None:
+        """`events[i]` for each i in `new` is committed. `events` and `record` may be further on."""
 
     def left(self, record: Record) -> None:
         """This process no longer drives the run, whether or not it could record why."""
@@ -168,7 +168,54 @@ class Claim:
     lost: asyncio.Event = field(default_factory=asyncio.Event)
 
 
+@dataclass(frozen=True)
+class Standing:
+    """What to know of a run before taking it up."""
+
+    status: RunStatus
+    driven: bool
+    """A live process holds it. A queued run is not driven."""
+    crashes: int
+    """How many of its drivers have died in a row without getting any further."""
+
+
+@dataclass(frozen=True)
+class Backlog:
+    """Numbers of runs."""
+
+    queued: int
+    """Those that should be going on, but that no live process drives."""
+    running: int
+    waiting: int
+
+
+@dataclass(frozen=True)
+class Unpublished:
+    """A stretch of a run's journal that the bus has yet to hear of."""
+
+    run: str
+    after: int
+    through: int
+
+
+class Outbox(Protocol):
+    async def take(self, most: int, seconds: float) -> list[Unpublished]:
+        """The oldest stretches, which others are not given for the next `seconds`."""
+
+    async def published(self, stretch: Unpublished) -> None: ...
+
+
 class Store(Protocol):
+    @property
+    def place(self) -> str:
+        """Where it is, for messages. It holds no password."""
+
+    @property
+    def outbox(self) -> Outbox: ...
+
+    def connections(self) -> tuple[int, int] | None:
+        """How many are in use, and the most that there can be. None where there is no limit."""
+
     async def create(self, run: str, batch: Batch) -> Claim:
         """Store a new run and claim it. `Conflict` if the id is taken."""
 
@@ -200,8 +247,12 @@ class Store(Protocol):
     async def figures(self, query: Query) -> list[Mapping[str, Any]]:
         """Each matching run's `Index.figures`, with its `id`, `ceremony` and `status`."""
 
-    async def unattended(self) -> list[str]:
+    async def unattended(self, most: int | None = None) -> list[str]:
         """Runs that should be going on but that no live process drives, oldest first."""
+
+    async def standing(self, run: str) -> Standing: ...
+
+    async def backlog(self) -> Backlog: ...
 
     async def delete(self, run: str) -> None: ...
 

@@ -9,15 +9,21 @@ from sqlalchemy import ColumnElement, Connection
 from concilio.domain.errors import StoreError
 
 
+class Unavailable(StoreError):
+    """A fault that may pass, such as a restart. A transaction that met it may have committed."""
+
+
 class Database(Protocol):
     """Every method blocks, and is called off the event loop."""
 
     driver: str
     """This process's name in `runs.driver`."""
+    place: str
     errors: tuple[type[Exception], ...]
     """What its own client library raises."""
 
-    def reading(self) -> AbstractContextManager[Connection]: ...
+    def reading(self) -> AbstractContextManager[Connection]:
+        """A connection on which each statement commits by itself."""
 
     def writing(self) -> AbstractContextManager[Connection]:
         """A transaction. Always called on the same thread."""
@@ -29,7 +35,9 @@ class Database(Protocol):
         """Let others know that this process lives and drives the runs with these numbers."""
 
     def purge(self) -> None:
-        """Leave no trace on disk of what was just deleted."""
+        """Leave no trace on disk of what was just deleted, as far as a client can see to it."""
+
+    def connections(self) -> tuple[int, int] | None: ...
 
     def explain(self, error: Exception) -> StoreError: ...
 

@@ -1,8 +1,10 @@
 """Brings a database to the current schema. The caller holds a lock that keeps others out."""
 
+from pathlib import Path
+
 from sqlalchemy import Connection, insert, inspect, select
 
-from concilio.domain.errors import StoreError
+from concilio.domain.errors import StoreError, needs_extra
 from concilio.stores.schema import VERSION, metadata, version
 
 
@@ -19,8 +21,23 @@ def migrate(db: Connection) -> None:
     if found is None and not set(inspect(db).get_table_names()) & set(metadata.tables):
         metadata.create_all(db)
         db.execute(insert(version).values(version_num=VERSION))
+    elif found is not None and found.isdigit() and found < VERSION:
+        upgrade(db, VERSION)
     elif found != VERSION:
         raise StoreError(
             f"the store has schema {found or 'unknown'}, and this release knows {VERSION}",
             "If a newer Concilio wrote it, upgrade. Otherwise set CONCILIO_STORE to another place.",
         )
+
+
+def upgrade(db: Connection, to: str) -> None:
+    try:
+        from alembic import command
+        from alembic.config import Config
+    except ImportError as error:
+        raise needs_extra("cluster", error) from None
+
+    config = Config(attributes={"connection": db})
+    scripts = Path(__file__).with_name("migrations")
+    config.set_main_option("script_location", str(scripts).replace("%", "%%"))
+    command.upgrade(config, to)

@@ -9,7 +9,8 @@ from sqlalchemy import ColumnElement, Connection, Select, bindparam, delete, ins
 
 from concilio.domain.chain import SaltedText
 from concilio.domain.errors import StoreError
-from concilio.domain.summary import Index, Query, Summary
+from concilio.domain.summary import Index, Query
+from concilio.domain.text import whole
 from concilio.ports import Batch
 from concilio.stores.schema import events, indexes, runs, texts
 
@@ -19,19 +20,22 @@ _SET_SUMMARY = update(runs).where(runs.c.number == bindparam("n"))
 _SET_INDEX = update(indexes).where(indexes.c.run == bindparam("n"))
 
 
-def _storable(text: str) -> str:
-    return text.replace("\0", " ")  # Postgres has no NUL in text. The journal keeps it.
+def storable(text: str) -> str:
+    return whole(text).replace("\0", " ")  # Postgres has no NUL in text. The journal keeps it.
 
 
-def summary_row(summary: Summary) -> dict[str, Any]:
-    row = {k: _storable(v) if isinstance(v, str) else v for k, v in vars(summary).items()}
+def summary_row(batch: Batch) -> dict[str, Any]:
+    assert batch.index
+    summary = batch.index.summary
+    row = {k: storable(v) if isinstance(v, str) else v for k, v in vars(summary).items()}
     ended = summary.ended.timestamp() if summary.ended else None
-    return row | {"started": summary.started.timestamp(), "ended": ended}
+    last = batch.first + len(batch.bodies) - 1
+    return row | {"started": summary.started.timestamp(), "ended": ended, "summarised": last}
 
 
 def index_row(index: Index) -> dict[str, str]:
     figures = json.dumps(index.figures, separators=(",", ":"))
-    return {"search": _storable(index.search), "figures": figures}
+    return {"search": storable(index.search), "figures": figures}
 
 
 def write(db: Connection, batches: Sequence[tuple[int, Batch]]) -> None:
@@ -46,15 +50,15 @@ def write(db: Connection, batches: Sequence[tuple[int, Batch]]) -> None:
         for run, batch in batches
         for t in batch.texts
     ]
-    indexed = [(run, batch.index) for run, batch in batches if batch.index and batch.first > 1]
-    summary_rows = [{"n": run, **summary_row(index.summary)} for run, index in indexed]
+    indexed = [(run, b, b.index) for run, b in batches if b.index and b.first > 1]
+    summary_rows = [{"n": run, **summary_row(batch)} for run, batch, _ in indexed]
     for row in summary_rows:
         del row["id"]
     for statement, rows in (
         (_ADD_EVENTS, event_rows),
         (_ADD_TEXTS, text_rows),
         (_SET_SUMMARY, summary_rows),
-        (_SET_INDEX, [{"n": run, **index_row(index)} for run, index in indexed]),
+        (_SET_INDEX, [{"n": run, **index_row(index)} for run, _, index in indexed]),
     ):
         if rows:
             db.execute(statement, rows)
@@ -77,6 +81,10 @@ def read(db: Connection, run: int) -> tuple[list[bytes], list[SaltedText]]:
         raise StoreError(f"a stored text is damaged: {error}", "Restore a backup.") from error
 
 
+def holds(db: Connection, run: int, number: int) -> bool:
+    return bool(db.scalar(select(1).where(events.c.run == run, events.c.number == number)))
+
+
 def erase(db: Connection, run: int) -> None:
     for table in (events, texts, indexes):
         db.execute(delete(table).where(table.c.run == run))
@@ -96,18 +104,19 @@ def matching(
         case str(status):
             statement = statement.where(runs.c.status == status)
     if query.ceremony:
-        statement = statement.where(runs.c.ceremony == _storable(query.ceremony))
+        statement = statement.where(runs.c.ceremony == storable(query.ceremony))
     if query.outcome:
         statement = statement.where(runs.c.outcome == query.outcome)
     if query.model:
-        statement = statement.where(runs.c.models.contains(_storable(query.model), autoescape=True))
+        named = runs.c.models.icontains(storable(query.model), autoescape=True)
+        statement = statement.where(named)
     if query.since:
         statement = statement.where(runs.c.started >= query.since.timestamp())
     if query.before:
         page = runs.alias()
-        last = select(page.c.number).where(page.c.id == _storable(query.before))
+        last = select(page.c.number).where(page.c.id == storable(query.before))
         statement = statement.where(runs.c.number < last.scalar_subquery())
-    if words := _storable(query.text or "").casefold().split()[:32]:
+    if words := storable(query.text or "").casefold().split()[:32]:
         searched = indexes.alias()
         found = (searched.c.search.contains(word, autoescape=True) for word in words)
         statement = statement.where(

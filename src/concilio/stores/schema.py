@@ -1,4 +1,4 @@
-"""The tables, which are the same on every database."""
+"""The tables, which are the same on every database. A change needs a file in `migrations/`."""
 
 from sqlalchemy import (
     BigInteger,
@@ -12,11 +12,13 @@ from sqlalchemy import (
     Text,
 )
 
-VERSION = "0001"
+VERSION = "0002"
 QUEUED = "queued"
 """In `runs.driver`: nobody drives the run yet, and any process may claim it."""
 
 Number = BigInteger().with_variant(Integer, "sqlite")
+Digits = Text().with_variant(Text(collation="C"), "postgresql")
+"""An id or a hash, ordered by its bytes whatever the server's locale."""
 metadata = MetaData()
 
 version = Table("alembic_version", metadata, Column("version_num", Text, primary_key=True))
@@ -25,7 +27,7 @@ runs = Table(
     "runs",
     metadata,
     Column("number", Number, primary_key=True),
-    Column("id", Text, nullable=False, unique=True),
+    Column("id", Digits, nullable=False, unique=True),
     Column("epoch", Integer, nullable=False),
     Column("driver", Text),
     Column("ceremony", Text, nullable=False),
@@ -38,10 +40,22 @@ runs = Table(
     Column("ended", Double),
     Column("calls", Integer, nullable=False),
     Column("cost", Double),
+    # On Postgres: when the driver counts as dead, unless it shows itself again.
+    Column("alive_until", Double, nullable=False, server_default="0"),
+    # At the last claim: drivers that had died in a row, and how many texts the run had.
+    Column("crashes", Integer, nullable=False, server_default="0"),
+    Column("progress", Integer, nullable=False, server_default="0"),
+    # The outbox: the last event that this row reflects, and the last that the bus has heard of.
+    Column("summarised", Integer, nullable=False, server_default="0"),
+    Column("published", Integer, nullable=False, server_default="0"),
+    Column("publishing_until", Double, nullable=False, server_default="0"),
     Index("runs_by_status", "status", "number"),
     Index("runs_by_driver", "driver"),
     sqlite_autoincrement=True,  # A deleted run's number must not pass to a stale driver's rival.
 )
+
+UNPUBLISHED = runs.c.published < runs.c.summarised
+Index("runs_unpublished", runs.c.number, sqlite_where=UNPUBLISHED, postgresql_where=UNPUBLISHED)
 
 indexes = Table(
     "indexes",
@@ -63,7 +77,7 @@ texts = Table(
     "texts",
     metadata,
     Column("run", Number, primary_key=True),
-    Column("hash", Text, primary_key=True),
+    Column("hash", Digits, primary_key=True),
     Column("salt", LargeBinary, nullable=False),
     Column("deflated", LargeBinary, nullable=False),
 )

@@ -3,25 +3,30 @@
 import asyncio
 import json
 import re
+import time
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, func, insert, select, update
-from sqlalchemy.exc import IntegrityError, SQLAlchemyError
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, insert, select, update
+from sqlalchemy.exc import IntegrityError
 
 from concilio.domain.errors import ConcilioError, Conflict, NoSuchRun
 from concilio.domain.summary import Query, Summary
-from concilio.domain.values import Calibration
-from concilio.ports import Batch, Claim, Stale, Stored
+from concilio.domain.values import Calibration, RunStatus
+from concilio.ports import Backlog, Batch, Claim, Stale, Standing, Stored
 from concilio.stores import rows
-from concilio.stores.database import Database
-from concilio.stores.schema import QUEUED, calibrations, events, indexes, runs
+from concilio.stores.database import Database, Unavailable
+from concilio.stores.outbox import SqlOutbox
+from concilio.stores.schema import QUEUED, calibrations, events, indexes, runs, texts
+from concilio.stores.threads import Threads
 
-T = TypeVar("T")
 Append = tuple[Claim, Batch, "asyncio.Future[None]"]
+RunRow = Row[*tuple[Any, ...]]
 
+PATIENCE = 60.0
+"""Seconds for which appends wait for a server that is away. Their replies have been paid for."""
 WATCH_EVERY = 0.5
 """Seconds between looks at whether our runs are still ours."""
 
@@ -29,6 +34,7 @@ _EPOCHS = select(runs.c.number, runs.c.epoch).where(
     runs.c.number.in_(bindparam("numbers", expanding=True))
 )
 _LOCK_EPOCHS = _EPOCHS.order_by(runs.c.number).with_for_update()
+_GOING = runs.c.status.in_(["running", "interrupted"])
 _LET_GO = (
     update(runs)
     .where(runs.c.number == bindparam("n"), runs.c.epoch == bindparam("e"))
@@ -37,9 +43,14 @@ _LET_GO = (
 
 
 class SqlStore:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, patience: float = PATIENCE) -> None:
         self._database = database
-        self._thread = ThreadPoolExecutor(1, "concilio-store")
+        self._threads = threads = Threads(database)
+        self._read, self._write = threads.read, threads.write
+        self.place, self.connections = database.place, database.connections
+        self.outbox = SqlOutbox(threads)
+        self._patience = patience
+        self._has_claimed = False
         self._appends: list[Append] = []
         self._held: set[Claim] = set()
         self._unreleased: list[Claim] = []
@@ -55,7 +66,7 @@ class SqlStore:
     async def _insert(self, run: str, batch: Batch, driver: str) -> int:
         def work(db: Connection) -> int:
             assert batch.index
-            row = rows.summary_row(batch.index.summary) | {"epoch": 1, "driver": driver}
+            row = rows.summary_row(batch) | {"epoch": 1, "driver": driver}
             try:
                 number: int = db.execute(insert(runs), row).inserted_primary_key[0]  # type: ignore[index]
             except IntegrityError:
@@ -74,10 +85,13 @@ class SqlStore:
             if row.attended and row.driver != QUEUED:
                 fix = f"Follow it with `concilio show {run[:8]}`, or `concilio cancel` it."
                 raise Conflict(f"run {run[:8]} is already being driven", fix)
-            self._raise_epoch(db, row, self._database.driver)
+            stored = Stored(run, *rows.read(db, row.number), True)
+            history = {"crashes": _crashes(row, len(stored.texts)), "progress": len(stored.texts)}
+            self._raise_epoch(db, row, self._database.driver, **history)
             self._database.show_presence(db, [row.number])
-            return row.number, row.epoch + 1, Stored(run, *rows.read(db, row.number), True)
+            return row.number, row.epoch + 1, stored
 
+        self._has_claimed = True
         number, epoch, stored = await self._write(work)
         return self._hold(Claim(run, number, epoch)), stored
 
@@ -92,7 +106,7 @@ class SqlStore:
         while group := self._appends:
             self._appends = []
             try:
-                stale, failure = await self._write(lambda db: _append(db, group)), None
+                stale, failure = await self._insist(group), None
             except Exception as error:
                 stale, failure = set(), error
             for claim, _, done in group:
@@ -104,6 +118,17 @@ class SqlStore:
                     done.set_result(None)
         self._committing = None
 
+    async def _insist(self, group: Sequence[Append]) -> set[Claim]:
+        began, again = time.monotonic(), False
+        while True:
+            try:
+                return await self._write(partial(_append, group=group, again=again))
+            except Unavailable:
+                if time.monotonic() - began >= self._patience:
+                    raise
+            again = True
+            await asyncio.sleep(WATCH_EVERY / 2)
+
     async def release(self, claim: Claim) -> None:
         if claim in self._held:
             self._held.discard(claim)
@@ -112,7 +137,8 @@ class SqlStore:
                 await self._let_go()
 
     async def _let_go(self) -> None:
-        claims, self._unreleased = self._unreleased, []
+        # Rows are always locked in this order, so that no two processes wait for each other.
+        claims, self._unreleased = sorted(self._unreleased, key=lambda c: c.number), []
         try:
             await self._write(lambda db: db.execute(_LET_GO, [_which(c) for c in claims]))
         except ConcilioError:
@@ -154,7 +180,7 @@ class SqlStore:
             return batch
 
         if (await self._write(work)).erased:
-            await self._purge()
+            await self._threads.purge()
 
     async def read(self, run: str) -> Stored:
         def work(db: Connection) -> Stored:
@@ -173,7 +199,8 @@ class SqlStore:
         if prefix == "last":
             statement = statement.order_by(runs.c.number.desc()).limit(1)
         elif re.fullmatch(r"[0-9a-f]{1,32}", prefix):
-            statement = statement.where(runs.c.id.between(prefix, prefix.ljust(32, "f"))).limit(5)
+            highest = prefix.ljust(32, "f")
+            statement = statement.where(runs.c.id >= prefix, runs.c.id <= highest).limit(5)
         else:
             fix = "Give an id, the start of one, or `last`."
             raise NoSuchRun(f"`{reference[:80]}` does not name a run", fix)
@@ -218,13 +245,35 @@ class SqlStore:
 
         return await self._read(work)
 
-    async def unattended(self) -> list[str]:
+    async def unattended(self, most: int | None = None) -> list[str]:
         def work(db: Connection) -> list[str]:
-            idle = ~self._database.attended(db) | (runs.c.driver == QUEUED)
-            going = runs.c.status.in_(["running", "interrupted"])
-            return list(db.scalars(select(runs.c.id).where(going, idle).order_by(runs.c.number)))
+            idle = select(runs.c.id).where(_GOING, ~self._driven(db))
+            return list(db.scalars(idle.order_by(runs.c.number).limit(most)))
 
         return await self._read(work)
+
+    async def standing(self, run: str) -> Standing:
+        def work(db: Connection) -> Standing:
+            row, progress = self._row(db, run), 0
+            if row.crashes:
+                progress = db.scalar(select(func.count()).where(texts.c.run == row.number)) or 0
+            return Standing(
+                _status(row), row.attended and row.driver != QUEUED, _crashes(row, progress)
+            )
+
+        return await self._read(work)
+
+    async def backlog(self) -> Backlog:
+        def work(db: Connection) -> Backlog:
+            driven, waiting = self._driven(db), runs.c.status == "waiting"
+            kinds = (_GOING & ~driven, _GOING & driven, waiting)
+            counts = select(*(func.count().filter(kind) for kind in kinds))
+            return Backlog(*map(int, db.execute(counts.where(_GOING | waiting)).one()))
+
+        return await self._read(work)
+
+    def _driven(self, db: Connection) -> ColumnElement[bool]:
+        return self._database.attended(db) & (runs.c.driver != QUEUED)
 
     async def delete(self, run: str) -> None:
         def work(db: Connection) -> None:
@@ -234,14 +283,15 @@ class SqlStore:
             rows.erase(db, row.number)
 
         await self._write(work)
-        await self._purge()
+        await self._threads.purge()
 
     async def calibrated(self, result: Calibration) -> None:
-        row = {"judge": result.judge, "result": result.model_dump_json()}
+        row = {"judge": rows.storable(result.judge), "result": result.model_dump_json()}
         await self._write(lambda db: db.execute(insert(calibrations), row))
 
     async def calibrations(self, judges: Sequence[str]) -> list[Calibration]:
-        wanted = select(calibrations.c.result).where(calibrations.c.judge.in_(judges))
+        names = [rows.storable(judge) for judge in judges]
+        wanted = select(calibrations.c.result).where(calibrations.c.judge.in_(names))
         stored = await self._read(
             lambda db: list(db.scalars(wanted.order_by(calibrations.c.number)))
         )
@@ -249,67 +299,58 @@ class SqlStore:
         return list({(result.judge, result.method): result for result in results}.values())
 
     async def close(self) -> None:
+        self._patience = 0
         if self._watching:
             self._watching.cancel()
         if self._committing:
             await self._committing
-        await asyncio.get_running_loop().run_in_executor(self._thread, self._database.close)
-        self._thread.shutdown()
+        # A claim whose caller was cancelled may have been made, and is among none of these.
+        if self._has_claimed or self._held or self._unreleased:
+            ours = update(runs).where(runs.c.driver == self._database.driver)
+            with suppress(ConcilioError):  # Then they are free once we are seen to be gone.
+                await self._write(lambda db: db.execute(ours.values(driver=None)))
+        await self._threads.close()
 
-    def _row(self, db: Connection, run: str, *, lock: bool = False) -> Row[*tuple[Any, ...]]:
+    def _row(self, db: Connection, run: str, *, lock: bool = False) -> RunRow:
         if lock:
             db.execute(select(runs.c.number).where(runs.c.id == run).with_for_update())
-        attended = self._database.attended(db)
-        wanted = select(runs.c.number, runs.c.epoch, runs.c.driver, attended.label("attended"))
+        wanted = select(
+            *runs.c["number", "epoch", "driver", "status", "crashes", "progress"],
+            self._database.attended(db).label("attended"),
+        )
         if row := db.execute(wanted.where(runs.c.id == run)).first():
             return row
         raise NoSuchRun(f"run {run} is not in the store")
 
-    def _raise_epoch(self, db: Connection, row: Row[*tuple[Any, ...]], driver: str | None) -> None:
+    def _raise_epoch(self, db: Connection, row: RunRow, driver: str | None, **more: int) -> None:
         change = update(runs).where(runs.c.number == row.number)
-        db.execute(change.values(epoch=row.epoch + 1, driver=driver))
-
-    async def _purge(self) -> None:
-        await asyncio.to_thread(self._guarded, self._database.purge)
-
-    async def _read(self, work: Callable[[Connection], T]) -> T:
-        def reading() -> T:
-            with self._database.reading() as db:
-                return work(db)
-
-        return await asyncio.to_thread(self._guarded, reading)
-
-    async def _write(self, work: Callable[[Connection], T]) -> T:
-        def writing() -> T:
-            with self._database.writing() as db:
-                return work(db)
-
-        return await asyncio.get_running_loop().run_in_executor(
-            self._thread, self._guarded, writing
-        )
-
-    def _guarded(self, work: Callable[[], T]) -> T:
-        failures: tuple[type[Exception], ...] = (SQLAlchemyError, OSError, *self._database.errors)
-        try:
-            return work()
-        except failures as error:
-            raise self._database.explain(error) from error
+        db.execute(change.values({"epoch": row.epoch + 1, "driver": driver, "crashes": 0} | more))
 
 
-def _status(row: Row[*tuple[Any, ...]]) -> str:
-    return "interrupted" if row.status == "running" and not row.attended else str(row.status)
+def _status(row: RunRow) -> RunStatus:
+    stored: RunStatus = row.status
+    return "interrupted" if stored == "running" and not row.attended else stored
+
+
+def _crashes(row: RunRow, progress: int) -> int:
+    """A replay stores no new text, so a run that has more texts than before has got further."""
+    before: int = row.crashes if progress == row.progress else 0
+    return before + (row.driver is not None and not row.attended)
 
 
 def _which(claim: Claim) -> dict[str, int]:
     return {"n": claim.number, "e": claim.epoch}
 
 
-def _append(db: Connection, group: Sequence[Append]) -> set[Claim]:
+def _append(db: Connection, group: Sequence[Append], again: bool) -> set[Claim]:
     """Write the batches whose claims still hold, and return the claims that do not."""
     numbers = [claim.number for claim, _, _ in group]
     epochs = dict(db.execute(_LOCK_EPOCHS, {"numbers": numbers}).all())
     fresh = [(claim, batch) for claim, batch, _ in group if epochs.get(claim.number) == claim.epoch]
-    rows.write(db, [(claim.number, batch) for claim, batch in fresh])
+    batches = [(claim.number, batch) for claim, batch in fresh]
+    if again:  # The try before may have committed, and only its answer been lost.
+        batches = [(run, batch) for run, batch in batches if not rows.holds(db, run, batch.first)]
+    rows.write(db, batches)
     if last := [_which(claim) for claim, batch in fresh if batch.last]:
         db.execute(_LET_GO, last)
     return {claim for claim, _, _ in group} - {claim for claim, _ in fresh}

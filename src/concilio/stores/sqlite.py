@@ -34,6 +34,7 @@ class Sqlite:
     def __init__(self, path: Path, lock_wait: float = LOCK_WAIT) -> None:
         self.driver = secrets.token_hex(8)
         self._path, self._lock_wait = path.expanduser().resolve(), lock_wait
+        self.place = str(self._path)
         self._presence: BaseFileLock | None = None
         self._writer: Connection | None = None
         self._ready = False
@@ -112,6 +113,9 @@ class Sqlite:
                     f"old copies remain in {self._path}-wal, which another program is reading",
                     "They go when every program has closed the store.",
                 )
+
+    def connections(self) -> None:
+        return None
 
     def explain(self, error: Exception) -> StoreError:
         cause = getattr(error, "orig", None) or error

@@ -1,0 +1,1 @@
+"""Beyond one machine: workers that drive queued runs, and what servers do to feed them."""
