@@ -60,7 +60,7 @@ class Collector:
     spans: list = field(default_factory=list)
     clients: set = field(default_factory=set)
     headers: dict = field(default_factory=dict)
-    received: bytes = b""
+    received: bytearray = field(default_factory=bytearray)
     answering: threading.Event = field(default_factory=threading.Event)
     """Clear it, and requests hang."""
 
@@ -75,6 +75,9 @@ class Collector:
             for scope in batch.scope_spans
             for span in scope.spans
         ]
+
+    def clear(self):
+        self.spans, self.received = [], bytearray()
 
     def named(self, name):
         spans = [span for span in self.spans if span.name.split()[0] == name]

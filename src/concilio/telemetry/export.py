@@ -89,7 +89,7 @@ class Courier(SpanExporter):
         if not self._failing:
             self._failing = True
             cause = excerpt(FAULT.said, 400) or "It did not answer in time."
-            lost = f"Spans did not reach {self._destination.address}. Runs and records are not affected."
+            lost = f"Spans did not reach {self._destination.address}. No run is affected."
             log.warning(without_passwords(f"{lost}\n  {cause}"))
 
     def shutdown(self) -> None:

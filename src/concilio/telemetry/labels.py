@@ -45,7 +45,7 @@ class Names:
         if names not in self._known and not reserved:
             self._room -= 1
             if self._room < 0:
-                names = (OTHER,) * len(names)
+                names = (*names[:-1], OTHER)
         if names not in self._known:
             self._known.add(names)
             self._admitted(*names)

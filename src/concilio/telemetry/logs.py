@@ -20,7 +20,7 @@ log = logging.getLogger("concilio.runs")
 LEVELS = ("debug", "info", "warning", "error")
 FORMATS = ("json", "text")
 NOT_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
-PASSWORD = re.compile(r"(?<=://)[^/\s\"]+(?=@)|(?<=password=)[^&\s\"]+")
+PASSWORD = re.compile(r"(?<=://)[^/\s]+(?=@)|(?<=password=)[^&\s]+")
 
 
 def without_passwords(text: str) -> str:
@@ -52,26 +52,28 @@ class Lines(logging.Formatter):
 
     def __init__(self, keys: Sequence[str], *, as_json: bool) -> None:
         super().__init__()
-        self._keys, self._as_json = [json.dumps(key)[1:-1] for key in keys], as_json
+        self._keys, self._as_json = keys, as_json
 
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
-        level, message = record.levelname.lower(), record.getMessage()
-        fields = {k: v for k, v in vars(record).items() if k not in NOT_FIELDS and v is not None}
+        level, message = record.levelname.lower(), self._safe(record.getMessage())
+        given = {k: v for k, v in vars(record).items() if k not in NOT_FIELDS and v is not None}
         if record.exc_info:
-            fields["exception"] = self.formatException(record.exc_info)
+            given["exception"] = self.formatException(record.exc_info)
+        fields = {k: v if isinstance(v, int | float) else self._safe(v) for k, v in given.items()}
         if self._as_json:
             head = {"time": time, "level": level, "logger": record.name, "message": message}
             trace = {"trace_id": fields["run_id"]} if "run_id" in fields else {}
-            line = json.dumps(head | fields | trace, default=str)
-        else:
-            pairs = [f"{name}={_plain(value)}" for name, value in fields.items()]
-            line = " ".join([time, f"{level:7}", json.dumps(message)[1:-1], *pairs])
-        return without_passwords(masked(line, self._keys))
+            return json.dumps(head | fields | trace)
+        pairs = [f"{name}={_plain(value)}" for name, value in fields.items()]
+        return " ".join([time, f"{level:7}", json.dumps(message)[1:-1], *pairs])
+
+    def _safe(self, value: object) -> str:
+        return without_passwords(masked(str(value), self._keys))
 
 
 def _plain(value: Any) -> str:
-    quoted = json.dumps(value, default=str)
+    quoted = json.dumps(value)
     return quoted if " " in quoted else quoted.removeprefix('"').removesuffix('"')
 
 

@@ -101,7 +101,7 @@ class Metrics(Instruments):
 
     def _step_ended(self, record: Record, end: e.StepEnded, seconds: float) -> None:
         step = step_at(record, end.key)
-        names = self._step(record.ceremony, step.id)
+        names = self._within(record.ceremony, self._step, step.id)
         self.steps.labels(*names, "failed" if end.failed else "completed").inc()
         self.step_seconds.labels(*names).observe(seconds)
         if step.kind != "deliberate":
@@ -124,15 +124,21 @@ class Metrics(Instruments):
         if stop.status == "failed" and not flow.failed_steps(record):
             move = flow.next_move(record)
             if isinstance(move, flow.Halt) and move.reason == stop.reason:
-                self.blocked.labels(*self._state(record.ceremony, record.state)).inc()
+                self.blocked.labels(*self._within(record.ceremony, self._state, record.state)).inc()
+
+    def _within(
+        self, ceremony: str, names: Names, name: str, *, reserved: bool = False
+    ) -> tuple[str, ...]:
+        [label] = self._ceremony(ceremony)
+        return names(label, labels.OTHER if label == labels.OTHER else name, reserved=reserved)
 
     def _admit(self, ceremony: Ceremony, *, reserved: bool) -> None:
         self._ceremony(ceremony.name, reserved=reserved)
         for state in ceremony.states:
             if not state.terminal:
-                self._state(ceremony.name, state.id, reserved=reserved)
+                self._within(ceremony.name, self._state, state.id, reserved=reserved)
         for step in ceremony.steps:
-            self._step(ceremony.name, step.id, reserved=reserved)
+            self._within(ceremony.name, self._step, step.id, reserved=reserved)
             if step.kind == "deliberate":
                 self._specialty(step.specialty, reserved=reserved)
 

@@ -22,6 +22,10 @@ class Telemetry:
     def __init__(self, environment: Mapping[str, str], notify: Callable[[str], None]) -> None:
         self.watchers: list[Watcher] = []
         self._export: Export | None = None
+        if "CONCILIO_LOG_LEVEL" in environment and not logging.root.handlers:
+            from concilio.telemetry.logs import configure
+
+            configure(environment)
         if logging.getLogger("concilio.runs").isEnabledFor(logging.INFO):
             from concilio.telemetry.logs import RunLog
 
