@@ -1,36 +1,42 @@
 # `make demo` and `make test` need only Python 3.11 or later. They build their own environment.
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
 DEMO_MODEL := local:HuggingFaceTB/SmolLM2-360M-Instruct
 QUESTION := Our team of five runs one Postgres server, and reports slow it down every morning. \
 Should we add a read replica or move the reports to a data warehouse?
 
-.PHONY: demo test lint pins
+.PHONY: demo test lint bench pins
 
-demo: .venv/local.installed
+demo: $(VENV)/local.installed
 	@$(BIN)/concilio ask "$(QUESTION)" --model "$${CONCILIO_MODEL:-$(DEMO_MODEL)}"
 
-test: .venv/dev.installed
+test: $(VENV)/dev.installed
 	$(BIN)/pytest -n 2 --dist loadfile
 
-lint: .venv/dev.installed
+lint: $(VENV)/dev.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The peers get an environment of their own, so that their plug-ins stay out of the tests.
+bench:
+	@$(MAKE) --no-print-directory VENV=.venv-bench .venv-bench/bench.installed
+	.venv-bench/bin/python -m benchmarks.speed $(ARGS)
+
 # Rewrites the pinned versions after a change to the dependencies.
-pins: .venv/dev.installed
+pins: $(VENV)/dev.installed
 	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet --output-file constraints.txt
 
-.venv/%.installed: pyproject.toml constraints.txt | $(BIN)/uv
+$(VENV)/%.installed: pyproject.toml constraints.txt | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python \
 		--constraint constraints.txt --editable ".[$*]"
 	@touch $@
 
-.PRECIOUS: .venv/%.installed
+.PRECIOUS: $(VENV)/%.installed
 
 $(BIN)/uv:
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --disable-pip-version-check uv==0.14.0

@@ -74,10 +74,16 @@ class Executor(Table):
         return self
 
 
+class Local(Table):
+    context: int = Field(default=8192, ge=512)
+    threads: int | None = Field(default=None, ge=1)
+
+
 class File(Table):
     model: str | None = None
     endpoints: dict[Annotated[str, Field(pattern=r"^[\w-]+$")], Endpoint] = {}
     executors: dict[str, Executor] = {}
+    local: Local = Field(default_factory=Local)
 
 
 URL_VARIABLES = {

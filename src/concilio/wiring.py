@@ -197,13 +197,21 @@ class Wiring:
 
         def start() -> local.Embedded:
             place = name.removeprefix("local:")
-            return local.embedded(weights.gguf_of(place, self.settings.cache, self._notify))
+            gguf = weights.gguf_of(place, self.settings.cache, self._notify)
+            return local.embedded(gguf, **vars(self.settings.file.local))
 
         try:
             server = await _in_a_daemon_thread(start)
         except UsageError as error:
             raise UsageError(f"`{name}` cannot be used: {error.message}", error.fix) from error
-        wire = self._wires.setdefault(name, Wire(f"{server.url}/v1", server.key))
+        wire = self._wires.setdefault(
+            name,
+            Wire(
+                f"{server.url}/v1",
+                server.key,
+                context_setting="`context` under [local] in concilio.toml",
+            ),
+        )
         if server.small:
             self._notify(SMALL_MODEL.format(name=name))
         return Deployment(

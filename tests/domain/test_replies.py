@@ -1,5 +1,6 @@
 import json
 import math
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -65,8 +66,8 @@ def test_a_score_off_the_scale_is_refused_and_not_clamped(score):
 def tokens(*parts):
     def entry(part):
         odds = part if isinstance(part, dict) else {part: 1}
-        top = [{"token": token, "logprob": math.log(p)} for token, p in odds.items()]
-        return {**top[0], "top_logprobs": top}
+        logprobs = {token: math.log(p) for token, p in odds.items()}
+        return SimpleNamespace(token=next(iter(odds)), alternatives=lambda: logprobs)
 
     return [entry(part) for part in parts]
 

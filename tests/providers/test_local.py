@@ -19,14 +19,11 @@ CAPITAL = "What is the capital of France? Answer in one word."
 @pytest.fixture(scope="module")
 def gguf():
     try:
-        return gguf_of(REPO, Settings.load(env={}).cache, print)
+        path = gguf_of(REPO, Settings.load(env={}).cache, print)
     except UsageError as error:
         return lacking(f"{REPO} ({error.message})")
-
-
-@pytest.fixture(autouse=True)
-def one_thread(home, monkeypatch):
-    monkeypatch.setenv("CONCILIO_THREADS", "1")  # Its threads spin while other tests hold a core.
+    embedded(path, threads=1)  # More would spin while other tests hold a core.
+    return path
 
 
 async def test_a_converted_repository_is_carried_through_a_whole_deliberation(gguf):

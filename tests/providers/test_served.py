@@ -223,3 +223,8 @@ async def test_a_ceremony_cannot_send_prompts_to_an_address_that_is_not_configur
             await run_on(ours, None, aimed_at(theirs))
 
     assert not theirs.bodies
+
+
+async def test_half_an_emoji_does_not_lose_a_reply():
+    async with stub(completion("a \ud83d b 😀 c \\ud83d")) as server:
+        assert (await run_on(server)).text == "a \ufffd b 😀 c \\ud83d"

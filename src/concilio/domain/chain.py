@@ -61,10 +61,12 @@ class Texts:
         self._by_text = {text: key for key, text in self._by_hash.items()}
         self._replaced: dict[str, str] = {}
         self._fresh: list[SaltedText] = []
+        self._random = b""
 
     def put(self, text: str) -> str:
         if (key := self._by_text.get(text)) is None:
-            salt = os.urandom(SALT_BYTES)
+            self._random = self._random or os.urandom(SALT_BYTES * 64)  # One system call for many.
+            salt, self._random = self._random[:SALT_BYTES], self._random[SALT_BYTES:]
             key = self._by_text[text] = text_hash(salt, text)
             self._fresh.append(SaltedText(key, salt, text))
         return key

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn, get_args
+from typing import Any, NoReturn, Protocol, get_args
 
 from concilio.domain.text import excerpt, squeezed, whole
 from concilio.domain.values import Basis, Raised, Reaction, Severity
@@ -44,6 +44,13 @@ class Opinion:
     value: float
     basis: Basis
     reason: str
+
+
+class Token(Protocol):
+    token: str
+
+    def alternatives(self) -> Mapping[str, float]:
+        """The log probability of this token, and of the likeliest others in its place."""
 
 
 def split_reasoning(text: str) -> tuple[str, str | None]:
@@ -196,29 +203,27 @@ def _opinion(said: Said, field: str, values: Mapping[str, float], quoted: Iterab
 
 
 def odds_at(
-    tokens: Sequence[Mapping[str, Any]], field: str, labels: Collection[str]
+    tokens: Sequence[Token], field: str, labels: Collection[str]
 ) -> dict[str, float] | None:
     """The probability of each label at the token that gives `field` its value.
 
     Tokens differ in what they carry around the label (`A`, ` A`, `"A`), so those are summed.
     """
-    text = "".join(token["token"] for token in tokens)
+    text = "".join(token.token for token in tokens)
     after = closes.end() if (closes := _CLOSES.search(text)) else 0
     places = list(re.compile(rf'(?<!\\)"{field}"\s*:\s*"?\s*').finditer(text, after))
     if len(places) != 1:
         return None
     offset = places[0].end()
     for token in tokens:
-        if offset < len(token["token"]):
+        if offset < len(token.token):
             break
-        offset -= len(token["token"])
+        offset -= len(token.token)
     else:
         return None
-    lead = token["token"][:offset].strip(' "')
-    seen = {token["token"]: token["logprob"]}
-    seen |= {other["token"]: other["logprob"] for other in token.get("top_logprobs") or ()}
+    lead = token.token[:offset].strip(' "')
     odds: dict[str, float] = {}
-    for spelling, logprob in seen.items():
+    for spelling, logprob in token.alternatives().items():
         option = spelling.strip(' "').removeprefix(lead).strip(' ",}\n')
         if option in labels and logprob < 1e-3:  # NaN fails this too.
             odds[option] = odds.get(option, 0.0) + math.exp(logprob)

@@ -15,7 +15,7 @@ from concilio.domain.replies import Said, Unreadable, split_reasoning
 from concilio.domain.text import about_tokens, excerpt, whole
 from concilio.domain.values import Failure, Tokens
 from concilio.engine import retry
-from concilio.engine.deadline import CallClock, StepClock, until
+from concilio.engine.deadline import CallClock, Deadline, StepClock
 from concilio.engine.run import Run
 from concilio.engine.throttle import Throttle, throttle_of
 from concilio.ports import Deployment, ProviderError, Reply
@@ -159,7 +159,7 @@ async def _send(
 
     stream = run.means.stream or request.clock.idle_limit
     try:
-        async with until(clock.left, clock.first_look):
+        async with Deadline(clock.left, clock.first_look):
             reply = await deployment.model.ask(prompt, heard if stream else None)
     except TimeoutError:
         raise clock.error() from None

@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Callable
+from typing import Any
 
 from concilio.domain.values import FailureKind
 from concilio.engine.throttle import Throttle
@@ -14,25 +14,29 @@ STALL_FLOOR = 30.0
 """A silent call has stalled after ten times its model's slowest reply, and at least this long."""
 
 
-@asynccontextmanager
-async def until(left: Callable[[], float], first: float) -> AsyncIterator[None]:
-    """Like `asyncio.timeout`, for a deadline that moves: `left` gives the seconds that remain."""
-    loop = asyncio.get_running_loop()
-    timer: asyncio.TimerHandle
+class Deadline:
+    """Like `asyncio.timeout`, but it may move: `left` gives the seconds that remain."""
 
-    def look() -> None:
-        nonlocal timer
-        if (seconds := left()) <= 0:
-            timeout.reschedule(loop.time())
+    __slots__ = ("_interval", "_left", "_timeout", "_timer")
+
+    def __init__(self, left: Callable[[], float], interval: float) -> None:
+        self._left, self._interval = left, interval
+        self._timeout = asyncio.timeout(None)
+
+    async def __aenter__(self) -> None:
+        await self._timeout.__aenter__()
+        self._timer = asyncio.get_running_loop().call_later(self._interval, self._look)
+
+    async def __aexit__(self, *exception: Any) -> None:
+        self._timer.cancel()
+        await self._timeout.__aexit__(*exception)
+
+    def _look(self) -> None:
+        loop = asyncio.get_running_loop()
+        if (seconds := self._left()) <= 0:
+            self._timeout.reschedule(loop.time())
         else:
-            timer = loop.call_later(max(min(seconds, first), 0.01), look)
-
-    async with asyncio.timeout(None) as timeout:
-        timer = loop.call_later(first, look)
-        try:
-            yield
-        finally:
-            timer.cancel()
+            self._timer = loop.call_later(max(min(seconds, self._interval), 0.01), self._look)
 
 
 class StepClock:

@@ -8,7 +8,7 @@ from concilio.domain import flow
 from concilio.domain.ceremony import Kind, Step
 from concilio.domain.phrases import firmness
 from concilio.domain.values import RunStatus
-from concilio.engine.deadline import until
+from concilio.engine.deadline import Deadline
 from concilio.engine.delegate import delegate
 from concilio.engine.deliberate import deliberate
 from concilio.engine.execute import execute
@@ -99,7 +99,7 @@ async def _attempt(visit: Visit) -> e.StepEnded:
     if not limit:
         return await work(visit)
     try:
-        async with until(lambda: limit - visit.clock.elapsed(), limit):
+        async with Deadline(lambda: limit - visit.clock.elapsed(), limit):
             return await work(visit)
     except TimeoutError:
         remedy = "Resume with a longer --step-timeout: its finished calls are kept."

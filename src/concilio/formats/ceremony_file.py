@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
@@ -25,6 +26,10 @@ CATALOG = Path(__file__).parent.parent / "catalog"
 EXAMPLE = "The least is:  steps: [{id: decide, config: {prompt: What should we do?}}]"
 
 FindChecks = Callable[[Iterable[str]], Checks]
+
+
+_tree = lru_cache(maxsize=8)(Tree)
+"""A program often runs one file many times."""
 
 
 def _built_in(_names: Iterable[str]) -> Checks:
@@ -59,7 +64,7 @@ def parse(text: str, file: str = "ceremony", checks: FindChecks = _built_in) -> 
     """The ceremony in a text of YAML or JSON. Its name defaults to the stem of `file`."""
     if len(text) > MAX_BYTES:
         raise UsageError(f"{file} is larger than the limit of {MAX_BYTES // 2**20} MiB")
-    tree = Tree(whole(text))
+    tree = _tree(whole(text))
     ceremony, found = _validated(tree.value, file, checks) if tree.readable else (None, [])
     problems = list(tree.problems)
     for problem, on_key in found[:MAX_PROBLEMS]:

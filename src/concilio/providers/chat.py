@@ -1,7 +1,9 @@
 """The chat-completions protocol: OpenAI, vLLM, Ollama, llama.cpp and the many that follow them."""
 
 from collections.abc import AsyncIterator, Mapping
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, TypedDict
+
+from msgspec import Raw, Struct, json
 
 from concilio.domain.prompt import Prompt
 from concilio.domain.replies import odds_at
@@ -18,7 +20,39 @@ ENDINGS: dict[str, Literal["complete", "truncated", "refused"]] = {
 BROKEN = ("error", "abort")
 
 
+class _Token(Struct, gc=False):
+    """Log probabilities are most of a verdict's bytes, and one token's alone are ever read."""
+
+    token: str
+    logprob: float | None = None
+    top_logprobs: Raw = Raw(b"null")
+
+    def alternatives(self) -> dict[str, float]:
+        others = json.decode(self.top_logprobs, type=list[_Token] | None) or []
+        return {t.token: t.logprob for t in [self, *others] if t.logprob is not None}
+
+
+class _Logprobs(TypedDict, total=False):
+    content: list[_Token] | None
+
+
+class _Choice(TypedDict, total=False):
+    message: Any
+    delta: Any
+    finish_reason: Any
+    logprobs: _Logprobs | None
+
+
+class _Completion(TypedDict, total=False):
+    choices: list[_Choice] | None
+    usage: Any
+    model: Any
+    provider: Any
+    error: Any
+
+
 class Chat(Served):
+    decode = json.Decoder(_Completion).decode  # type: ignore[assignment]
     path = "chat/completions"
     schema_field = "response_format"
     caps: ClassVar[tuple[str, str]] = ("max_tokens", "max_completion_tokens")
@@ -50,7 +84,7 @@ class Chat(Served):
 
     async def read(self, values: AsyncIterator[Json], prompt: Prompt, heard: Heard) -> Reply:
         text, reasoning, refusal = [], [], []
-        logprobs: list[Json] = []
+        logprobs: list[_Token] = []
         finish = usage = served_by = None
         async for value in values:
             usage = value.get("usage") or usage

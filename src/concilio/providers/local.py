@@ -17,8 +17,6 @@ from concilio.providers.chat import Chat
 from concilio.providers.wire import Json
 
 SLOTS = 3
-CONTEXT = 16_384
-"""The most tokens for one call. A model that was trained on fewer keeps its own limit."""
 SMALL_PARAMETERS = 3_000_000_000
 SENTENCES = 5
 ITEMS = 3
@@ -55,15 +53,23 @@ _running: dict[Path, Embedded] = {}
 _starting = threading.Lock()
 
 
-def embedded(gguf: Path) -> Embedded:
-    """The server for this file. It is started once and lasts as long as the process."""
+def embedded(gguf: Path, context: int = 8192, threads: int | None = None) -> Embedded:
+    """The server for this file. It is started once and lasts as long as the process.
+
+    `context` is the most tokens in one call. Memory for every slot's is set aside at the start.
+    """
     with _starting:
         if gguf not in _running:
-            _running[gguf] = _start(gguf)
+            _running[gguf] = _start(gguf, context, threads or _cores())
         return _running[gguf]
 
 
-def _start(gguf: Path) -> Embedded:
+def _cores() -> int:
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(usable or 1, 8)
+
+
+def _start(gguf: Path, context: int, threads: int) -> Embedded:
     with gguf.open("rb") as file:
         if file.read(4) != b"GGUF":
             raise UsageError("it is not a GGUF file", "For safetensors, name the model's folder.")
@@ -71,10 +77,8 @@ def _start(gguf: Path) -> Embedded:
     params = xllamacpp.CommonParams()
     params.model.path, params.model_alias = str(gguf), {gguf.name}
     params.hostnames, params.api_keys, params.ui = ["127.0.0.1"], [key], False
-    params.n_parallel, params.n_ctx, params.kv_unified = SLOTS, CONTEXT * 2, True
+    params.n_parallel, params.n_ctx = SLOTS, SLOTS * context
     params.cache_ram_mib, params.verbosity, params.warmup = 1024, -1, False
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    threads = int(os.environ.get("CONCILIO_THREADS") or min(cores or 1, 8))
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads
     try:
         server = xllamacpp.Server(params)

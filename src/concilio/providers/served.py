@@ -1,15 +1,16 @@
 """What both wire protocols share: sending only what a server accepts, and checking its reply."""
 
-import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
+from msgspec import json
+
 from concilio.domain.prompt import Prompt
 from concilio.ports import Heard, ProviderError, Reply
-from concilio.providers.wire import Json, Rejected, Wire
+from concilio.providers.wire import Decode, Json, Rejected, Wire
 
 _TOO_MUCH_ROOM = re.compile(r"too large|at most|maximum|exceed|less than", re.IGNORECASE)
 _ROOM = re.compile(r"max_(completion_)?tokens|in the completion|output tokens")
@@ -21,6 +22,7 @@ class Served(ABC):
 
     path: ClassVar[str]
     headers: ClassVar[Mapping[str, str]] = {}
+    decode: ClassVar[Decode] = json.Decoder(Json).decode
     schema_field: ClassVar[str]
     optional: ClassVar[Mapping[str, str]]
     """The fields that we can do without, each with a pattern for an error that names it."""
@@ -57,10 +59,12 @@ class Served(ABC):
                 k: v for k, v in settings.items() if self._as_learnt(k, prompt) not in self.refused
             }
         settings |= self._extra
-        sent = json.dumps(settings, separators=(",", ":"), default=str)
+        sent = json.encode(settings).decode()
         body = {"model": self.name, "messages": [{"role": "user", "content": self.content(prompt)}]}
         try:
-            async with self.wire.post(self.path, body | settings, self.headers) as values:
+            async with self.wire.post(
+                self.path, body | settings, self.headers, self.decode
+            ) as values:
                 reply = await self.read(values, prompt, heard or _unheard)
             _check_whole_prompt_was_read(prompt, size, reply)
         except ProviderError as error:

@@ -1,13 +1,14 @@
 """HTTP to one endpoint. The key goes there and nowhere else, and is masked in what comes back."""
 
-import json
 import re
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
+from functools import cache
 from typing import Any
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
+from msgspec.json import encode
 from yarl import URL
 
 from concilio.domain.text import masked
@@ -16,8 +17,12 @@ from concilio.ports import ProviderError
 from concilio.providers import faults
 
 Json = dict[str, Any]
+Decode = Callable[[str], Json]
 MAX_REPLY_BYTES = 64 * 2**20
 CONNECT_TIMEOUT = 15
+
+_ESCAPES = re.compile(r"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..", re.IGNORECASE)
+"""A backslash or a pair of surrogates, which are kept; or one surrogate alone."""
 
 
 class Rejected(ProviderError):
@@ -35,9 +40,11 @@ class Wire:
         key_header: str | None = None,
         key_setting: str = "the key",
         url_setting: str = "its address",
+        context_setting: str = "the server's context",
     ) -> None:
         self._url, self._key = URL(url), key
         self._key_setting, self._url_setting = key_setting, url_setting
+        self._context_setting = context_setting
         self._headers = {"content-type": "application/json", "user-agent": "concilio"}
         if key:
             self._headers[key_header or "authorization"] = key if key_header else f"Bearer {key}"
@@ -46,13 +53,14 @@ class Wire:
         self._proxy = None if direct else getproxies().get(self._url.scheme)
         self._session: aiohttp.ClientSession | None = None
         self._has_answered = False
+        self._address = cache(lambda path: URL(url).joinpath(path).with_query(URL(url).query))
 
     def masked(self, text: str) -> str:
         return masked(text, [self._key]) if self._key else text
 
     @asynccontextmanager
     async def post(
-        self, path: str, body: Json, headers: Mapping[str, str] | None = None
+        self, path: str, body: Json, headers: Mapping[str, str], decode: Decode
     ) -> AsyncIterator[AsyncIterator[Json]]:
         """The reply's JSON values: one for a plain body, one for each event of a stream."""
         self._session = self._session or aiohttp.ClientSession(
@@ -63,16 +71,14 @@ class Wire:
         )
         try:
             async with self._session.post(
-                self._url.joinpath(path).with_query(self._url.query),
-                data=aiohttp.BytesPayload(
-                    json.dumps(body).encode(), content_type="application/json"
-                ),
+                self._address(path),
+                data=aiohttp.BytesPayload(encode(body), content_type="application/json"),
                 headers=headers,
                 proxy=self._proxy,
                 allow_redirects=False,
             ) as response:
                 self._has_answered = True
-                yield self._values(response)
+                yield self._values(response, decode)
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             reason = getattr(error, "strerror", None) or type(error).__name__
             kind: FailureKind = "transport" if self._has_answered else "unreachable"
@@ -85,7 +91,9 @@ class Wire:
             cause = f"{self._url.origin()} sent something that is not a model's reply"
             raise self._error("malformed_body", cause) from None
 
-    async def _values(self, response: aiohttp.ClientResponse) -> AsyncIterator[Json]:
+    async def _values(
+        self, response: aiohttp.ClientResponse, decode: Decode
+    ) -> AsyncIterator[Json]:
         streamed = response.status == 200 and response.content_type == "text/event-stream"
         pending, size = bytearray(), 0
         async for chunk in response.content.iter_any():
@@ -94,19 +102,18 @@ class Wire:
             pending += chunk
             if streamed and b"\n" in chunk:
                 *lines, pending = pending.split(b"\n")
-                for line in lines:
-                    if line.startswith(b"data:") and (data := bytes(line[5:].strip())) not in (
-                        b"[DONE]",
-                        b"",
-                    ):
-                        yield self._value(response, data)
+                for data in (line[5:].strip() for line in lines if line.startswith(b"data:")):
+                    if data and data != b"[DONE]":
+                        yield self._value(response, data, decode)
         if not streamed:
-            yield self._value(response, pending)
+            yield self._value(response, pending, decode)
 
-    def _value(self, response: aiohttp.ClientResponse, data: bytes | bytearray) -> Json:
+    def _value(self, response: aiohttp.ClientResponse, data: bytearray, decode: Decode) -> Json:
         text = data.decode(errors="replace")
-        if response.status == 200 and not (value := json.loads(text)).get("error"):
-            return value  # type: ignore[no-any-return]
+        if "\\ud" in text or "\\uD" in text:  # Half an emoji is no reason to lose a reply.
+            text = _ESCAPES.sub(lambda found: found[1] or "\ufffd", text)
+        if response.status == 200 and not (value := decode(text)).get("error"):
+            return value
         error = faults.error_in(self._hidden(text))
         wait = faults.wait_in(response.headers)
         kind = faults.kind_of(response.status, error, wait)
@@ -131,7 +138,7 @@ class Wire:
             "unauthorized": f"Check {self._key_setting}.",
             "out_of_quota": "Add credit or raise the account's limit.",
             "unknown_model": f"Check the model's name, and {self._url_setting}.",
-            "context": "Shorten it, or use a model with a longer context.",
+            "context": f"Shorten it, raise {self._context_setting}, or use another model.",
             "bad_request": f"Check the endpoint's settings, and {self._url_setting}.",
             "refused": "Reword the task, or try another model.",
             "rate_limited": "Try again later, or lower the endpoint's `concurrency`.",

@@ -1,0 +1,1 @@
+"""The drone ceremony on each contender. Every module has `runner(url, folder)`."""

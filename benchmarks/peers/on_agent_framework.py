@@ -1,0 +1,21 @@
+"""Microsoft Agent Framework, storing nothing: one agent, and none of its workflow machinery."""
+
+from contextlib import asynccontextmanager
+
+from agent_framework import Agent
+from agent_framework.openai import OpenAIChatCompletionClient
+from openai import AsyncOpenAI, DefaultAioHttpClient
+
+from benchmarks.peers.workload import ceremony
+
+
+@asynccontextmanager
+async def runner(url, _folder):
+    async def ask(prompt, response_format):
+        options = {"response_format": response_format} if response_format else None
+        return (await agent.run(prompt, options=options)).text
+
+    http = DefaultAioHttpClient()
+    async with AsyncOpenAI(base_url=f"{url}/v1", api_key="none", http_client=http) as client:
+        agent = Agent(OpenAIChatCompletionClient("sim", async_client=client))
+        yield lambda: ceremony(ask)

@@ -1,0 +1,17 @@
+"""Concilio with its default settings, storing the whole record."""
+
+from contextlib import asynccontextmanager
+
+from concilio import Engine
+from tests.support.workloads import BRIEF, DRONE
+
+
+@asynccontextmanager
+async def runner(url, folder):
+    async def run():
+        record = await engine.run(DRONE, BRIEF)
+        assert record.status == "completed", record.reason
+
+    env = {"VLLM_BASE_URL": f"{url}/v1", "CONCILIO_SIGNING_KEY": str(folder / "key.pem")}
+    async with Engine(model="vllm:sim", store=folder / "runs.db", env=env) as engine:
+        yield run
