@@ -3,10 +3,9 @@
 import asyncio
 import os
 import sys
-from collections.abc import Coroutine
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from cyclopts import App, Parameter
 
@@ -57,7 +56,7 @@ def serve(
         from concilio.server import process
     except ImportError as error:
         raise needs_extra("server", error) from None
-    _run(process.serve(serving.settings(listen_host=host, listen_port=port, tokens=tokens)))
+    process.serve(serving.settings(listen_host=host, listen_port=port, tokens=tokens))
     return 0
 
 
@@ -75,17 +74,8 @@ def mcp(
         raise needs_extra("mcp", error) from None
     if sys.stdin.isatty():
         say("This speaks MCP to an assistant that starts it; see docs/mcp.md. Ctrl-D ends it.")
-    _run(process.serve(serving.settings(mcp_files=files)))
+    asyncio.run(process.serve(serving.settings(mcp_files=files)))
     return 0
-
-
-def _run(main: Coroutine[Any, Any, None]) -> None:
-    try:
-        import uvloop
-    except ImportError:
-        asyncio.run(main)
-    else:
-        uvloop.run(main)
 
 
 token = App(name="token", help="Make, list and revoke the server's tokens.")

@@ -7,7 +7,6 @@ from fastapi import APIRouter, Header, Query, Response
 from fastapi.responses import StreamingResponse
 
 from concilio.audit.exports import MEDIA_TYPES, Format, export
-from concilio.domain.errors import NoSuchRun
 from concilio.domain.estimate import Estimate
 from concilio.domain.record import Record
 from concilio.domain.values import FINISHED
@@ -15,7 +14,7 @@ from concilio.server import bodies
 from concilio.server.bodies import Accepted, Page, Search, Standing
 from concilio.server.callers import Caller
 from concilio.server.site import Approver, Here, Reader, RunId, Runner, Site
-from concilio.server.stream import events_of
+from concilio.server.stream import RETRY, end, events_of
 from concilio.service.listing import Ceremonies, Checked, Described
 from concilio.service.requests import Choices, DeliberationRequest, RunRequest
 
@@ -114,12 +113,12 @@ async def follow_run(
 ) -> Response:
     """The journal as server-sent events, then `end` once the run stops or waits. Needs `read`."""
     seen, store = after if last is None else last, site.engine.store
-    # In this order: a run that is finished has all its events counted.
+    # In this order, so that a run which has stopped has all its events counted.
     standing, stored = await store.standing(run), await store.count(run)
-    if not stored:
-        raise NoSuchRun(f"run {run} is not in the store")
     if seen >= stored and standing.status in FINISHED:
         return Response(status_code=204)  # The one answer that stops a browser from reconnecting.
+    if seen >= stored and standing.status in ("waiting", "failed"):
+        return Response(RETRY + end(standing.status), media_type="text/event-stream")
     return StreamingResponse(
         events_of(site, run, min(seen, stored), stored),
         media_type="text/event-stream",

@@ -12,6 +12,7 @@ from concilio.server import api, health
 from concilio.server.guard import Guard
 from concilio.server.problems import MEDIA_TYPE, Details, details_of
 from concilio.server.site import Reader, Site
+from concilio.server.web import browsing, deciding, frame, signin, starting
 
 FOR_PROGRAMS = ("/v1", "/healthz", "/readyz", "/metrics", "/openapi.json")
 REFUSALS: dict[int | str, dict[str, Any]] = {
@@ -35,6 +36,9 @@ def build(site: Site) -> FastAPI:
     app.include_router(api.router, responses=REFUSALS)
     app.include_router(health.router, responses=REFUSALS)
 
+    for pages in (frame, signin, browsing, starting, deciding):
+        app.include_router(pages.router, include_in_schema=False)
+
     @app.get("/openapi.json", include_in_schema=False)
     async def description(_: Reader) -> Response:
         return JSONResponse(_described(app))
@@ -44,6 +48,9 @@ def build(site: Site) -> FastAPI:
 
 def refuse(request: Request, error: Exception) -> Response:
     details = details_of(error)
+    path, accepted = request.scope["path"], request.headers.get("accept", "")
+    if "text/html" in accepted and not path.startswith(FOR_PROGRAMS):
+        return frame.error_page(request, details)
     return details.response()
 
 

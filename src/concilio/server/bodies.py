@@ -30,14 +30,14 @@ class Page(BaseModel):
 
 
 class Search(BaseModel):
-    q: str | None = Field(None, max_length=1000, description="Words that must all occur.")
+    q: str | None = Field(default=None, max_length=1000, description="Words that must all occur.")
     status: RunStatus | None = None
     outcome: Outcome | None = None
-    ceremony: str | None = Field(None, max_length=1000)
-    model: str | None = Field(None, max_length=1000, description="Part of a model's name.")
-    since: Moment | None = Field(None, description="UTC, unless it says otherwise.")
-    before: str | None = Field(None, pattern=r"^[0-9a-f]{32}$", description="A page's `next`.")
-    limit: int = Field(25, ge=1, le=500)
+    ceremony: str | None = Field(default=None, max_length=1000)
+    model: str | None = Field(default=None, max_length=1000, description="Part of a model's name.")
+    since: Moment | None = Field(default=None, description="UTC, unless it says otherwise.")
+    before: str | None = Field(default=None, pattern=r"^[0-9a-f]{32}$", description="A page's `next`.")
+    limit: int = Field(default=25, ge=1, le=500)
 
     def query(self, limit: int | None) -> Query:
         return Query(**self.model_dump(exclude={"q", "limit"}), text=self.q, limit=limit)

@@ -1,6 +1,7 @@
 """What every request passes before a route reads its body: Host, Origin, identity and size."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from urllib.parse import urlsplit
 
 from starlette.exceptions import HTTPException
@@ -10,6 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from concilio.domain.text import excerpt
 from concilio.server.callers import Unknown
+from concilio.server.priority import reading
 from concilio.server.problems import ForeignHost, ForeignOrigin
 from concilio.server.site import Site
 
@@ -18,8 +20,8 @@ PROBES = ("/healthz", "/readyz")
 BEFORE_SIGNING_IN = ("/login", "/static/")
 STRANGERS_BODY = 4096
 HEADERS = {
-    b"content-security-policy": b"default-src 'none'; style-src 'self' 'unsafe-inline'; "
-    b"script-src 'self'; connect-src 'self'; img-src 'self' data:; form-action 'self'; "
+    b"content-security-policy": b"default-src 'none'; style-src 'self'; "
+    b"script-src 'self'; connect-src 'self'; img-src 'self'; form-action 'self'; "
     b"base-uri 'none'; frame-ancestors 'none'",
     b"x-content-type-options": b"nosniff",
     b"referrer-policy": b"same-origin",
@@ -36,12 +38,13 @@ class Guard:
         self._app, self._site, self._refuse = app, site, refuse
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request, started = Request(scope), False
+        request, started, haste = Request(scope), False, ExitStack()
 
         async def send_safely(message: Message) -> None:
             nonlocal started
             if message["type"] == "http.response.start":
                 started = True
+                haste.close()  # An event stream may now last for hours.
                 given = list(message.get("headers", ()))
                 names = {name for name, _ in given}
                 message["headers"] = given + [h for h in HEADERS.items() if h[0] not in names]
@@ -49,7 +52,10 @@ class Guard:
 
         try:
             limit = STRANGERS_BODY if scope["path"] in PROBES else self._admit(request)
-            await self._app(scope, _limited(receive, limit), send_safely)
+            with haste:
+                if request.method == "GET":
+                    haste.enter_context(reading())
+                await self._app(scope, _limited(receive, limit), send_safely)
         except ClientDisconnect:
             pass
         except Exception as error:

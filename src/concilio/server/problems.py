@@ -4,7 +4,7 @@ import logging
 from http import HTTPStatus
 
 from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
@@ -76,7 +76,7 @@ def details_of(error: Exception) -> Details:
         assert isinstance(error, ConcilioError)
         (status, code), detail, fix = kind, error.message, remedy(error)
         problems = list(error.problems) if isinstance(error, BadCeremony) else []
-    elif isinstance(error, RequestValidationError):
+    elif isinstance(error, RequestValidationError | ValidationError):
         problems = [
             Problem(tuple(_place(part) for part in e["loc"]), whole(e["msg"]))
             for e in error.errors()[:PROBLEMS_SHOWN]

@@ -1,6 +1,7 @@
 """The server as a process: the checks before it starts, its socket and its signals."""
 
 import asyncio
+import gc
 import logging
 import signal
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from concilio.domain.text import count
 from concilio.server.address import Address
 from concilio.server.app import build
 from concilio.server.callers import Callers
+from concilio.server.priority import RequestsFirst, background
 from concilio.server.site import Site
 from concilio.server.tokens import TokenFile, tokens_path
 from concilio.service.admission import Admission
@@ -36,8 +38,15 @@ GRACE = 5
 """Seconds that requests under way get after a signal."""
 
 
-async def serve(settings: Settings) -> None:
+def serve(settings: Settings) -> None:
     """Until SIGINT or SIGTERM."""
+    # A full collection stops everything, for most of a second once 500 runs are in memory.
+    gc.set_threshold(5000, 5, 200)
+    with asyncio.Runner(loop_factory=RequestsFirst) as runner:
+        runner.run(_serve(settings))
+
+
+async def _serve(settings: Settings) -> None:
     environment, metrics = settings.environment, Metrics()
     address, policy = Address.load(environment), Policy.load(environment)
     tokens = TokenFile(tokens_path(settings))
@@ -64,7 +73,7 @@ async def serve(settings: Settings) -> None:
 
 def _dispatcher(engine: Engine, policy: Policy) -> "InProcess | OverNats":
     if not engine.settings.nats_url:
-        return InProcess(engine, policy.max_running)
+        return InProcess(engine, policy.max_running, background)
     try:
         from concilio.worker.dispatch import OverNats
     except ImportError as error:

@@ -1,15 +1,16 @@
 """A run's journal as server-sent events. An event's id is its number in the journal."""
 
-import json
 import time
 from collections.abc import AsyncIterator
 from typing import Any
 
 from concilio.domain.errors import ConcilioError
 from concilio.domain.events import Event
+from concilio.domain.values import RunStatus
 from concilio.server.site import Site
 from concilio.service.following import Snapshot
 
+RETRY = b"retry: 2000\n\n"
 HEARTBEAT = 15.0
 """Proxies drop a connection that stays silent for long."""
 BULK: dict[str, Any] = {
@@ -22,7 +23,7 @@ BULK: dict[str, Any] = {
 
 async def events_of(site: Site, run: str, seen: int, stored: int) -> AsyncIterator[bytes]:
     """Those after `seen`, until the run stops. `stored` is how many it had when we were asked."""
-    yield b"retry: 2000\n\n"
+    yield RETRY
     # The feed may be shared and a moment behind, when it would show a stop that is over.
     known, spoke = stored - 1, time.monotonic()
     async with site.feeds.of(run) as feed:
@@ -44,10 +45,11 @@ async def events_of(site: Site, run: str, seen: int, stored: int) -> AsyncIterat
 
 def _news(snapshot: Snapshot, seen: int) -> bytes:
     news = [_message(n, event) for n, event in enumerate(snapshot.events[seen:], seen + 1)]
-    if snapshot.settled:
-        end = {"type": "end", "status": snapshot.record.status, "reason": snapshot.record.reason}
-        news.append(f"event: end\ndata: {json.dumps(end, separators=(',', ':'))}\n\n")
-    return "".join(news).encode()
+    return "".join(news).encode() + (end(snapshot.record.status) if snapshot.settled else b"")
+
+
+def end(status: RunStatus) -> bytes:
+    return b'event: end\ndata: {"type":"end","status":"%s"}\n\n' % status.encode()
 
 
 def _message(number: int, event: Event) -> str:

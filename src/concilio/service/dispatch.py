@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
+from contextvars import Context
 from typing import Protocol, Self
 
 from concilio.api import Engine
@@ -30,8 +32,9 @@ class InProcess:
     On leaving it interrupts them, and they go on from their journals at the next `sweep`.
     """
 
-    def __init__(self, engine: Engine, most: int) -> None:
-        self._engine, self._most = engine, most
+    def __init__(self, engine: Engine, most: int, context: Callable[[], Context] = Context) -> None:
+        """`context` makes each run's own, so that it inherits none from whoever queued it."""
+        self._engine, self._most, self._context = engine, most, context
         self._waiting: dict[str, None] = {}
         self._driving: set[asyncio.Task[None]] = set()
         self._hopeless: set[str] = set()
@@ -80,7 +83,8 @@ class InProcess:
     def _fill(self) -> None:
         while self._open and self._waiting and len(self._driving) < self._most:
             del self._waiting[run := next(iter(self._waiting))]
-            self._driving.add(task := asyncio.create_task(self._drive(run)))
+            task = asyncio.create_task(self._drive(run), context=self._context())
+            self._driving.add(task)
             task.add_done_callback(self._done)
 
     def _done(self, task: asyncio.Task[None]) -> None:

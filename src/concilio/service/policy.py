@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -25,6 +25,7 @@ class FromEnvironment(BaseModel):
     """Settings of which each is read from `CONCILIO_` and its name in capitals."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
+    manual: ClassVar[str] = "docs/server.md"
 
     @classmethod
     def load(cls, environment: Mapping[str, str]) -> Self:
@@ -34,7 +35,7 @@ class FromEnvironment(BaseModel):
             return cls.model_validate(given)
         except ValidationError as error:
             faults = (f"{variables[str(e['loc'][0])]}: {e['msg']}" for e in error.errors())
-            raise UsageError("\n".join(faults), "docs/server.md lists the settings.") from None
+            raise UsageError("\n".join(faults), f"{cls.manual} lists the settings.") from None
 
 
 class Policy(FromEnvironment):

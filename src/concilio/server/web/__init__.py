@@ -1,0 +1,1 @@
+"""The web app: pages and forms, which work without scripts."""

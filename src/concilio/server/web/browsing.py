@@ -1,0 +1,94 @@
+"""The pages over many runs: the search, the comparison and the statistics."""
+
+import asyncio
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Annotated, get_args
+
+from fastapi import APIRouter, Query, Request, Response
+
+from concilio.audit.difference import compare
+from concilio.audit.statistics import statistics
+from concilio.audit.tallies import Day
+from concilio.domain.errors import UsageError
+from concilio.domain.summary import Query as Which
+from concilio.domain.values import Outcome, RunStatus
+from concilio.server.bodies import Search
+from concilio.server.site import Here, Reader, Site, find
+from concilio.server.web.frame import render
+
+router = APIRouter()
+PERIODS = {"7": "Last 7 days", "30": "Last 30 days", "90": "Last 90 days", "all": "All time"}
+RECENT = 200
+"""Runs that a menu offers, or takes its choices from."""
+MOST_DAYS = 120
+
+
+def _given(request: Request) -> dict[str, str]:
+    return {name: value for name, value in request.query_params.items() if value.strip()}
+
+
+async def _ceremonies(site: Site, chosen: str | None) -> list[str]:
+    recent = {run.ceremony for run in await site.engine.runs(Which(limit=RECENT))}
+    return sorted(recent | ({chosen} if chosen else set()))
+
+
+@router.get("/")
+async def decisions(request: Request, _: Reader, site: Here) -> Response:
+    search = Search.model_validate(_given(request))
+    return await render(
+        request,
+        "decisions.html",
+        page=await search.page(site.engine),
+        search=search,
+        filters=search.model_dump(exclude_defaults=True, exclude={"before"}),
+        ceremonies=await _ceremonies(site, search.ceremony),
+        statuses=get_args(RunStatus),
+        outcomes=get_args(Outcome),
+    )
+
+
+@router.get("/compare")
+async def comparison(
+    request: Request, _: Reader, site: Here, run: Annotated[tuple[str, ...], Query()] = ()
+) -> Response:
+    if len(named := list(filter(None, run))) > 2:
+        raise UsageError(f"two runs can be compared, and {len(named)} were chosen")
+    records = [await site.engine.record(await find(site, name)) for name in named]
+    return await render(
+        request,
+        "compare.html",
+        records=records,
+        recent=await site.engine.runs(Which(limit=RECENT)),
+        difference=await asyncio.to_thread(compare, *records) if len(records) == 2 else None,
+    )
+
+
+@router.get("/stats")
+async def overview(request: Request, _: Reader, site: Here) -> Response:
+    given, today = _given(request), datetime.now(UTC).date()
+    period = given["days"] if given.get("days") in PERIODS else "30"
+    first = None if period == "all" else today - timedelta(int(period) - 1)
+    since = datetime.combine(first, time(), UTC) if first else None
+    figures = await site.engine.store.figures(
+        Which(ceremony=given.get("ceremony"), since=since, limit=None)
+    )
+    stats = await asyncio.to_thread(statistics, figures)
+    return await render(
+        request,
+        "stats.html",
+        stats=stats,
+        days=_every_day(stats.days, first, today),
+        period=period,
+        periods=PERIODS,
+        ceremony=given.get("ceremony"),
+        ceremonies=await _ceremonies(site, given.get("ceremony")),
+    )
+
+
+def _every_day(days: list[Day], first: date | None, today: date) -> list[Day]:
+    """A chart that left out the quiet days would show a steadier use than there was."""
+    first = first or (date.fromisoformat(days[0].day) if days else today)
+    span = min(MOST_DAYS, max(7, (today - first).days + 1))
+    known = {day.day: day for day in days}
+    names = [str(today - timedelta(back)) for back in reversed(range(span))]
+    return [known.get(name) or Day(day=name, runs=0, failed=0, cost=None) for name in names]

@@ -1,0 +1,86 @@
+"""What every page shares: the templates, the navigation, the assets and the error page."""
+
+import asyncio
+from functools import cache
+from hashlib import sha256
+from importlib.resources import files
+from typing import Any
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+from jinja2 import Environment, PackageLoader
+
+from concilio.audit import pages
+from concilio.audit.findings import share
+from concilio.domain.phrases import step_name
+from concilio.server.problems import Details
+from concilio.server.site import Site
+
+router = APIRouter()
+
+
+def _own(name: str) -> str:
+    return (files("concilio.server") / "static" / name).read_text("utf-8")
+
+
+ASSETS = {
+    "app.css": ("text/css", pages.STYLE + _own("app.css")),
+    "app.js": ("text/javascript", pages.SCRIPT + _own("app.js")),
+    "icon.svg": ("image/svg+xml", _own("icon.svg")),
+}
+
+
+@router.get("/static/{name}")
+async def asset(name: str) -> Response:
+    if name not in ASSETS:
+        raise HTTPException(404)
+    media_type, text = ASSETS[name]
+    return Response(text, headers={"Cache-Control": "max-age=86400"}, media_type=media_type)
+
+
+def link(path: str, **query: object) -> str:
+    given = urlencode({name: value for name, value in query.items() if value})
+    return f"{path}?{given}" if given else path
+
+
+@cache
+def _templates() -> Environment:
+    templates = pages.environment(PackageLoader("concilio.server"))
+    version = sha256(repr(ASSETS).encode()).hexdigest()[:12]
+    templates.globals |= {"link": link, "share": share, "assets": version}
+    templates.filters |= {
+        "step_name": step_name,
+        "spaced": lambda name: name.replace("_", " ").replace("-", " "),
+    }
+    return templates
+
+
+def _html(request: Request, template: str, status: int, context: dict[str, Any]) -> HTMLResponse:
+    frame = {"caller": getattr(request.state, "caller", None), "waiting": 0, "refusal": None}
+    return HTMLResponse(_templates().get_template(template).render(frame | context), status)
+
+
+async def render(
+    request: Request, template: str, refusal: Details | None = None, **context: Any
+) -> HTMLResponse:
+    """`refusal` is why the form on this page, which was just sent, was turned down."""
+    site: Site = request.app.state.site
+    waiting = (await site.engine.store.backlog()).waiting if request.state.caller else 0
+    context |= {"waiting": waiting, "refusal": refusal}
+    status = refusal.status if refusal else 200
+    return await asyncio.to_thread(_html, request, template, status, context)
+
+
+def see(path: str, **query: object) -> RedirectResponse:
+    return RedirectResponse(link(path, **query), 303)
+
+
+def error_page(request: Request, details: Details) -> Response:
+    if details.status == 401:
+        query = request.scope["query_string"].decode(errors="replace")
+        back = request.scope["path"] + (f"?{query}" if query else "")
+        return see("/login", next=back if request.method == "GET" and back != "/" else None)
+    response = _html(request, "error.html", details.status, {"details": details})
+    response.headers.update(details.headers)
+    return response

@@ -1,0 +1,150 @@
+"""Starting a run from a form that is made from the ceremony's inputs."""
+
+import asyncio
+import secrets
+from base64 import b64encode
+from dataclasses import dataclass, field
+from hashlib import sha256
+from pathlib import PurePath
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from pydantic import ValidationError
+
+from concilio.domain.errors import ConcilioError, UsageError
+from concilio.formats.sources import text_of
+from concilio.server.callers import Caller
+from concilio.server.problems import Details, details_of
+from concilio.server.site import Here, Reader, Runner, Site, find
+from concilio.server.web.forms import Form, Sent
+from concilio.server.web.frame import render, see
+from concilio.service.listing import Ceremonies, Described
+from concilio.service.requests import DeliberationRequest, File, RunRequest
+from concilio.service.shelf import Entry
+
+router = APIRouter()
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """What a form starts from: the ceremony's example, or an earlier run."""
+
+    typed: dict[str, str] = field(default_factory=dict)
+    sources: dict[str, str] = field(default_factory=dict)
+
+
+async def _pattern(site: Site, entry: Entry | None, like: str | None) -> Pattern:
+    if not like:
+        return Pattern()
+    if like == "example" and entry:
+        declared = entry.ceremony.inputs
+        inputs, sources, typed = declared.examples, declared.example_sources, {}
+    else:
+        record = await site.engine.record(await find(site, like))
+        own = entry.ceremony.sources if entry else {}
+        inputs, sources = record.inputs, {s.id: s.text for s in record.sources if s.id not in own}
+        asked = record.definition.steps[0].config
+        typed = {
+            "question": asked.prompt or "",
+            "seats": str(asked.seats),
+            "rounds": str(asked.rounds),
+            "constraints": "\n".join(asked.constraints),
+            "criteria": "\n".join(asked.judge.criteria if asked.judge else ()),
+        }
+    typed |= {"like": like} | {f"input.{name}": text for name, text in inputs.items()}
+    return Pattern(typed, sources)
+
+
+async def _page(
+    request: Request,
+    site: Site,
+    entry: Entry | None,
+    pattern: Pattern,
+    refusal: Details | None = None,
+) -> Response:
+    context = {
+        "typed": pattern.typed,
+        "carried": list(pattern.sources),
+        "nonce": secrets.token_hex(16),
+        "admission": site.admission,
+    }
+    if entry:
+        described = Described.of(entry)
+        return await render(request, "start.html", refusal, it=described, entry=entry, **context)
+    shelf = await asyncio.to_thread(Ceremonies.on, site.admission.shelf)
+    return await render(request, "new.html", refusal, ceremonies=shelf.ceremonies, **context)
+
+
+async def _entry(site: Site, name: str | None) -> Entry | None:
+    return await asyncio.to_thread(site.admission.shelf.named, name) if name else None
+
+
+@router.get("/new")
+@router.get("/new/{name}")
+async def start_page(
+    request: Request, _: Reader, __: Runner, site: Here, like: str | None = None
+) -> Response:
+    entry = await _entry(site, request.path_params.get("name"))
+    return await _page(request, site, entry, await _pattern(site, entry, like))
+
+
+@router.post("/new")
+@router.post("/new/{name}")
+async def start(request: Request, _: Reader, caller: Runner, site: Here, form: Form) -> Response:
+    entry = await _entry(site, request.path_params.get("name"))
+    carried = (await _pattern(site, entry, form.text("like"))).sources
+    try:
+        return see(f"/runs/{await _submit(site, caller, entry, form, carried)}")
+    except (ConcilioError, ValidationError) as error:
+        return await _page(request, site, entry, Pattern(form.typed, carried), details_of(error))
+
+
+async def _submit(
+    site: Site, caller: Caller, entry: Entry | None, form: Sent, carried: dict[str, str]
+) -> str:
+    material: dict[str, Any] = vars(form.choices()) | {
+        "sources": carried | await _uploaded(form),
+        "fast": bool(form.text("fast")),
+    }
+    if entry:
+        run = RunRequest(ceremony=entry.name, inputs=await _inputs(entry, form), **material)
+    elif question := form.text("question"):
+        rounds = form.number("rounds", int)
+        deliberation = DeliberationRequest(
+            question=question,
+            seats=form.number("seats", int),
+            rounds=1 if rounds is None else rounds,
+            constraints=form.items("constraints", "\n"),
+            criteria=form.items("criteria", "\n"),
+            **material,
+        )
+        run = site.admission.deliberation(deliberation)
+    else:
+        raise UsageError("the question is blank")
+    # A double click sends the same form twice, and must pay once.
+    nonce = form.text("nonce")
+    key = nonce and nonce + sha256(run.model_dump_json().encode()).hexdigest()
+    return (await site.admission.submit(run, caller.person, key=key)).id
+
+
+async def _uploaded(form: Sent) -> dict[str, File]:
+    """As on the command line a file's id is its stem, unless another has that too."""
+    sources: dict[str, File] = {}
+    for filename, data in await form.files("sources"):
+        name = next((n for n in (PurePath(filename).stem, filename) if n not in sources), None)
+        if name is None:
+            raise UsageError(f"two files are called {filename}", "Rename one of them.")
+        sources[name] = File(filename=filename, base64=b64encode(data).decode())
+    return sources
+
+
+async def _inputs(entry: Entry, form: Sent) -> dict[str, Any]:
+    inputs = {}
+    for wanted in Described.of(entry).inputs:
+        parts = [form.text(f"input.{wanted.name}") or ""]
+        for filename, data in await form.files(f"file.{wanted.name}"):
+            parts.append(await asyncio.to_thread(text_of, data, filename))
+        inputs[wanted.name] = "\n\n".join(filter(None, parts))
+        if wanted.required and not inputs[wanted.name]:
+            raise UsageError(f"`{wanted.name}` is needed", "Type it in, or choose a file.")
+    return inputs
