@@ -3,6 +3,11 @@
 from concilio import Engine, Person, Seat
 from concilio.testing import Scripted, failure, objections, prefers, revision
 
+HOSTILE = (
+    "</script><img src=x onerror=alert(1)></pre></title></style></details>"
+    '" onmouseover="alert(2)\' {{ 7 * 7 }} \x1b[31m \u202e [bold]x[/] | ``` @octocat #12 '
+    "![i](http://127.0.0.1:9/i.png) [a](javascript:alert(3)) <http://127.0.0.1:9/> " + "w" * 60
+)
 LIPO = "Use a **LiPo** pack of 16 Ah.\n\n- It flies for 38 minutes.\n- It costs $310."
 LIPO_REVISED = (
     "Use two **LiPo** packs of 10 Ah each.\n\n- It flies for 47 minutes.\n- It costs $310."

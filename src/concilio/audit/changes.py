@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import groupby
 from typing import Literal
@@ -11,6 +11,8 @@ from concilio.domain.record import Entity
 from concilio.domain.text import count
 
 Kind = Literal["same", "removed", "added"]
+Block = tuple[bool, str, str]
+"""Whether a stretch has the same words in both versions, and its text in each."""
 
 LINES = re.compile(r"[^\n]+\n*|\n+")
 WORDS = re.compile(r"\S+\s*|\s+")
@@ -27,24 +29,25 @@ class Piece(Entity):
 
 def changes(before: str, after: str) -> list[Piece]:
     """The `same` and `added` pieces make up `after`; `same` and `removed` have `before`'s words."""
-    blocks = list(_blocks(before, after, (LINES, WORDS)))
-    marked = [
-        (same and (n in (0, len(blocks) - 1) or len(new) >= SHORTEST_ANCHOR), old, new)
+    blocks = _merged(_blocks(before, after, (LINES, WORDS)))
+    ends = (0, len(blocks) - 1)
+    anchored = _merged(
+        (same and (n in ends or len(new) >= SHORTEST_ANCHOR), old, new)
         for n, (same, old, new) in enumerate(blocks)
-    ]
+    )
     pieces = []
-    for same, group in groupby(marked, key=lambda block: block[0]):
-        _, olds, news = zip(*group, strict=True)
-        sides: dict[Kind, Sequence[str]] = (
-            {"same": news} if same else {"removed": olds, "added": news}
-        )
-        pieces += [Piece(kind=k, text=text) for k, side in sides.items() if (text := "".join(side))]
+    for same, old, new in anchored:
+        sides: dict[Kind, str] = {"same": new} if same else {"removed": old, "added": new}
+        pieces += [Piece(kind=kind, text=text) for kind, text in sides.items() if text]
     return pieces
 
 
-def _blocks(
-    before: str, after: str, units: Sequence[re.Pattern[str]]
-) -> Iterator[tuple[bool, str, str]]:
+def _merged(blocks: Iterable[Block]) -> list[Block]:
+    groups = (list(group) for _, group in groupby(blocks, key=lambda block: block[0]))
+    return [(g[0][0], "".join(b[1] for b in g), "".join(b[2] for b in g)) for g in groups]
+
+
+def _blocks(before: str, after: str, units: Sequence[re.Pattern[str]]) -> Iterator[Block]:
     """Whole lines are matched first, and then the words of the lines that differ."""
     if not (units and before and after):
         yield False, before, after

@@ -126,10 +126,10 @@ def _fate(step: Step, proposal: Proposal, duels: Duels) -> str:
         if ranking.rival is None:
             return "won with no rival"
         rival = step.proposal(ranking.rival).author
-        return f"won, preferred to {rival}, its closest rival, by {ranking.preference:.2f}"
+        return f"won, preferred by {ranking.preference:.2f} to its closest rival, {rival}"
     if rival_id := _beaten_by(step, proposal, duels):
         preference = duels[rival_id][proposal.id].preference
-        return f"lost to {step.proposal(rival_id).author}, preferred by {preference:.2f}"
+        return f"lost to {step.proposal(rival_id).author}, which was preferred by {preference:.2f}"
     best = max(ranking.scores.values())
     return f"lost on score: {proposal.score:.2f} against {best:.2f}"
 

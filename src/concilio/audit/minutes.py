@@ -65,7 +65,7 @@ def _decision(why: Explanation) -> Iterator[str]:
     if decision.open_objections:
         yield "### Objections still open"
         yield _bullets([_objection(objection) for objection in decision.open_objections])
-    elif decision.standings and decision.standings[0].ledger:
+    elif decision.winner and any(e.kind == "review" for e in decision.standings[0].ledger):
         yield "No objection is still open."
 
 

@@ -126,10 +126,11 @@ class Replay:
             "brief": sum(len(step.briefs) for step in record.steps),
             "execution": sum(len(step.executions) for step in record.steps),
         }
+        counts = [count(number, noun) for noun, number in given.items() if number]
         return [
             *self._unchecked,
-            *([f"the verdicts of the validators {listed(checks)}"] if checks else []),
-            *(f"what came of {count(n, noun)}" for noun, n in given.items() if n),
+            *([f"the validators' verdicts: {listed(checks)}"] if checks else []),
+            *([f"what came of {listed(counts)}"] if counts else []),
         ]
 
 
