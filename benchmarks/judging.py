@@ -53,9 +53,8 @@ def gain(credits, baseline):
     """The paired difference, which is surer than the two intervals suggest."""
     differences = [ours - theirs for ours, theirs in zip(credits, baseline, strict=True)]
     error = Z * stdev(differences) / len(differences) ** 0.5
-    print(
-        f"{'  against Choreographer':<42}{100 * fmean(differences):>+7.1f} ± {100 * error:.1f} points"
-    )
+    points = f"{100 * fmean(differences):>+7.1f} ± {100 * error:.1f} points"
+    print(f"{'  against Choreographer':<42}{points}")
 
 
 async def on_pairs(engine, options):
@@ -85,9 +84,7 @@ async def on_pairs(engine, options):
                 for r, c in zip(rankings, led, strict=True)
                 if low <= (r.preference or 0.5) - 0.5 < high
             ]
-            print(
-                f"  preference from {0.5 + low:.2f}: the leader is right on {sum(band):g} of {len(band)}"
-            )
+            print(f"  preference from {0.5 + low:.2f}: right on {sum(band):g} of {len(band)}")
 
 
 def share(right, leaders):

@@ -120,9 +120,8 @@ def main():
     print(f"CPU against LangGraph: {ours['cpu'] / langgraph['cpu']:.2f} (target 0.33)")
     print(f"Memory against LangGraph: {ours['peak'] / langgraph['peak']:.2f} (target 1)")
     print(f"Start-up against LangGraph: {ours['start'] / langgraph['start']:.2f} (target 0.50)")
-    print(
-        f"Even replies, Choreographer's wall over ours: {even_wall('serial') / even_wall('on_concilio'):.2f}"
-    )
+    ratio = even_wall("serial") / even_wall("on_concilio")
+    print(f"With even replies, times as fast as Choreographer's schedule: {ratio:.2f} (target 2.8)")
     if options.chart:
         panels = {
             COLUMNS[key]: {n: f[key] for n, f in results.items()}

@@ -7,6 +7,7 @@ from typing import Any
 
 from concilio.domain.ceremony import MAX_ROUNDS, MAX_SEATS
 from concilio.domain.errors import UsageError
+from concilio.domain.values import Setup
 from concilio.intake import ModelLike, Own
 from concilio.ports import Check
 
@@ -46,7 +47,39 @@ def question(
     return definition | {"inputs": {"required": inputs}}
 
 
-def participants(
+def deliberation(
+    task: str,
+    council: Sequence[Seat | ModelLike],
+    checks: Sequence[Check | str | Mapping[str, Any]],
+    config: Mapping[str, Any],
+    setup: Setup,
+    own: Own,
+) -> Definition:
+    seats = _participants(council or [Seat()] * max(SEATS, len(setup.models)), setup.models, own)
+    # A plain function that writes proposals cannot be expected to judge them too.
+    candidates = filter(None, [*setup.models, *(s["model"] for s in seats), setup.default_model])
+    judges = setup.judges or [m for m in candidates if not own.is_a_function(m)][:1]
+    judge = config.get("judge", {})
+    if isinstance(judge, Mapping):
+        judge = {"model": judges, **judge} if judges or judge else False
+    validators = [own.check(check) if callable(check) else check for check in checks]
+    step = {"participants": seats, "validators": validators, **config, "judge": judge}
+    return one_step("deliberate", "deliberate", task, step)
+
+
+def delegation(
+    task: str, workers: Sequence[ModelLike], config: Mapping[str, Any], setup: Setup, own: Own
+) -> Definition:
+    lead = next(iter(setup.models), setup.default_model)
+    step = {
+        "model": lead,
+        "participants": [{"model": model} for model in own.model_list(workers) or setup.models],
+        "join": "write" if lead else "list",
+    }
+    return one_step("delegate", "delegate", task, step | dict(config), "delegate")
+
+
+def _participants(
     council: Sequence[Seat | ModelLike], spare: Sequence[str], own: Own
 ) -> list[Definition]:
     """A string is a seat's label, as in a file. Seats with no model take the spare ones in turn."""
@@ -57,7 +90,3 @@ def participants(
         model = None if member.human else own.model(member.model) if member.model else next(turn)
         seats.append(vars(member) | {"model": model})
     return seats
-
-
-def validators(checks: Sequence[Check | str | Mapping[str, Any]], own: Own) -> list[Any]:
-    return [own.check(check) if callable(check) else check for check in checks]

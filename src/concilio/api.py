@@ -30,7 +30,7 @@ from concilio.engine.journal import Journal
 from concilio.engine.run import Means, Run
 from concilio.engine.scribe import Scribe, tell
 from concilio.formats import ceremony_file
-from concilio.intake import ModelLike, Options, Own, OwnModel, Sources
+from concilio.intake import Deciding, ModelLike, Options, Own, OwnModel, Sources
 from concilio.plugins import find_checks
 from concilio.ports import Check, Job, Stale, Store, Watcher
 from concilio.settings import Settings
@@ -153,23 +153,8 @@ class Engine(Archive):
         """One deliberation. `config` takes any other key of a step's `config`."""
         own = self._own.copy()
         setup = self.setup(options, own)
-        council = council or [Seat()] * max(adhoc.SEATS, len(setup.models))
-        seats = adhoc.participants(council, setup.models, own)
-        # A plain function that writes proposals cannot be expected to judge them too.
-        able = [*setup.models, *(s["model"] for s in seats), setup.default_model]
-        judges = setup.judges or [m for m in able if m and not callable(own.models.get(m))][:1]
-        config = dict(config or {})
-        judge = config.pop("judge", {})
-        if judge is not False and (judges or len(seats) > 1 or judge):
-            judge = {"model": judges, **judge} if judges or judge else False
-        step = {
-            "participants": seats,
-            "constraints": constraints,
-            "validators": adhoc.validators(validators, own),
-            "rounds": rounds,
-            "judge": judge,
-        }
-        definition = adhoc.one_step("deliberate", "deliberate", task, step | config)
+        step = {"constraints": constraints, "rounds": rounds, **(config or {})}
+        definition = adhoc.deliberation(task, council, validators, step, setup, own)
         return await self._run_as_cast(definition, sources, setup, own)
 
     async def delegate(
@@ -185,16 +170,8 @@ class Engine(Archive):
         """One delegate step. The first model plans, unless `briefs` are given, and joins."""
         own = self._own.copy()
         setup = self.setup(options, own)
-        lead = next(iter(setup.models), setup.default_model)
-        step = {
-            "model": lead,
-            "participants": [{"model": model} for model in own.model_list(workers) or setup.models],
-            "briefs": briefs,
-            "join": "write" if lead else "list",
-        }
-        definition = adhoc.one_step(
-            "delegate", "delegate", task, step | dict(config or {}), "delegate"
-        )
+        step = {"briefs": briefs, **(config or {})}
+        definition = adhoc.delegation(task, workers, step, setup, own)
         return await self._run_as_cast(definition, sources, setup, own)
 
     async def _run_as_cast(
@@ -301,76 +278,40 @@ class Engine(Archive):
         return await self.amend(run, reopen, queue=True)
 
     async def approve(
-        self,
-        run: str,
-        reason: str,
-        *,
-        by: str | Person | None = None,
-        choose: str | None = None,
-        subject: str | None = None,
-        shown: str | None = None,
-        queue: bool = False,
+        self, run: str, reason: str, *, choose: str | None = None, **how: Unpack[Deciding]
     ) -> Record:
         """Open a gate, settle a tie or confirm an execution, and carry the run on.
 
-        `choose` names another proposal than the judge's. `subject` says which question is meant
-        if several wait, and `shown` is the digest of the one that the person saw. With `queue`
-        the run is left for `take_up`.
+        `choose` names another proposal than the judge's, by its id or its author.
         """
-        return await self._decide(run, APPROVABLE, True, reason, by, subject, shown, queue, choose)
+        return await self._decide(run, APPROVABLE, True, reason, choose, **how)
 
-    async def reject(
-        self,
-        run: str,
-        reason: str,
-        *,
-        by: str | Person | None = None,
-        subject: str | None = None,
-        shown: str | None = None,
-        queue: bool = False,
-    ) -> Record:
+    async def reject(self, run: str, reason: str, **how: Unpack[Deciding]) -> Record:
         """Refuse what the run waits for. For a person's seat, that is to make no proposal."""
-        kinds = (*APPROVABLE, "seat")
-        return await self._decide(run, kinds, False, reason, by, subject, shown, queue)
+        return await self._decide(run, (*APPROVABLE, "seat"), False, reason, None, **how)
 
-    async def answer(
-        self,
-        run: str,
-        text: str,
-        *,
-        by: str | Person | None = None,
-        subject: str | None = None,
-        shown: str | None = None,
-        queue: bool = False,
-    ) -> Record:
-        """Give the proposal of a person's seat."""
-        return await self._decide(run, ("seat",), True, text, by, subject, shown, queue)
+    async def answer(self, run: str, text: str, **how: Unpack[Deciding]) -> Record:
+        """Give the proposal of a person's seat, and carry the run on."""
+        return await self._decide(run, ("seat",), True, text, None, **how)
 
     async def _decide(
         self,
         run: str,
-        kinds: Collection[Any],
+        kinds: Collection[QuestionKind],
         approved: bool,
         text: str,
-        by: str | Person | None,
-        subject: str | None,
-        shown: str | None,
-        queue: bool,
-        choice: str | None = None,
+        choice: str | None,
+        *,
+        by: str | Person | None = None,
+        subject: str | None = None,
+        shown: str | None = None,
+        queue: bool = False,
     ) -> Record:
         who, text = self.settings.person(by), masked(text, self.settings.keys)
 
         def decide(journal: Journal, _attended: bool) -> None:
-            people.decide(
-                journal,
-                kinds,
-                who,
-                text,
-                approved=approved,
-                subject=subject,
-                choice=choice,
-                shown=shown,
-            )
+            question = people.question_meant(journal.record, kinds, subject, shown)
+            journal.add(people.answered(journal.record, question, who, approved, text, choice))
             if journal.record.status == "waiting":  # For someone else too, so this is a stop.
                 journal.seal(self.signer)
 

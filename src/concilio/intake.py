@@ -13,7 +13,7 @@ from concilio.domain.ceremony import Ceremony
 from concilio.domain.contract import evidence_of
 from concilio.domain.errors import UsageError, suggest
 from concilio.domain.text import masked, whole
-from concilio.domain.values import Input, Setup, SkippedFile, Source
+from concilio.domain.values import Input, Person, Setup, SkippedFile, Source
 from concilio.formats import sources as files
 from concilio.formats.decoding import read_bytes
 from concilio.ports import Check, Model
@@ -37,6 +37,18 @@ class Options(TypedDict, total=False):
     fast: bool | None
 
 
+class Deciding(TypedDict, total=False):
+    """Who answers a run's question, and which one."""
+
+    by: str | Person | None
+    subject: str | None
+    """The gate or seat, if several wait."""
+    shown: str | None
+    """The digest of the question that the person saw. If it has changed, they are refused."""
+    queue: bool
+    """Leave the run for `take_up`, and do not carry it on here."""
+
+
 @dataclass
 class Own:
     """The caller's Python objects, under the names that the record gives them."""
@@ -58,6 +70,9 @@ class Own:
     def model_list(self, models: Models | None) -> tuple[str, ...]:
         several = isinstance(models, Sequence) and not isinstance(models, str)
         return tuple(map(self.model, models if several else [models] if models else []))  # type: ignore[arg-type]
+
+    def is_a_function(self, name: str) -> bool:
+        return name in self.models and not isinstance(self.models[name], Model)
 
     def check(self, check: Check) -> str:
         return _registered(self.checks, check, "")

@@ -23,7 +23,7 @@ async def test_every_run_finishes_clean_under_faults(sim, model, stream, options
 
     served = server.calls()
     assert {record.status for record in records} == {"completed"}
-    assert not [text for record in records for text in damaged(record, served)]
+    assert not damaged(records, served)
     assert sum(record.usage.calls for record in records) == len(served) > 6 * 60
 
 

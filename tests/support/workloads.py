@@ -36,12 +36,13 @@ def quality(text):
     return float(re.match(r"\[\[q=([\d.]+) ", text)[1])
 
 
-def damaged(record, served):
+def damaged(records, served):
     """The proposals and objections that are not whole parts of a reply that arrived unharmed."""
     whole = [c["reply"] for c in served if c["delivered"] and not c["capped"]]
     by_mark = {re.search(r"\[\[q=.*?\]\]|$", reply)[0]: reply for reply in whole}
     kept = [
         text
+        for record in records
         for step in record.steps
         for proposal in step.proposals
         for text in [*proposal.versions, *(objection.text for objection in proposal.objections)]

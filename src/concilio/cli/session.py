@@ -18,7 +18,7 @@ from concilio.cli.terminal import complain, emit, err, line, say
 from concilio.domain.errors import Forbidden, UsageError
 from concilio.domain.events import Event
 from concilio.domain.record import Question, Record
-from concilio.intake import Options
+from concilio.intake import Deciding, Options
 
 T = TypeVar("T")
 Work = Callable[[Engine], Awaitable[T]]
@@ -144,12 +144,13 @@ def _ask(record: Record, question: Question) -> Work[Record] | None:
         return str(Prompt.ask(line(label), console=err, **how)).strip()
 
     emit(question_parts(question), err)
-    run, about = record.id, {"subject": question.key, "shown": question.digest}
+    run = record.id
+    about: Deciding = {"subject": question.key, "shown": question.digest}
     try:
         if question.kind == "seat":
             say("Type the proposal and end it with an empty line. With none, the run waits.")
             text = "\n".join(iter(input, ""))
-            return (lambda engine: engine.answer(run, text, **about)) if text else None  # type: ignore[arg-type]
+            return (lambda engine: engine.answer(run, text, **about)) if text else None
         agree = [] if question.kind == "tie" else ["approve"]
         others = question.options if len(question.options) > 1 else []
         act = asked("Decide", choices=[*agree, *others, "reject", "later"], default="later")
@@ -159,6 +160,6 @@ def _ask(record: Record, question: Question) -> Work[Record] | None:
     except EOFError:
         return None
     if act == "reject":
-        return lambda engine: engine.reject(run, reason, **about)  # type: ignore[arg-type]
+        return lambda engine: engine.reject(run, reason, **about)
     choose = act if act in question.options else None
-    return (lambda engine: engine.approve(run, reason, choose=choose, **about)) if reason else None  # type: ignore[arg-type]
+    return (lambda engine: engine.approve(run, reason, choose=choose, **about)) if reason else None

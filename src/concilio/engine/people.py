@@ -12,41 +12,33 @@ from concilio.engine.journal import Journal
 from concilio.ports import Signer
 
 
-def decide(
-    journal: Journal,
-    kinds: Collection[QuestionKind],
-    by: Person,
-    text: str,
-    *,
-    approved: bool,
-    subject: str | None,
-    choice: str | None,
-    shown: str | None,
-) -> None:
-    record = journal.record
-    question = _question(record, kinds, subject)
-    if shown is not None and shown != question.digest:
-        raise Conflict("the run now shows something else than what you saw", "Look at it again.")
+def answered(
+    record: Record, question: Question, by: Person, approved: bool, text: str, choice: str | None
+) -> e.Answered:
     if not text.strip():
-        raise UsageError(
-            "the proposal is blank"
-            if approved and question.kind == "seat"
-            else "a reason is needed"
-        )
+        proposal = approved and question.kind == "seat"
+        raise UsageError("the proposal is blank" if proposal else "a reason is needed")
     if question.kind == "approval":
         authorise(record, question, by, approved)
     if approved and question.kind == "tie" and choice is None:
         raise UsageError("a tie needs a choice", f"Add --choose: {', '.join(question.options)}.")
-    journal.add(
-        e.Answered(
-            key=question.key,
-            by=by,
-            approved=approved,
-            text=whole(text).strip(),
-            shown=question.shown,
-            choice=_chosen(record, question, choice) if choice else None,
-        )
+    return e.Answered(
+        key=question.key,
+        by=by,
+        approved=approved,
+        text=whole(text).strip(),
+        shown=question.shown,
+        choice=_chosen(record, question, choice) if choice else None,
     )
+
+
+def question_meant(
+    record: Record, kinds: Collection[QuestionKind], subject: str | None, shown: str | None
+) -> Question:
+    question = _question(record, kinds, subject)
+    if shown is not None and shown != question.digest:
+        raise Conflict("the run now shows something else than what you saw", "Look at it again.")
+    return question
 
 
 def _question(record: Record, kinds: Collection[QuestionKind], subject: str | None) -> Question:

@@ -52,7 +52,7 @@ class _Completion(TypedDict, total=False):
 
 
 class Chat(Served):
-    decode = json.Decoder(_Completion).decode  # type: ignore[assignment]
+    decoder = json.Decoder(_Completion)
     path = "chat/completions"
     schema_field = "response_format"
     caps: ClassVar[tuple[str, str]] = ("max_tokens", "max_completion_tokens")

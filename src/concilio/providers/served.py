@@ -10,7 +10,7 @@ from msgspec import json
 
 from concilio.domain.prompt import Prompt
 from concilio.ports import Heard, ProviderError, Reply
-from concilio.providers.wire import Decode, Json, Rejected, Wire
+from concilio.providers.wire import Json, Rejected, Wire
 
 _TOO_MUCH_ROOM = re.compile(r"too large|at most|maximum|exceed|less than", re.IGNORECASE)
 _ROOM = re.compile(r"max_(completion_)?tokens|in the completion|output tokens")
@@ -22,7 +22,7 @@ class Served(ABC):
 
     path: ClassVar[str]
     headers: ClassVar[Mapping[str, str]] = {}
-    decode: ClassVar[Decode] = json.Decoder(Json).decode
+    decoder: ClassVar[json.Decoder[Any]] = json.Decoder(Json)
     schema_field: ClassVar[str]
     optional: ClassVar[Mapping[str, str]]
     """The fields that we can do without, each with a pattern for an error that names it."""
@@ -63,7 +63,7 @@ class Served(ABC):
         body = {"model": self.name, "messages": [{"role": "user", "content": self.content(prompt)}]}
         try:
             async with self.wire.post(
-                self.path, body | settings, self.headers, self.decode
+                self.path, body | settings, self.headers, self.decoder.decode
             ) as values:
                 reply = await self.read(values, prompt, heard or _unheard)
             _check_whole_prompt_was_read(prompt, size, reply)
