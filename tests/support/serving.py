@@ -1,5 +1,6 @@
 """A real `concilio serve`, on a free port of loopback."""
 
+import json
 import os
 import subprocess
 import tempfile
@@ -73,3 +74,23 @@ def serving(*arguments, env=None, token=None):
                 process.wait(30)
             finally:
                 process.kill()
+
+
+def refusal(response, status, code):
+    """The problem details of a response, which must be those of this refusal."""
+    assert response.status_code == status, response.text
+    assert response.headers["content-type"] == "application/problem+json"
+    details = response.json()
+    assert (details["status"], details["code"]) == (status, code), details
+    return details
+
+
+def messages(lines):
+    """Server-sent events as their ids and data."""
+    number = None
+    for line in lines:
+        if line.startswith("id: "):
+            number = int(line[4:])
+        elif line.startswith("data: "):
+            yield number, json.loads(line[6:])
+            number = None

@@ -17,12 +17,14 @@ from concilio.service.requests import RunRequest
 
 ASSISTANT = "assistant"
 """The role of a run's requester. The name stays the user's, so `not_requester` still binds them."""
+LONGEST_WAIT = 40
 TO_BE_ADMITTED = 20.0
 """Seconds. It takes longer only while a local model is fetched and loaded."""
 
 
 class Desk:
-    def __init__(self, admission: Admission) -> None:
+    def __init__(self, admission: Admission, longest_wait: float = LONGEST_WAIT) -> None:
+        self._longest_wait = longest_wait
         self.admission, self.engine = admission, admission.engine
         self.person = self.engine.settings.person().model_copy(update={"roles": (ASSISTANT,)})
         self._feeds = Feeds(self.engine)
@@ -48,11 +50,13 @@ class Desk:
         stored = await self._stored(run, TO_BE_ADMITTED)
         return Progress(id=run, status="running" if stored else "starting", next=WAIT)
 
+    def deadline(self, seconds: float) -> float:
+        return time.monotonic() + min(seconds, self._longest_wait)
+
     async def wait(
-        self, run: str, seconds: float, moved: Callable[[Record], Awaitable[None]]
+        self, run: str, until: float, moved: Callable[[Record], Awaitable[None]]
     ) -> Progress:
-        until = time.monotonic() + seconds
-        if not await self._stored(run, seconds):
+        if not await self._stored(run, until - time.monotonic()):
             return Progress(id=run, status="starting", next=WAIT)
         record = await self.engine.record(run)
         if record.status == "interrupted":

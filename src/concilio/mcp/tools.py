@@ -1,7 +1,6 @@
 """The tools. None of them decides a question that waits for a person."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Annotated, Any
@@ -16,13 +15,12 @@ from concilio.audit.minutes import minutes
 from concilio.domain.errors import ConcilioError
 from concilio.domain.phrases import spending
 from concilio.domain.record import Record
-from concilio.mcp.desk import Desk
+from concilio.mcp.desk import LONGEST_WAIT, Desk
 from concilio.mcp.progress import Progress
 from concilio.service.listing import Ceremonies, Checked
 from concilio.service.remedies import remedy
 from concilio.service.requests import DeliberationRequest, RunRequest
 
-LONGEST_WAIT = 40
 CUT_OFF = 44
 """Seconds after which any tool gives up. Hosts often drop a call at 60."""
 
@@ -136,7 +134,7 @@ def build(desk: Desk) -> MCPServer:
         If the status is still `running`, call `wait` with the id. Do not ask again: that would
         pay for a second council.
         """
-        until = time.monotonic() + min(seconds, LONGEST_WAIT)
+        until = desk.deadline(seconds)
         async with _answering():
             request = DeliberationRequest(
                 question=question,
@@ -146,7 +144,7 @@ def build(desk: Desk) -> MCPServer:
                 **await material(sources, files, models),
             )
             started = await desk.start(admission.deliberation(request))
-            return await desk.wait(started.id, until - time.monotonic(), _reporter(ctx))
+            return await desk.wait(started.id, until, _reporter(ctx))
 
     @server.tool(annotations=SPENDS)
     async def start(
@@ -170,7 +168,7 @@ def build(desk: Desk) -> MCPServer:
         You cannot approve, reject or answer for a person: tell the user what waits for them.
         """
         async with _answering():
-            return await desk.wait(run, min(seconds, LONGEST_WAIT), _reporter(ctx))
+            return await desk.wait(run, desk.deadline(seconds), _reporter(ctx))
 
     @server.tool(annotations=READS, structured_output=False)
     async def explain(

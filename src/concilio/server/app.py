@@ -15,6 +15,7 @@ from concilio.server.site import Reader, Site
 from concilio.server.web import browsing, deciding, frame, signin, starting
 
 FOR_PROGRAMS = ("/v1", "/healthz", "/readyz", "/metrics", "/openapi.json")
+PAGES = [module.router for module in (frame, signin, browsing, starting, deciding)]
 REFUSALS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Details, "description": "Refused: `detail` says why, and `fix` what to do."},
     "503": {"model": Details, "description": "The store or the queue cannot be reached."},
@@ -36,8 +37,8 @@ def build(site: Site) -> FastAPI:
     app.include_router(api.router, responses=REFUSALS)
     app.include_router(health.router, responses=REFUSALS)
 
-    for pages in (frame, signin, browsing, starting, deciding):
-        app.include_router(pages.router, include_in_schema=False)
+    for pages in PAGES:
+        app.include_router(pages, include_in_schema=False)
 
     @app.get("/openapi.json", include_in_schema=False)
     async def description(_: Reader) -> Response:

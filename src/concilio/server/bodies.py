@@ -36,7 +36,9 @@ class Search(BaseModel):
     ceremony: str | None = Field(default=None, max_length=1000)
     model: str | None = Field(default=None, max_length=1000, description="Part of a model's name.")
     since: Moment | None = Field(default=None, description="UTC, unless it says otherwise.")
-    before: str | None = Field(default=None, pattern=r"^[0-9a-f]{32}$", description="A page's `next`.")
+    before: str | None = Field(
+        default=None, pattern=r"^[0-9a-f]{32}$", description="A page's `next`."
+    )
     limit: int = Field(default=25, ge=1, le=500)
 
     def query(self, limit: int | None) -> Query:

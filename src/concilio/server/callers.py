@@ -2,7 +2,7 @@
 
 import hmac
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import get_args
@@ -49,8 +49,10 @@ class Caller:
 class Callers:
     """A session is a signed cookie and no state, so any replica with the signing key accepts it."""
 
-    def __init__(self, tokens: TokenFile, archive: Archive) -> None:
-        self._tokens, self._archive = tokens, archive
+    def __init__(
+        self, tokens: TokenFile, archive: Archive, now: Callable[[], float] = time.time
+    ) -> None:
+        self._tokens, self._archive, self._now = tokens, archive, now
         self._whoever = Caller(archive.settings.person(), get_args(Right))
 
     @property
@@ -75,7 +77,7 @@ class Callers:
             raise Unknown("that token is not known here", "Copy it again, or ask for a new one.")
         if "read" not in token.rights:
             raise Forbidden("that token lacks the right `read`, which every page needs")
-        return self._session(token, str(int(time.time()) + SESSION_SECONDS))
+        return self._session(token, str(int(self._now()) + SESSION_SECONDS))
 
     def _in_session(self, cookie: str, tokens: Sequence[Token]) -> Token | None:
         hint, _, rest = cookie.partition(".")
@@ -84,7 +86,7 @@ class Callers:
             if (
                 token.sha256[:8] == hint
                 and hmac.compare_digest(self._session(token, ends).encode(), cookie.encode())
-                and int(ends) > time.time()
+                and int(ends) > self._now()
             ):
                 return token
         return None

@@ -109,6 +109,11 @@ class Admission:
         """Every check but that of the queue. Nothing is stored or loaded."""
         self._check_choices(request)
         entry = await asyncio.to_thread(self.shelf.resolve, request.ceremony)
+        if entry.origin == "submitted" and self.shelf.imitates(entry.ceremony):
+            raise NotGranted(
+                f"`{entry.name}` is the name of one of the operator's ceremonies",
+                "Give that name as `ceremony` to run it, or give yours another `name`.",
+            )
         sources = await asyncio.to_thread(request.read_sources) if request.sources else []
         options = request.options() | {
             "model": request.models or self.policy.replace_models,

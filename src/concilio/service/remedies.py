@@ -11,6 +11,7 @@ _FIELDS = {
     r"--for\b": "`subject`",
     r"--(choose|model|judge|budget)\b": r"`\1`",
     r"--max-calls\b": "`max_calls`",
+    r" in /\S+\.toml\b": " in the server's concilio.toml",
     r"`concilio list` shows them\.": "",
 }
 

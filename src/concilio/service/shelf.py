@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -73,6 +74,14 @@ class Shelf:
         else:
             return self.named(given)
         return Entry(ceremony.name, "submitted", ceremony)
+
+    def imitates(self, ceremony: Ceremony) -> bool:
+        """A copy without the gates would be listed and counted as if it were the operator's."""
+        for name, path in self._own().items():
+            with suppress(UsageError):
+                if ceremony.name in (name, (own := self._load(path)).name):
+                    return ceremony != own
+        return False
 
     def _granted_checks(self, names: Iterable[str]) -> Checks:
         """An installed check is the operator's code, and a submitter would choose its options."""

@@ -14,6 +14,7 @@ from jinja2 import Environment, PackageLoader
 from concilio.audit import pages
 from concilio.audit.findings import share
 from concilio.domain.phrases import step_name
+from concilio.domain.record import Proposal, Step
 from concilio.server.problems import Details
 from concilio.server.site import Site
 
@@ -44,6 +45,10 @@ def link(path: str, **query: object) -> str:
     return f"{path}?{given}" if given else path
 
 
+def _best_first(step: Step) -> list[Proposal]:
+    return sorted(step.proposals, key=lambda p: (p.id != step.winner, -(p.score or 0)))
+
+
 @cache
 def _templates() -> Environment:
     templates = pages.environment(PackageLoader("concilio.server"))
@@ -51,6 +56,7 @@ def _templates() -> Environment:
     templates.globals |= {"link": link, "share": share, "assets": version}
     templates.filters |= {
         "step_name": step_name,
+        "best_first": _best_first,
         "spaced": lambda name: name.replace("_", " ").replace("-", " "),
     }
     return templates

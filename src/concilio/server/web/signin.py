@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from concilio.domain.errors import ConcilioError
 from concilio.server.callers import COOKIE, SESSION_SECONDS
 from concilio.server.problems import details_of
-from concilio.server.site import Here
+from concilio.server.site import Here, Reader
 from concilio.server.web.forms import Form
 from concilio.server.web.frame import render, see
 
@@ -41,7 +41,7 @@ async def sign_in(request: Request, site: Here, form: Form) -> Response:
 
 
 @router.post("/logout")
-async def sign_out() -> Response:
+async def sign_out(_: Reader) -> Response:
     response = see("/login")
     response.delete_cookie(COOKIE)
     return response
