@@ -1,14 +1,12 @@
 import asyncio
 
 import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
-from sqlalchemy import NullPool, create_engine, insert, update
+from sqlalchemy import NullPool, create_engine, insert, inspect, update
 
 from concilio.domain.errors import StoreError
 from concilio.domain.summary import Query
 from concilio.stores import schema
-from concilio.stores.migrate import upgrade
+from concilio.stores.migrate import is_current, migrate, upgrade
 from tests.stores.batches import created, event
 
 OLD_RUN = "0" * 32
@@ -20,14 +18,32 @@ def database(place):
     return create_engine(url, poolclass=NullPool)
 
 
-def test_the_migrations_build_the_schema_that_the_code_uses(database):
-    with database.begin() as db:
-        upgrade(db, "head")
-        context = MigrationContext.configure(db)
+def shape(db):
+    seen = inspect(db)
+    return {
+        table: (
+            {
+                c["name"]: (repr(c["type"]), c["nullable"], c["default"])
+                for c in seen.get_columns(table)
+            },
+            {i["name"]: (i["column_names"], i["unique"]) for i in seen.get_indexes(table)},
+            seen.get_pk_constraint(table)["constrained_columns"],
+        )
+        for table in set(seen.get_table_names()) - {schema.version.name}
+    }
 
-        assert context.get_current_revision() == schema.VERSION
-        changes = compare_metadata(context, schema.metadata)
-    assert [change for change in changes if "alembic_version" not in str(change)] == []
+
+def test_the_migrations_lead_to_the_schema_that_a_new_store_gets(database):
+    with database.begin() as db:
+        migrate(db)
+        new = shape(db)
+        schema.metadata.drop_all(db)
+
+        upgrade(db, "head")
+
+        assert is_current(db)
+        assert shape(db) == new
+        assert "runs_unpublished" in new["runs"][1]
 
 
 async def test_replicas_that_open_an_old_store_at_once_upgrade_it_and_keep_its_events(

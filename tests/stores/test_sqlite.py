@@ -1,3 +1,5 @@
+import os
+import re
 import sqlite3
 import stat
 from contextlib import closing
@@ -7,8 +9,9 @@ import pytest
 from concilio import Engine
 from concilio.domain.errors import StoreError
 from concilio.stores.sql import SqlStore
-from concilio.stores.sqlite import Sqlite
+from concilio.stores.sqlite import QUICK_REWRITE, Sqlite
 from tests.stores.batches import created, event, stopped
+from tests.support.command import concilio
 from tests.support.workloads import one_step
 
 
@@ -34,6 +37,28 @@ async def test_a_deleted_run_leaves_nothing_in_the_files(opened, home):
     assert b"Nightjar" in on_disk()
     await store.delete(run)
     assert b"Nightjar" not in on_disk()
+
+
+async def test_a_large_store_is_rewritten_only_while_no_run_is_going_on(opened, home):
+    path = home / "runs.db"
+    store = opened(str(path))
+    first, second, going = await stopped(store), await stopped(store), await created(store)
+    os.truncate(path, QUICK_REWRITE + 4096)
+
+    with pytest.raises(StoreError, match=r"that is done(.|\n)*VACUUM"):
+        await store.delete(first)
+    assert await store.count(first) == 0
+
+    await store.release(going)
+    await store.delete(second)
+    assert path.stat().st_size < 2**20
+
+
+def test_using_sqlite_loads_nothing_that_only_postgres_or_an_upgrade_needs():
+    loaded = concilio("list", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+
+    assert "sqlalchemy.dialects.sqlite" in loaded
+    assert not re.search("alembic|psycopg|dialects.postgresql", loaded)
 
 
 async def test_a_file_that_is_no_store_is_named_and_left_alone(opened, tmp_path):

@@ -106,6 +106,9 @@ class Link:
         if isinstance(cause, ServiceUnavailableError) and not cause.description:
             said = "JetStream does not answer"
         remedy = next((fix for sign, fix in REMEDIES.items() if sign in said.lower()), None)
+        if "tls" in self._address.options and not isinstance(cause, ConnectionRefusedError):
+            # Under TLS 1.3, a server that dislikes our certificate may only hang up.
+            remedy = remedy or REMEDIES["certificate"]
         return BusError(
             f"NATS at {self._address} cannot be used: {said or 'it does not answer'}",
             remedy or "Check that the server is up, and that CONCILIO_NATS_URL names it.",

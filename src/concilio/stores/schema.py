@@ -10,6 +10,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    event,
 )
 
 VERSION = "0002"
@@ -55,7 +56,9 @@ runs = Table(
 )
 
 UNPUBLISHED = runs.c.published < runs.c.summarised
-Index("runs_unpublished", runs.c.number, sqlite_where=UNPUBLISHED, postgresql_where=UNPUBLISHED)
+# As a partial `Index`, it would load SQLAlchemy's Postgres dialect at every start.
+_BEHIND = "CREATE INDEX runs_unpublished ON runs (number) WHERE published < summarised"
+event.listen(runs, "after_create", lambda _table, db, **_: db.exec_driver_sql(_BEHIND))
 
 indexes = Table(
     "indexes",

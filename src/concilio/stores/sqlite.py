@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 LOCK_WAIT = 15
 """Seconds to wait for another process's transaction."""
 
+QUICK_REWRITE = 256 * 2**20
+"""The bytes of a store that can be rewritten well within that wait."""
+
 REMEDIES = {
     "SQLITE_FULL": "Free some disk space.",
     "SQLITE_IOERR": "Check that the disk has space and can be written.",
@@ -108,6 +111,15 @@ class Sqlite:
 
     def purge(self) -> None:
         with self.reading() as db:
+            # `secure_delete` misses the copies that a row left behind when its page was split.
+            driven = select(1).where(self.attended(db), runs.c.driver != QUEUED).limit(1)
+            if self._path.stat().st_size > QUICK_REWRITE and db.scalar(driven):
+                raise StoreError(
+                    f"that is done, but old copies may remain in the free space of {self._path}",
+                    "Rewriting so large a file would hold up its runs. When none is going on, "
+                    f"run: sqlite3 {self._path} VACUUM",
+                )
+            db.exec_driver_sql("VACUUM")
             if db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
                 raise StoreError(
                     f"old copies remain in {self._path}-wal, which another program is reading",

@@ -1,5 +1,6 @@
 """What a worker answers over HTTP: health, readiness and metrics. None of it tells of a run."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
@@ -8,6 +9,7 @@ from aiohttp import web
 from concilio.bus.link import Link
 from concilio.domain.errors import StoreError, UsageError
 from concilio.ports import Store
+from concilio.service.gauges import PATIENCE, exposition
 from concilio.telemetry.metrics import Metrics
 
 
@@ -20,21 +22,14 @@ async def probes(
 
     async def readiness(_: web.Request) -> web.Response:
         parts = {"store": False, "nats": link.up}
-        with suppress(StoreError):
-            await store.unattended(1)
+        with suppress(StoreError, TimeoutError):
+            await asyncio.wait_for(store.count(""), PATIENCE)
             parts["store"] = True
         return web.json_response(parts, status=200 if all(parts.values()) else 503)
 
     async def figures(_: web.Request) -> web.Response:
-        in_use, size = store.connections() or (0, 0)
-        metrics.pool_in_use.set(in_use)
-        metrics.pool_size.set(size)
-        with suppress(StoreError):
-            backlog = await store.backlog()
-            metrics.runs_queued.set(backlog.queued)
-            metrics.runs_waiting.set(backlog.waiting)
         headers = {"Content-Type": metrics.content_type}
-        return web.Response(body=metrics.exposition(), headers=headers)
+        return web.Response(body=await exposition(store, metrics), headers=headers)
 
     app = web.Application()
     app.add_routes(

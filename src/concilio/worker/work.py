@@ -109,6 +109,7 @@ class Worker:
             return await self._fail(run, f"{reason}. Look in the workers' logs, then resume it.")
         if standing.crashes >= SUSPECT_CRASHES and not await self._admit_suspect(run):
             return False
+        log.info("taking a run up", extra={"run_id": run, "crashes": standing.crashes or None})
         try:
             return (await self._engine.take_up(run)).status not in GOING
         finally:

@@ -1,0 +1,4 @@
+apiVersion: 1
+providers:
+  - name: concilio
+    options: {path: /dashboards}
