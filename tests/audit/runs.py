@@ -1,5 +1,8 @@
 """Runs with something of everything in them, for the views and checks to work on."""
 
+import sqlite3
+from contextlib import closing
+
 from concilio import Engine, Person, Seat
 from concilio.testing import Scripted, failure, objections, prefers, revision
 
@@ -12,6 +15,12 @@ LIPO = "Use a **LiPo** pack of 16 Ah.\n\n- It flies for 38 minutes.\n- It costs 
 LIPO_REVISED = (
     "Use two **LiPo** packs of 10 Ah each.\n\n- It flies for 47 minutes.\n- It costs $310."
 )
+
+
+def bytes_in(store):
+    with closing(sqlite3.connect(store)) as db:
+        pages, size = (db.execute(f"PRAGMA {p}").fetchone()[0] for p in ("page_count", "page_size"))
+    return pages * size
 
 
 def council(**lines):

@@ -1,21 +1,13 @@
 import random
-import sqlite3
-from contextlib import closing
 
 from concilio import Engine
-from tests.audit.runs import battery, everything, without_quorum
+from tests.audit.runs import battery, bytes_in, everything, without_quorum
 from tests.support.command import concilio, concilio_json
 from tests.support.workloads import BRIEF, DRONE
 
 
 def listed(*arguments):
     return [run["id"] for run in concilio_json("list", *arguments)]
-
-
-def bytes_in(store):
-    with closing(sqlite3.connect(store)) as db:
-        pages, size = (db.execute(f"PRAGMA {p}").fetchone()[0] for p in ("page_count", "page_size"))
-    return pages * size
 
 
 async def test_list_filters_and_searches(engine):
@@ -43,7 +35,7 @@ async def test_a_large_source_is_stored_once(engine, home):
 
 
 async def test_a_drone_run_takes_under_200_kb(sim, home):
-    sim("--latency-ms", 0, "--prefill-ms", 0, "--decode-ms", 0)
+    sim()
     async with Engine(model="vllm:sim") as engine:
         await engine.run(DRONE, BRIEF)
         before = bytes_in(home / "runs.db")

@@ -81,8 +81,8 @@ async def test_the_decision_comes_first_and_the_change_stands_beside_its_objecti
     tops = {(await card.bounding_box())["y"] for card in await shown.locator(".proposal").all()}
     assert len(tops) == 1
     entry = shown.locator("#ledger-0-p1 .entry")
-    assert "38 minutes." in (await entry.locator("del").all_inner_texts())[-1]
-    assert "47 minutes." in (await entry.locator("ins").all_inner_texts())[-1]
+    assert (await entry.locator("del").all_inner_texts())[-1] == "38 "
+    assert (await entry.locator("ins").all_inner_texts())[-1] == "47 "
     said, change = [await entry.locator(part).bounding_box() for part in ("ul", ".changes")]
     assert said["x"] + said["width"] <= change["x"] and abs(said["y"] - change["y"]) < 20
     cells = await shown.locator(".matrix tbody td").all_inner_texts()

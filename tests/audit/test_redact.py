@@ -1,6 +1,9 @@
 import json
+import os
+import pty
 import random
 import sqlite3
+import subprocess
 import zlib
 
 import pytest
@@ -14,7 +17,7 @@ from concilio.audit.redaction import redact
 from concilio.audit.verification import verify, verify_export
 from concilio.testing import Scripted, always, prefers
 from tests.audit.runs import battery, everything
-from tests.support.command import concilio, concilio_json
+from tests.support.command import COMMAND, concilio, concilio_json
 
 NAME = 'Zoë "Zed" Quixley'
 
@@ -193,3 +196,17 @@ async def test_the_commands_preview_redact_and_delete(engine):
     assert run in concilio("delete", run[:8]).stdout
     assert [listed["id"] for listed in concilio_json("list")] == [other.id]
     assert "no run starts with" in concilio("delete", run, status=2).stderr
+
+
+@pytest.mark.parametrize(("typed", "left"), [(b"\n", 1), (b"y\n", 0)])
+async def test_at_a_terminal_delete_asks_first(engine, typed, left):
+    await battery(engine)
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, typed)
+
+    done = subprocess.run([*COMMAND, "delete", "last"], stdin=terminal, stdout=terminal)
+
+    assert b"for good?" in os.read(keyboard, 4096)
+    assert len(await engine.runs()) == done.returncode == left
+    os.close(keyboard)
+    os.close(terminal)

@@ -13,10 +13,9 @@ from hypothesis import strategies as st
 from concilio import Person
 from concilio.audit.exports import export
 from concilio.audit.integrity import public_key, raw
-from concilio.audit.replay import Replay
 from concilio.audit.verification import verify, verify_export
 from concilio.domain import events as e
-from concilio.domain.chain import printable
+from concilio.domain.chain import Chain, printable
 from concilio.engine.journal import Journal
 from concilio.formats.schemas import export_schema
 from concilio.ports import Stored
@@ -261,6 +260,10 @@ async def test_a_trusted_seal_does_not_vouch_for_a_strangers_before_it(engine, s
     assert "not a trusted key" in verify(sealed, [engine.signer.public_key]).faults[0]
 
 
+def unoffered(event):
+    return altering(e.Asked, options=("p1",))(altering(e.Answered, choice="p2")(event))
+
+
 def other_winner(event):
     if isinstance(event, e.Ranked):
         return event.model_copy(
@@ -278,6 +281,7 @@ def other_winner(event):
         (altering(e.StepEnded, outcome="lean"), "choose ends as lean, but was ranked clear"),
         (altering(e.Answered, approved=False), "out of CHOOSE do not give the move to ORDER"),
         (altering(e.Answered, by=Person(name="eve")), "is for the role The role., which eve lacks"),
+        (unoffered, "p2 was chosen, which was not among the options"),
         (altering(e.RunStopped, status="completed"), "in CHOOSE, which is not terminal"),
         (altering(e.RunStopped, status="rejected"), "do not give the rejection"),
     ],
@@ -293,11 +297,18 @@ async def test_results_that_do_not_follow_fail_even_under_the_right_key(
 async def test_events_that_make_no_sense_fail_without_a_crash(stored):
     events = Journal.open(stored).events
 
-    chose = Replay(list(map(altering(e.Answered, choice="p9"), events))).faults
-    orphaned = Replay([event for event in events if not isinstance(event, e.Proposed)]).faults
+    def faults_of(events):
+        bodies = list(map((chain := Chain()).write, events))
+        return "\n".join(verify(Stored("", bodies, chain.texts.take_fresh(), False)).faults)
 
-    assert "p9 was chosen, which was not among the options" in chose[0]
-    assert "(objected) does not fit those before it" in orphaned[0]
+    chosen = map(altering(e.Answered, choice="p9"), events)
+    orphaned = [event for event in events if not isinstance(event, e.Proposed)]
+    timeless = [events[0].model_copy(update={"at": 1e300})]
+
+    assert "(answered) does not fit those before it" in faults_of(chosen)
+    assert "(objected) does not fit those before it" in faults_of(orphaned)
+    assert faults_of(timeless) == "the events do not make a run"
+    assert faults_of(events[1:]) == "event 1 is not the start of a run"
 
 
 async def test_rules_of_a_later_release_are_listed_as_not_recomputed(engine, small):

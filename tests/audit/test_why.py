@@ -27,7 +27,7 @@ async def test_why_answers_every_question_about_a_decision(engine):
         "python:prefers has no calibration result",
         "Round 1, reviewed by Bo",
         "blocker: 38 minutes is short of the 45 asked for.\n      → fixed: Two packs give 47.",
-        "[-38 minutes.-] {+47 minutes.+}",
+        "It flies for [-38-] {+47+} minutes.",
         "Bo: lost to Ada",
         "With Bo as A and Ada as B, the judge chose B. It ranks higher in the script.",
         "Cy: could not win, as it failed max_words",

@@ -37,6 +37,11 @@ class Standing(Entity):
     skipped: list[str]
     text: str
 
+    @property
+    def eventful(self) -> bool:
+        """Its history holds more than reviews that found nothing."""
+        return bool(self.skipped) or any(e.objections or e.kind == "repair" for e in self.ledger)
+
 
 def duels_in(step: Step) -> Duels:
     return duels_of(step.comparisons, step.ranking.same_as if step.ranking else {})
@@ -126,10 +131,12 @@ def _fate(step: Step, proposal: Proposal, duels: Duels) -> str:
         if ranking.rival is None:
             return "won with no rival"
         rival = step.proposal(ranking.rival).author
-        return f"won, preferred by {ranking.preference:.2f} to its closest rival, {rival}"
+        return f"beat its closest rival, {rival} (preference {ranking.preference:.2f})"
     if rival_id := _beaten_by(step, proposal, duels):
-        preference = duels[rival_id][proposal.id].preference
-        return f"lost to {step.proposal(rival_id).author}, which was preferred by {preference:.2f}"
+        preference = duels[proposal.id][rival_id].preference
+        return f"lost to {step.proposal(rival_id).author} (preference {preference:.2f})"
+    if proposal.score is None:
+        return "not ranked"
     best = max(ranking.scores.values())
     return f"lost on score: {proposal.score:.2f} against {best:.2f}"
 

@@ -8,7 +8,7 @@ from typing import Literal
 from concilio.audit.masking import MASK
 from concilio.domain import events as e
 from concilio.domain import flow
-from concilio.domain.errors import Forbidden
+from concilio.domain.errors import ConcilioError, Forbidden
 from concilio.domain.phrases import listed, step_name
 from concilio.domain.ranking import RULES, rank
 from concilio.domain.record import Step
@@ -21,6 +21,10 @@ RANKINGS: dict[int, Callable[[Step], Ranking]] = {RULES: rank}
 """The ranking rules by their version. A new version is added here, and none is removed."""
 
 _READS_TEXT = re.compile(rf"\b(inputs|output)\b|{re.escape(MASK)}")
+
+
+class Misfit(ConcilioError):
+    """An event that no run could have had at that place."""
 
 
 class Replay:
@@ -39,9 +43,10 @@ class Replay:
                 if fault := self._check(event):
                     self.faults.append(f"event {number}: {fault}")
                 self._recorder.apply(event)
-            except (LookupError, StopIteration, ValueError, ArithmeticError):
-                self.faults.append(f"event {number} ({event.type}) does not fit those before it")
-                break
+            except Exception as error:  # The recorder trusts its events, and these may be forged.
+                raise Misfit(
+                    f"event {number} ({event.type}) does not fit those before it"
+                ) from error
 
     def _check(self, event: e.Event) -> str | None:
         record = self.record

@@ -13,7 +13,7 @@ from concilio.audit import integrity
 from concilio.audit.replay import Replay
 from concilio.domain import events as e
 from concilio.domain.chain import Chain, SaltedText
-from concilio.domain.errors import StoreError
+from concilio.domain.errors import ConcilioError, StoreError
 from concilio.domain.export import FORMAT, ExportedJournal
 from concilio.domain.record import Entity, Record, Redaction
 from concilio.domain.recorder import moment
@@ -85,8 +85,8 @@ def _faults(
         if not (events and isinstance(start := events[0], e.RunStarted)):
             raise StoreError("event 1 is not the start of a run")
         replay = Replay(events)
-    except (StoreError, ValueError, LookupError, TypeError, StopIteration) as error:
-        yield error.message if isinstance(error, StoreError) else "the events do not make a run"
+    except Exception as error:  # A chain that holds may still be made of anything.
+        yield error.message if isinstance(error, ConcilioError) else "the events do not make a run"
         return
     if stored.id not in ("", start.id):
         yield f"event 1 starts another run, {excerpt(start.id, 40)}"

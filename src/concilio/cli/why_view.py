@@ -113,7 +113,8 @@ def _standing(standing: Standing, *, full: bool) -> Iterator[RenderableType]:
     score = "" if standing.score is None else f", score {standing.score:.2f}"
     yield ""
     yield line(
-        (standing.author, "bold green" if standing.won else "bold"),
+        (standing.author, "bold"),
+        (" (winner)", "bold green") if standing.won else None,
         f": {standing.fate}",
         (f"  ({standing.id}, {standing.model or 'a person'}{score})", "dim"),
     )
