@@ -7,6 +7,13 @@ pytest.register_assert_rewrite("tests.telemetry.collector")
 from tests.telemetry.collector import Certificates, receiving  # noqa: E402
 
 
+@pytest.fixture(autouse=True)
+def no_watcher_fails(caplog):
+    """The engine only logs what a watcher raises, so a test would not otherwise see it."""
+    yield
+    assert [entry.exc_info for entry in caplog.get_records("call") if entry.exc_info] == []
+
+
 @pytest.fixture
 def certificates(tmp_path):
     return Certificates(tmp_path)

@@ -14,7 +14,8 @@ import trustme
 
 from tests.support.command import concilio, concilio_json, launch
 from tests.support.servers import eventually, free_port
-from tests.support.workloads import DRONE_ARGUMENTS
+from tests.support.serving import serving
+from tests.support.workloads import DRONE_ARGUMENTS, gated
 from tests.telemetry.collector import (
     CAPTURE,
     FIVE,
@@ -174,6 +175,21 @@ def test_a_run_that_is_cancelled_from_elsewhere_has_a_whole_tree(sim, collector)
 
     assert_one_whole_tree(collector, concilio_json("show", "last"))
     assert [root["concilio.status"] for root in collector.named("run_ceremony")] == ["cancelled"]
+
+
+def test_a_server_traces_a_run_through_its_gate_and_logs_its_id(collector):
+    with serving(env={"CONCILIO_MODEL": "noop"}) as served:
+        run = served.start(gated())
+        served.settled(run)
+        served.http.post(f"/v1/runs/{run}/approve", json={"reason": "Fine."}).raise_for_status()
+        record = served.settled(run)
+        eventually(lambda: "run completed" in served.log())
+        entries = list(map(json.loads, served.log().splitlines()))
+
+    assert_one_whole_tree(collector, record)
+    assert_each_fact_is_told_once(collector, record)
+    told = [entry["message"] for entry in entries if entry.get("run_id") == run]
+    assert [told.count(f"run {act}") for act in ("started", "waiting", "completed")] == [1, 1, 1]
 
 
 def test_text_leaves_only_where_it_is_switched_on_and_the_way_is_told_once(sim, collector):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import subprocess
 import sys
 
@@ -10,11 +11,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from concilio import Engine
+from concilio.assess.rejudge import rejudge
 from concilio.telemetry.attributes import cut
 from concilio.telemetry.facts import traceparent
+from concilio.telemetry.metrics import Metrics
 from concilio.testing import Scripted, prefers
-from tests.support.servers import eventually
-from tests.support.workloads import gated, one_step
+from tests.support.servers import ROOT, eventually
+from tests.support.workloads import BRIEF, DRONE, gated, one_step
 from tests.telemetry.collector import (
     CAPTURE,
     OTLP,
@@ -22,6 +25,7 @@ from tests.telemetry.collector import (
     assert_one_whole_tree,
 )
 from tests.telemetry.councils import arguing, seats
+from tests.telemetry.scrapes import FILES
 
 CALLER = ("0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331")
 
@@ -110,6 +114,59 @@ async def test_a_run_that_waits_for_budget_again_and_again_tells_each_fact_once(
     assert len(collector.named("run_ceremony")) == record.usage.calls > 12
     assert_one_whole_tree(collector, record.model_dump())
     assert_each_fact_is_told_once(collector, record.model_dump())
+
+
+async def test_a_second_opinion_has_a_trace_of_its_own(collector):
+    first = await deliberate(council=seats("Use LiPo.", "Use Li-ion."), judge=prefers("LiPo"))
+    collector.clear()
+
+    async with Engine(watchers=[Metrics()]) as engine:
+        record = await rejudge(engine, first.id, judge=prefers("Li-ion"))
+
+    assert_one_whole_tree(collector, record.model_dump())
+    assert_each_fact_is_told_once(collector, record.model_dump())
+    assert collector.named("run_ceremony")[0]["concilio.rejudges"] == first.id
+
+
+@pytest.mark.parametrize("calls", [1, 4, 8, 11, 16, 22])
+async def test_interrupted_anywhere_among_faults_a_run_tells_each_fact_once(sim, collector, calls):
+    sim("--seed", calls, "--faults", "empty=0.1,length=0.1")
+
+    class Interrupter:
+        def stored(self, record, events, new):
+            if record.usage.calls >= calls and not run.cancelling():
+                run.cancel()
+
+        def left(self, record):
+            pass
+
+    async with Engine(model="vllm:sim", watchers=[Interrupter(), Metrics()]) as engine:
+        run = asyncio.create_task(engine.run(DRONE, BRIEF))
+        with pytest.raises(asyncio.CancelledError):
+            await run
+        record = await engine.resume("last")
+
+    assert_one_whole_tree(collector, record.model_dump())
+    assert_each_fact_is_told_once(collector, record.model_dump())
+
+
+async def test_whatever_a_trace_query_names_is_sent(collector, capturing):
+    manual = (ROOT / "docs" / "telemetry.md").read_text("utf-8")
+    queries = re.findall(r"```traceql\n(.*?)```", manual, re.DOTALL)
+    for panel in json.loads((FILES / "dashboard.json").read_text())["panels"]:
+        queries += [target["query"] for target in panel.get("targets", []) if "query" in target]
+
+    async with Engine(model=arguing("Use LiPo.", "Use cells."), judge=prefers("LiPo")) as engine:
+        await engine.run(gated())
+        await engine.approve("last", "Fine.")
+
+    events = [event for span in collector.spans for event in span.events]
+    sent = {f"span.{name}" for span in collector.spans for name in span.attributes}
+    sent |= {f"event.{name}" for _, attributes in events for name in attributes}
+    sent |= {f'name = "{name}"' for name in (*dict(events), *(s.name for s in collector.spans))}
+    named = set(re.findall(r'(?:span|event)\.[\w.]+|(?<![\w.])name = "[^"]+"', " ".join(queries)))
+    assert len(named) > 20
+    assert named - sent == set()
 
 
 async def test_each_attempt_at_a_step_has_its_own_span(collector):
