@@ -7,14 +7,18 @@ from datetime import datetime
 from typing import Annotated, TypeVar
 
 from cyclopts import Parameter, validators
+from rich.console import RenderableType
+from rich.text import Text
 
 from concilio.archive import Archive
 from concilio.cli.report import present
 from concilio.cli.terminal import Json, Run, badge, emit, grid, line, out, print_json, say
 from concilio.domain.phrases import money
-from concilio.domain.summary import Query
+from concilio.domain.summary import Query, Summary
 from concilio.domain.text import excerpt
 from concilio.domain.values import Outcome, RunStatus
+
+NARROWEST_TITLE = 24
 
 T = TypeVar("T")
 Words = Annotated[str, Parameter(help="Words to find in the tasks, inputs and results.")]
@@ -65,21 +69,42 @@ def list_runs(
     elif not runs:
         nothing_found(words, filters)
     else:
-        table = grid("run", "started", "ceremony", "status", "outcome", "cost", "about")
-        room = max(16, out.width - 72 - max(len(run.ceremony[:24]) for run in runs))
-        for run in runs:
-            notes = [run.attendance, "noop" if "noop" in run.models.split(", ") else None]
-            table.add_row(
-                line((run.id[:8], "bold")),
-                line(f"{run.started.astimezone():%Y-%m-%d %H:%M}"),
-                line(excerpt(run.ceremony, 24)),
-                badge(run.status),
-                line(badge(run.outcome), *((f" ({note})", "yellow") for note in notes if note)),
-                line(("unknown", "dim") if run.cost is None else money(run.cost)),
-                line(excerpt(run.title, room)),
-            )
-        emit([table])
+        emit([_table(runs)])
+        if len(runs) == limit and out.is_terminal:
+            say(f"These are the newest {limit:,}. Narrow them with words, or raise --limit.")
     return 0
+
+
+def _table(runs: list[Summary]) -> RenderableType:
+    """Each run stays on one line. A narrow terminal gives up columns to keep what it was about."""
+    columns = {
+        "run": [line((run.id[:8], "bold")) for run in runs],
+        "started": [line(f"{run.started.astimezone():%Y-%m-%d %H:%M}") for run in runs],
+        "ceremony": [line(excerpt(run.ceremony, 24)) for run in runs],
+        "status": [badge(run.status) for run in runs],
+        "outcome": [_outcome(run) for run in runs],
+        "cost": [line(("unknown", "dim") if r.cost is None else money(r.cost)) for r in runs],
+    }
+
+    def room() -> int:
+        widths = (max(len(name), *(c.cell_len for c in cells)) for name, cells in columns.items())
+        return out.width - sum(width + 2 for width in widths)
+
+    for spare in ("cost", "ceremony"):
+        if room() < NARROWEST_TITLE:
+            del columns[spare]
+    titles, width = [line(run.title) for run in runs], max(room(), 10)
+    for title in titles:
+        title.truncate(width, overflow="ellipsis")
+    table = grid(*columns, "about")
+    for row in zip(*columns.values(), titles, strict=True):
+        table.add_row(*row)
+    return table
+
+
+def _outcome(run: Summary) -> Text:
+    notes = [run.attendance, "noop" if "noop" in run.models.split(", ") else None]
+    return line(badge(run.outcome), *((f" ({note})", "yellow") for note in notes if note))
 
 
 def show(run: Run = "last", /, *, json: Json = False) -> int:
