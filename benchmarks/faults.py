@@ -43,7 +43,8 @@ def killed(times):
     print(
         f"Killed {times} times: {sum(c.status_after_the_kill == 'interrupted' for c in crashes)} "
         f"showed as interrupted, {sum(c.final_status == 'completed' for c in crashes)} completed, "
-        f"{sum(c.repeated for c in crashes)} of {sum(c.stored for c in crashes)} stored calls repeated."
+        f"{sum(c.repeated for c in crashes)} of {sum(c.stored for c in crashes)} "
+        "stored calls repeated."
     )
 
 
@@ -57,9 +58,8 @@ def main():
             "CONCILIO_STORE": f"{folder}/runs.db",
             "CONCILIO_SIGNING_KEY": f"{folder}/key",
         }
-        print(
-            "| | Finished | Damaged texts | Calls given up | More calls | s |\n|---|--:|--:|--:|--:|--:|"
-        )
+        print("| | Finished | Damaged texts | Calls given up | More calls | Seconds |")
+        print(f"|---|{'--:|' * 5}")
         for name, condition in CONDITIONS.items() if options.runs else ():
             began = time.monotonic()
             figures = asyncio.run(under_faults(options.runs, *condition))

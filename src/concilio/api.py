@@ -41,6 +41,7 @@ log = logging.getLogger("concilio")
 CeremonyLike = str | PathLike[str] | Mapping[str, Any] | Ceremony
 """A path, a name in the catalogue, a definition, or what `Engine.load` gave."""
 APPROVABLE: tuple[QuestionKind, ...] = ("approval", "tie", "execution")
+SEAT: tuple[QuestionKind, ...] = ("seat",)
 
 
 @dataclass(frozen=True)
@@ -288,11 +289,11 @@ class Engine(Archive):
 
     async def reject(self, run: str, reason: str, **how: Unpack[Deciding]) -> Record:
         """Refuse what the run waits for. For a person's seat, that is to make no proposal."""
-        return await self._decide(run, (*APPROVABLE, "seat"), False, reason, None, **how)
+        return await self._decide(run, APPROVABLE + SEAT, False, reason, None, **how)
 
     async def answer(self, run: str, text: str, **how: Unpack[Deciding]) -> Record:
         """Give the proposal of a person's seat, and carry the run on."""
-        return await self._decide(run, ("seat",), True, text, None, **how)
+        return await self._decide(run, SEAT, True, text, None, **how)
 
     async def _decide(
         self,

@@ -5,13 +5,16 @@ from concilio.engine.deadline import STALL_FLOOR, CallClock, StepClock
 from concilio.engine.throttle import Throttle
 
 
-async def test_a_429_lowers_the_limit_to_what_the_endpoint_took_and_replies_raise_it():
+async def test_only_a_burst_of_429s_lowers_the_limit_and_replies_raise_it():
     throttle = Throttle(512)
-    for _ in range(5):
+    for _ in range(20):
         await throttle.enter()
     throttle.rate_limited(1)
-    throttle.leave()
-    assert int(throttle.limit) == 4
+    assert throttle.limit == 20
+    for _ in range(16):
+        throttle.leave()
+        throttle.rate_limited(1)
+    assert throttle.limit == 4
 
     for _ in range(100):
         throttle.replied("model", time.monotonic())

@@ -206,7 +206,8 @@ def _seat(step: Step, seat: Seat, calls: Sequence[Call]) -> list[Text]:
         state = line(("queued" if seat.model else "waits for a person", "dim"))
     if proposal and proposal.objections:
         fixed = len(proposal.objections) - len(proposal.unfixed)
-        state.append(f" · {count(len(proposal.objections), 'objection')}, {fixed} fixed", "dim")
+        mended = f", {fixed} fixed" if len(proposal.versions) > 1 else ""
+        state.append(f" · {count(len(proposal.objections), 'objection')}{mended}", "dim")
     stages = len(proposal.versions) + len(proposal.critiques) if proposal else 0
     bar = _bar(1, 1) if checked else _bar(stages, max(stages + 1, 3))
     return [line(f"    {excerpt(seat.name, 28)}"), bar, state, _tokens(calls)]

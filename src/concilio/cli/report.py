@@ -36,8 +36,22 @@ def step_cells(step: Step) -> list[Text]:
         line(MARKS.get(step.status, ("·", "dim")), " ", step_name(step)),
         badge(step.outcome or step.status.lower().replace("_", " ")),
         line((phrases.duration(seconds), "dim") if seconds is not None else ""),
-        line(phrases.firmness(step) if step.ranking or step.ended else ""),
+        _winner(step),
     ]
+
+
+def _winner(step: Step) -> Text:
+    """The usual outcomes in a few words, and any other in full."""
+    ranking, winner = step.ranking, step.winning
+    if not (ranking and ranking.rival and winner) or step.chosen or step.attendance:
+        return line(phrases.firmness(step) if ranking or step.ended else "")
+    if ranking.tied:
+        others = [step.proposal(name).author for name in ranking.tied if name != winner.id]
+        return line(
+            winner.author, (f" by the tie rule, level with {phrases.listed(others)}", "dim")
+        )
+    rival = step.proposal(ranking.rival).author
+    return line(winner.author, (f" over {rival}, preference {ranking.preference:.2f}", "dim"))
 
 
 def _report(record: Record, whole: bool) -> Iterator[RenderableType]:

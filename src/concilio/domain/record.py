@@ -4,7 +4,7 @@ from datetime import datetime
 from hashlib import sha256
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, computed_field
+from pydantic import Field, computed_field
 
 from concilio.domain.ceremony import Ceremony, Kind, Status
 from concilio.domain.values import (
@@ -13,6 +13,7 @@ from concilio.domain.values import (
     Calibration,
     Council,
     Failure,
+    Lean,
     Outcome,
     Person,
     Phase,
@@ -28,8 +29,8 @@ from concilio.domain.values import (
 )
 
 
-class Entity(BaseModel):
-    model_config = ConfigDict(defer_build=True)
+class Entity(Lean):
+    pass
 
 
 class Usage(Entity):

@@ -1,6 +1,6 @@
 """The values that events and records share."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
@@ -83,8 +83,23 @@ FINISHED: frozenset[RunStatus] = frozenset({"completed", "rejected", "cancelled"
 """A run that stopped in one of these is never driven again."""
 
 
-class Value(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
+_EVERY_FIELD: dict[type, set[str]] = {}
+
+
+class Lean(BaseModel):
+    """A model of which a run holds hundreds."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    def model_post_init(self, _context: Any) -> None:
+        # Nothing asks which fields were given, and that set is half of an instance's memory.
+        if (fields := _EVERY_FIELD.get(kind := type(self))) is None:
+            fields = _EVERY_FIELD[kind] = set(kind.model_fields)
+        object.__setattr__(self, "__pydantic_fields_set__", fields)
+
+
+class Value(Lean):
+    model_config = ConfigDict(frozen=True)
 
 
 class Person(Value):

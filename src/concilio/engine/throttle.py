@@ -27,6 +27,7 @@ class Throttle:
         self._streak = CALM_STREAK
         self._closed_until = 0.0
         self._replies: deque[tuple[float, float]] = deque(maxlen=2048)
+        self._levels: deque[int] = deque(maxlen=64)
         self._slowest: dict[str, float] = {}
 
     async def enter(self) -> None:
@@ -48,6 +49,7 @@ class Throttle:
 
     def leave(self) -> None:
         with self._lock:
+            self._levels.append(self.in_flight)
             self.in_flight -= 1
             while self._queue and self.in_flight < int(self.limit):
                 turn = self._queue.popleft()
@@ -66,13 +68,17 @@ class Throttle:
                 self._slowest[model] = max(now - sent, self._slowest.get(model, 0) * 0.999)
 
     def rate_limited(self, wait: float | None) -> None:
-        """The others in flight are what the endpoint took, so that is the limit now."""
+        """Each 429 takes one from the most that were lately in flight.
+
+        So a burst leaves just as many as the endpoint took, and a stray one costs next to nothing.
+        """
         with self._lock:
             if self._streak == 0 and self.in_flight == 1 and wait:
                 # Refused again with nothing else in flight: a limit on rate, not on concurrency.
                 self._closed_until = time.monotonic() + wait
             self._streak = 0
-            self.limit = max(1.0, min(self.limit, self.in_flight + self.limit % 1) - 1)
+            busiest = max([self.in_flight, *self._levels])
+            self.limit = max(1.0, min(self.limit, busiest + 1) - 1)
 
     def slowest(self, model: str) -> float | None:
         return self._slowest.get(model)
