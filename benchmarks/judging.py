@@ -33,12 +33,17 @@ SCORE = record_schema(score={"type": "integer", "minimum": 0, "maximum": 100})
 async def blind_scores(engine, judge, texts, notes):
     """Choreographer's protocol: each text alone, with neither the task nor a rival."""
     known = json.loads(notes.read_text()) if notes.exists() else {}
-    model = (await engine.wiring.deploy(judge, {})).model
-    for text in texts:
-        if f"{judge} {text}" not in known:
-            prompt = Prompt("rate", (), (BLIND.format(text),), SCORE, max_tokens=64)
-            known[f"{judge} {text}"] = int(re.search(r"\d+", (await model.ask(prompt)).text)[0])
-            notes.write_text(json.dumps(known))
+    deployment = await engine.wiring.deploy(judge, {})
+    slots = asyncio.Semaphore(deployment.concurrency)
+
+    async def score(text):
+        prompt = Prompt("rate", (), (BLIND.format(text),), SCORE, max_tokens=64)
+        async with slots:
+            reply = await deployment.model.ask(prompt)
+        known[f"{judge} {text}"] = int(re.search(r"\d+", reply.text)[0])
+        notes.write_text(json.dumps(known))
+
+    await asyncio.gather(*(score(text) for text in set(texts) if f"{judge} {text}" not in known))
     return {text: known[f"{judge} {text}"] for text in texts}
 
 

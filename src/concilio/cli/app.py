@@ -1,5 +1,6 @@
 """The commands. Each is imported only when it is run, so that the others start quickly."""
 
+import gc
 import io
 import os
 import sys
@@ -63,6 +64,8 @@ app["--help"].group = app["--version"].group = Group("Options", sort_key=len(COM
 
 
 def main() -> None:
+    # Imports make many objects and no garbage: at its default rate the collector is 40% of a start.
+    gc.set_threshold(100_000, 5, 10)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # A console that cannot print it fails no run.
@@ -81,4 +84,5 @@ def main() -> None:
     except BrokenPipeError:  # As with `concilio list | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 0
+    gc.freeze()  # Nor is a last collection of any use.
     sys.exit(status)
