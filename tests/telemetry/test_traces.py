@@ -220,16 +220,26 @@ async def test_a_callers_traceparent_becomes_a_link(collector, header, links):
 async def test_many_long_debates_at_once_fit_a_receivers_four_mebibytes(
     collector, capturing, monkeypatch
 ):
-    monkeypatch.setenv("OTEL_BSP_SCHEDULE_DELAY", "600000")
+    collector.answering.clear()  # So that they pile up into one batch.
+    monkeypatch.setenv(OTLP + "TIMEOUT", "600")
     monkeypatch.setenv("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", "4096")
     checks = [{"check": "wordy"}] * 20
     model = [Scripted(text, name=text) for text in "abcdefgh"]
     async with Engine(model=model, validators={"wordy": lambda _: (True, "é" * 3000)}) as engine:
         step = one_step(num_agents=8, rounds=0, judge=False, validators=checks)
-        await asyncio.gather(*(engine.run(step) for _ in range(16)))
+        await asyncio.gather(*(engine.run(step) for _ in range(26)))
+        collector.answering.set()
+        await asyncio.to_thread(eventually, lambda: len(collector.named("deliberate")) == 26)
 
-    assert len(collector.received) > 4 * 2**20
-    assert len(collector.named("deliberate")) == 16
+    assert len(collector.received) > 8 * 2**20
+
+
+async def test_a_finished_step_does_not_wait_for_its_batch(collector, monkeypatch):
+    monkeypatch.setenv("OTEL_BSP_SCHEDULE_DELAY", "3600000")
+    async with Engine(model="noop") as engine:
+        await engine.run(one_step())
+
+        assert await asyncio.to_thread(eventually, lambda: collector.named("deliberate"))
 
 
 @given(st.text(), st.integers(4, 64))

@@ -4,11 +4,12 @@ import asyncio
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from threading import Thread
+from threading import Event, Thread
 
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
+from opentelemetry.trace import SpanKind
 
 from concilio import __version__
 from concilio.domain.text import excerpt
@@ -31,7 +32,7 @@ class Export:
         self.provider = TracerProvider(resource=_identity(environment), shutdown_on_exit=False)
         delay = None if "OTEL_BSP_SCHEDULE_DELAY" in environment else BATCH_MILLISECONDS
         queue = None if "OTEL_BSP_MAX_QUEUE_SIZE" in environment else QUEUE
-        self.provider.add_span_processor(BatchSpanProcessor(self._courier, queue, delay))
+        self.provider.add_span_processor(Batches(self._courier, queue, delay))
 
     async def close(self) -> None:
         flush = Thread(target=self.provider.shutdown, daemon=True)  # It may take 30 s.
@@ -50,6 +51,31 @@ def _identity(environment: Mapping[str, str]) -> Resource:
     if name := environment.get("OTEL_SERVICE_NAME", ""):
         identity["service.name"] = name
     return Resource.create(identity)
+
+
+class Batches(BatchSpanProcessor):
+    """Calls wait for their batch. A step's span holds a whole debate, and so leaves at once."""
+
+    def __init__(self, exporter: SpanExporter, queue: int | None, delay: int | None) -> None:
+        super().__init__(exporter, queue, delay)
+        self._urgent, self._over = Event(), False
+        Thread(target=self._hurry, daemon=True).start()
+
+    def on_end(self, span: ReadableSpan) -> None:
+        super().on_end(span)
+        if span.kind is not SpanKind.CLIENT:
+            self._urgent.set()
+
+    def shutdown(self) -> None:
+        self._over = True
+        self._urgent.set()
+        super().shutdown()  # type: ignore[no-untyped-call]
+
+    def _hurry(self) -> None:
+        while not self._over:
+            self._urgent.wait()
+            self._urgent.clear()
+            self.force_flush()
 
 
 class LastFault(logging.Handler):
