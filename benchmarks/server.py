@@ -1,6 +1,6 @@
 """One `concilio serve` under load: memory, the time of reads, and a kill half-way.
 
-python -m benchmarks.server [--runs 500] [--workload drone|ask]
+python -m benchmarks.server [--runs 500] [--workload drone|ask] [--no-kill]
 
 It needs Linux, for the process's peak memory.
 """
@@ -25,9 +25,10 @@ from tests.support.serving import serving
 from tests.support.workloads import BRIEF, DRONE, one_step
 
 WORKLOADS = {
-    "drone": {"ceremony": DRONE.read_text(), "inputs": BRIEF},
-    "ask": {"ceremony": one_step(num_agents=3)},
+    "drone": ({"ceremony": DRONE.read_text(), "inputs": BRIEF}, 60),
+    "ask": ({"ceremony": one_step(num_agents=3)}, 15),
 }
+"""A request's body, and the calls that its run makes."""
 READS_A_SECOND = 20
 SUBMITTERS = 16
 
@@ -122,40 +123,41 @@ async def outcome(store, runs):
     statuses = Counter(summary.status for summary in found)
     print(f"  {dict(statuses)}; {calls:,} calls answered, {repeated} of them more than once")
     assert statuses == {"completed": runs}
-    return calls
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=500)
     parser.add_argument("--workload", choices=WORKLOADS, default="drone")
-    parser.add_argument("--no-kill", action="store_true", help="stop after the first part")
+    parser.add_argument("--no-kill", action="store_true", help="leave the server undisturbed")
     options = parser.parse_args()
-    body, runs = WORKLOADS[options.workload], options.runs
+    (body, calls), runs = WORKLOADS[options.workload], options.runs
 
-    def idle(unfinished, _calls):
+    def finished(unfinished, _answered):
         return not unfinished
 
+    def half_way(_unfinished, answered):
+        return answered > runs * calls / 2
+
     with tempfile.TemporaryDirectory() as folder, simulator("--latency-ms", 1000) as sim:
-
-        def serve(store):
-            own = {"CONCILIO_STORE": f"{folder}/{store}", "CONCILIO_MAX_RUNNING": str(runs)}
-            own |= {"CONCILIO_SIGNING_KEY": f"{folder}/key", "CONCILIO_CONFIG": f"{folder}/none"}
-            Path(own["CONCILIO_CONFIG"]).touch()
-            return serving("--model", "vllm:sim", env=sim.env | own)
-
-        with serve("whole.db") as server:
-            asyncio.run(phase(server, "Undisturbed", body, runs, idle))
-        half = asyncio.run(outcome(f"{folder}/whole.db", runs)) / 2
+        (config := Path(folder, "concilio.toml")).touch()
+        env = sim.env | {
+            "CONCILIO_STORE": f"{folder}/runs.db",
+            "CONCILIO_SIGNING_KEY": f"{folder}/key.pem",
+            "CONCILIO_CONFIG": str(config),
+            "CONCILIO_MAX_RUNNING": str(runs),
+            "CONCILIO_REPLACE_MODELS": "vllm:sim",
+        }
         if options.no_kill:
-            return
-        sim.reset()
-        with serve("killed.db") as server:
-            asyncio.run(phase(server, "Until SIGKILL", body, runs, lambda _, calls: calls > half))
-            server.process.kill()
-        with serve("killed.db") as server:
-            asyncio.run(phase(server, "Restarted", body, 0, idle))
-        asyncio.run(outcome(f"{folder}/killed.db", runs))
+            with serving(env=env) as server:
+                asyncio.run(phase(server, "Undisturbed", body, runs, finished))
+        else:
+            with serving(env=env) as server:
+                asyncio.run(phase(server, "Until SIGKILL", body, runs, half_way))
+                server.process.kill()
+            with serving(env=env) as server:
+                asyncio.run(phase(server, "Restarted", body, 0, finished))
+        asyncio.run(outcome(env["CONCILIO_STORE"], runs))
 
 
 if __name__ == "__main__":

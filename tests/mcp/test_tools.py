@@ -64,7 +64,7 @@ async def test_the_official_client_drives_a_whole_run(sim):
         assert "not granted" in await call.refused("ask", question="Which?", models=["local:x"])
         assert "no run starts" in await call.refused("wait", run="abcdef")
         assert "--files" in await call.refused("ask", question="Which?", files=["a.txt"])
-    assert "verified" in concilio("verify", run).stdout
+    assert concilio("verify", run).stdout.startswith("intact")
 
 
 async def test_an_older_host_can_ask_and_check_and_every_tool_is_described(sim):

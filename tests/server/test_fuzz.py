@@ -1,5 +1,6 @@
 """Schemathesis, on the server's own description of itself."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -22,6 +23,11 @@ def test_no_generated_request_causes_a_server_error(tmp_path):
         known = [server.start(ceremony) for ceremony in (gated(), seat, one_step(num_agents=2))]
         for run in known:
             server.settled(run)
+        # Most generated ids name no run, and would leave the routes' insides untried.
+        (tmp_path / "schemathesis.toml").write_text(
+            f"[dictionaries.runs]\nvalues = {json.dumps(known)}\n"
+            '[parameters]\n"path.id" = { dictionary = "runs", probability = 0.8 }\n'
+        )
 
         done = subprocess.run(
             [

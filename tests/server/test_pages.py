@@ -31,7 +31,7 @@ async def test_start_watch_approve_read_and_compare(team, sim, tmp_path):
             await page.goto(f"{server.url}/new")
             await sign_in(page, team, "ana")
             await page.get_by_role("link", name="Purchase").click()
-            await page.get_by_label("Need").fill("A pack for the cold.")
+            await page.get_by_label("What to buy").fill("A pack for the cold.")
             await page.set_input_files("[name=sources]", offer)
             await page.get_by_role("button", name="Start the run").click()
             await page.wait_for_url("**/runs/*")

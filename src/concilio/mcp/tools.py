@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from inspect import getdoc
 from typing import Annotated, Any
 
 from mcp.server.mcpserver import Context, MCPServer
@@ -53,6 +54,7 @@ Models = Annotated[
 Seconds = Annotated[
     float, Field(ge=0, description=f"How long to wait. More than {LONGEST_WAIT} counts as that.")
 ]
+Tool = Callable[..., Awaitable[object]]
 READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 SPENDS = ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world_hint=True)
 ENDS = ToolAnnotations(read_only_hint=False, destructive_hint=True, open_world_hint=False)
@@ -84,17 +86,23 @@ def build(desk: Desk) -> MCPServer:
     server = MCPServer("concilio", instructions=INSTRUCTIONS, version=__version__, log_level=None)
     admission = desk.admission
 
+    def tool(hints: ToolAnnotations, structured: bool = True) -> Callable[[Tool], None]:
+        """The SDK would send a docstring with its indentation, which spoils the YAML in one."""
+        return lambda function: server.add_tool(
+            function, description=getdoc(function), annotations=hints, structured_output=structured
+        )
+
     async def material(sources: Sources, files: Files, models: Models) -> dict[str, Any]:
         read = await asyncio.to_thread(desk.read, files or [])
         return {"sources": read | (sources or {}), "model": models}
 
-    @server.tool(annotations=READS)
+    @tool(READS)
     async def list_ceremonies() -> Ceremonies:
         """List the ceremonies that `start` takes by name, with the inputs that each needs."""
         async with _answering():
             return await asyncio.to_thread(Ceremonies.on, admission.shelf)
 
-    @server.tool(annotations=READS)
+    @tool(READS)
     async def check_ceremony(ceremony: Ceremony) -> Checked:
         """Find every mistake in a ceremony, each with its place and a fix. No model is called.
 
@@ -113,7 +121,7 @@ def build(desk: Desk) -> MCPServer:
         async with _answering():
             return await asyncio.to_thread(Checked.of, admission.shelf, ceremony)
 
-    @server.tool(annotations=SPENDS)
+    @tool(SPENDS)
     async def ask(
         question: Annotated[str, Field(description="The whole question, with its context.")],
         ctx: Context[Any, Any],
@@ -146,7 +154,7 @@ def build(desk: Desk) -> MCPServer:
             started = await desk.start(admission.deliberation(request))
             return await desk.wait(started.id, until, _reporter(ctx))
 
-    @server.tool(annotations=SPENDS)
+    @tool(SPENDS)
     async def start(
         ceremony: Ceremony,
         inputs: Annotated[
@@ -161,7 +169,7 @@ def build(desk: Desk) -> MCPServer:
             given = await material(sources, files, models)
             return await desk.start(RunRequest(ceremony=ceremony, inputs=inputs or {}, **given))
 
-    @server.tool(annotations=READS)
+    @tool(READS)
     async def wait(run: Run, ctx: Context[Any, Any], seconds: Seconds = LONGEST_WAIT) -> Progress:
         """Wait until a run ends or needs a person, and say where it stands. `next` says what to do.
 
@@ -170,7 +178,7 @@ def build(desk: Desk) -> MCPServer:
         async with _answering():
             return await desk.wait(run, desk.deadline(seconds), _reporter(ctx))
 
-    @server.tool(annotations=READS, structured_output=False)
+    @tool(READS, structured=False)
     async def explain(
         run: Run,
         step: Annotated[str | None, Field(description="One step's id, for it alone.")] = None,
@@ -182,7 +190,7 @@ def build(desk: Desk) -> MCPServer:
         async with _answering():
             return await asyncio.to_thread(minutes, await desk.engine.record(run), step)
 
-    @server.tool(annotations=ENDS)
+    @tool(ENDS)
     async def cancel(run: Run, reason: str) -> Progress:
         """End a run that an assistant started and that is no longer wanted. This is for good."""
         async with _answering():
