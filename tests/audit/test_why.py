@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -143,3 +145,12 @@ def test_texts_too_repetitive_to_match_are_replaced_whole():
     pieces = changes("a b " * 100_000, "b a a " * 100_000)
 
     assert [piece.kind for piece in pieces] == ["removed", "added"]
+
+
+def test_matching_gives_up_part_way_on_a_long_text_changed_all_over():
+    before = " ".join(f"a-long-word-{n}" for n in range(20_000))
+
+    pieces = changes(before, re.sub(r"\d*[02468]\b", "changed", before))
+
+    assert 100 < len(pieces) < 1000
+    assert [p.text for p in pieces if p.kind != "added"][-1].endswith("a-long-word-19999")

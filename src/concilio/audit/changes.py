@@ -1,10 +1,10 @@
 """What changed between two versions of a text, word by word."""
 
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import Literal
 
 from concilio.domain.record import Entity
@@ -16,8 +16,8 @@ Block = tuple[bool, str, str]
 
 LINES = re.compile(r"[^\n]+\n*|\n+")
 WORDS = re.compile(r"\S+\s*|\s+")
-MOST_MATCHES = 250_000
-"""Matching is quadratic in repeated units. Past so many equal pairs, a block is replaced whole."""
+MOST_WORK = 2_000_000
+"""Comparisons of two lines or two words, for one pair of texts."""
 SHORTEST_ANCHOR = 12
 """Characters. A shorter match between two edits is chance, and makes the edit harder to read."""
 
@@ -29,7 +29,7 @@ class Piece(Entity):
 
 def changes(before: str, after: str) -> list[Piece]:
     """The `same` and `added` pieces make up `after`; `same` and `removed` have `before`'s words."""
-    blocks = _merged(_blocks(before, after, (LINES, WORDS)))
+    blocks = _merged(_Matcher().blocks(before, after, (LINES, WORDS)))
     ends = (0, len(blocks) - 1)
     anchored = _merged(
         (same and (n in ends or len(new) >= SHORTEST_ANCHOR), old, new)
@@ -47,23 +47,40 @@ def _merged(blocks: Iterable[Block]) -> list[Block]:
     return [(g[0][0], "".join(b[1] for b in g), "".join(b[2] for b in g)) for g in groups]
 
 
-def _blocks(before: str, after: str, units: Sequence[re.Pattern[str]]) -> Iterator[Block]:
-    """Whole lines are matched first, and then the words of the lines that differ."""
-    if not (units and before and after):
-        yield False, before, after
-        return
-    old, new = units[0].findall(before), units[0].findall(after)
-    old_keys, new_keys = [unit.strip() for unit in old], [unit.strip() for unit in new]
-    if old_keys == new_keys:
-        yield True, before, after
-        return
-    repeats = Counter(new_keys)
-    if sum(repeats[key] for key in old_keys) > MOST_MATCHES:
-        yield False, before, after
-        return
-    for tag, i, j, k, m in SequenceMatcher(None, old_keys, new_keys, False).get_opcodes():
-        sides = "".join(old[i:j]), "".join(new[k:m])
-        yield from [(True, *sides)] if tag == "equal" else _blocks(*sides, units[1:])
+class _Matcher:
+    """Matching is quadratic at worst, so it has a budget. What is left then is replaced whole."""
+
+    def __init__(self) -> None:
+        self._work_left = MOST_WORK
+
+    def blocks(self, before: str, after: str, units: Sequence[re.Pattern[str]]) -> Iterator[Block]:
+        """Whole lines are matched first, and then the words of the lines that differ."""
+        if not (units and before and after):
+            yield from [(False, before, after)] if before or after else []
+            return
+        old, new = units[0].findall(before), units[0].findall(after)
+        matches = self._matches([unit.strip() for unit in old], [unit.strip() for unit in new])
+        i = j = 0
+        for a, b, size in [*sorted(matches), (len(old), len(new), 0)]:
+            yield from self.blocks("".join(old[i:a]), "".join(new[j:b]), units[1:])
+            i, j = a + size, b + size
+            yield from [(True, "".join(old[a:i]), "".join(new[b:j]))] if size else []
+
+    def _matches(self, old: list[str], new: list[str]) -> Iterator[tuple[int, int, int]]:
+        if old == new:
+            yield 0, 0, len(old)
+            return
+        matcher, repeats = SequenceMatcher(None, old, new, autojunk=False), Counter(new)
+        work = list(accumulate((1 + repeats[unit] for unit in old), initial=0))
+        pending = deque([(0, len(old), 0, len(new))])
+        while pending:
+            i, j, k, m = pending.popleft()
+            if k < m and 0 < work[j] - work[i] <= self._work_left:
+                self._work_left -= work[j] - work[i]
+                a, b, size = matcher.find_longest_match(i, j, k, m)
+                if size:
+                    yield a, b, size
+                    pending += [(i, a, k, b), (a + size, j, b + size, m)]
 
 
 def extent(pieces: Sequence[Piece]) -> str:

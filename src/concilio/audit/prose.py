@@ -10,6 +10,7 @@ from markupsafe import Markup
 from concilio.domain.text import clean, squeezed
 
 LONGEST_LAID_OUT = 100_000
+MOST_TOKENS = 10_000
 DEEPEST = 12
 """Levels of quotes and lists. The parser drops what lies deeper than its own limit."""
 
@@ -29,6 +30,8 @@ def _tree(text: str) -> SyntaxTreeNode | None:
     if len(text) > LONGEST_LAID_OUT or text.lstrip().startswith("{"):
         return None
     tokens = _parser().parse(text)
+    if len(tokens) > MOST_TOKENS:
+        return None
     levels = (each.level for token in tokens for each in (token, *(token.children or ())))
     return SyntaxTreeNode(tokens) if max(levels, default=0) <= DEEPEST else None
 
