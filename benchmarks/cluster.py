@@ -1,23 +1,34 @@
 """Servers and workers on Postgres and NATS, all on this machine: faults, scaling and a run's cost.
 
-    python -m benchmarks.cluster [drill] [recovery] [scaling] [footprint]
+    python -m benchmarks.cluster [drill] [recovery] [scaling] [footprint] [depth]
 
 Timeouts are the defaults, and Postgres waits for its disk at each commit.
 """
 
+import asyncio
 import os
 import statistics
 import sys
 import tempfile
 import time
 from dataclasses import asdict
+from hashlib import md5
 from pathlib import Path
 
 import yaml
 
+from concilio.domain.summary import Query
+from concilio.wiring import open_store
 from tests.support.drill import CEREMONY, drill, examine, site
+from tests.support.postgres import postgres_server, query
 from tests.support.servers import eventually
 from tests.support.workloads import BRIEF, DRONE, one_step
+
+FINISHED_RUNS = """
+INSERT INTO runs (id, epoch, ceremony, title, status, models, started, calls, summarised, published)
+SELECT md5(n::text), 2, 'drone', 'A survey drone', 'completed', 'vllm:sim', n, 60, 200, 200
+FROM generate_series(1, {runs}) n; ANALYZE runs
+"""
 
 
 def faults(folder):
@@ -71,7 +82,7 @@ def footprint(folder, runs=100):
             one = place.number
             return {
                 "calls": one("SELECT sum(calls) FROM runs"),
-                "events": one("SELECT count(*) FROM events"),
+                "events": place.events(),
                 "texts": one("SELECT count(*) FROM texts"),
                 "transactions that write": one("SELECT pg_current_xact_id()::text::bigint"),
                 "kB of tables": one("SELECT pg_database_size(current_database())") / 1000,
@@ -102,6 +113,31 @@ def footprint(folder, runs=100):
         }
 
 
+def depth(folder, runs=1_000_000):
+    """Milliseconds for what workers and servers ask all the time, with a day's runs stored."""
+    asked = {
+        "sweep": lambda store: store.unattended(16),
+        "outbox": lambda store: store.outbox.take(8, 15),
+        "queue length": lambda store: store.backlog(),
+        "newest page": lambda store: store.summaries(Query()),
+        "find by prefix": lambda store: store.find(md5(b"7").hexdigest()[:12]),
+    }
+
+    async def measure(url):
+        store, times = open_store(url), {name: [] for name in asked}
+        await store.backlog()
+        query(url, FINISHED_RUNS.format(runs=runs))
+        for name, ask in [*asked.items()] * 25:
+            began = time.perf_counter()
+            await ask(store)
+            times[name].append(1000 * (time.perf_counter() - began))
+        await store.close()
+        return {f"ms, {name}": round(statistics.median(took), 1) for name, took in times.items()}
+
+    with postgres_server() as server:
+        return asyncio.run(measure(server.empty_database()))
+
+
 def _wait(place, runs):
     """It looks seldom, so that looking adds little to what is measured."""
     while place.completed() < runs:
@@ -128,7 +164,13 @@ def _peak(pid):
     return int(status["VmHWM"].split()[0]) // 1000
 
 
-PARTS = {"drill": faults, "recovery": recovery, "scaling": scaling, "footprint": footprint}
+PARTS = {
+    "drill": faults,
+    "recovery": recovery,
+    "scaling": scaling,
+    "footprint": footprint,
+    "depth": depth,
+}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or PARTS:

@@ -1,6 +1,8 @@
 """Getting into NATS: passwords, tokens, keys and TLS."""
 
+import json
 import os
+from base64 import urlsafe_b64encode
 
 import nkeys
 import pytest
@@ -50,10 +52,50 @@ async def test_a_token_lets_in_and_a_dead_server_in_the_list_is_passed_over():
         await enter(f"nats://127.0.0.1:{free_port()}, nats://sesame@127.0.0.1:{server.port}")
 
 
+def new_key(kind):
+    seed = nkeys.encode_seed(os.urandom(32), kind)
+    return seed, nkeys.from_seed(bytearray(seed)).public_key.decode()
+
+
+def claim(issuer, subject, **rights):
+    """A JWT as NATS reads it."""
+
+    def part(data):
+        return urlsafe_b64encode(data).rstrip(b"=")
+
+    head = {"typ": "JWT", "alg": "ed25519-nkey"}
+    body = {"iss": issuer[1], "sub": subject[1], "iat": 1, "nats": rights | {"version": 2}}
+    signed = b".".join(part(json.dumps(fields).encode()) for fields in (head, body))
+    return (signed + b"." + part(nkeys.from_seed(bytearray(issuer[0])).sign(signed))).decode()
+
+
+async def test_a_credentials_file_lets_in(tmp_path):
+    operator, user = new_key(nkeys.PREFIX_BYTE_OPERATOR), new_key(nkeys.PREFIX_BYTE_USER)
+    system, account = new_key(nkeys.PREFIX_BYTE_ACCOUNT), new_key(nkeys.PREFIX_BYTE_ACCOUNT)
+    free = dict.fromkeys(("subs", "data", "payload"), -1)
+    stored = free | dict.fromkeys(("conn", "disk_storage", "streams", "consumer"), -1)
+    config = f"""
+        operator: "{claim(operator, operator, type="operator")}"
+        system_account: {system[1]}
+        resolver: MEMORY
+        resolver_preload: {{
+            {system[1]}: "{claim(operator, system, type="account")}"
+            {account[1]}: "{claim(operator, account, type="account", limits=stored)}"
+        }}
+    """
+    (tmp_path / "user.creds").write_text(
+        f"-----BEGIN NATS USER JWT-----\n{claim(account, user, type='user', **free)}\n"
+        f"-----BEGIN USER NKEY SEED-----\n{user[0].decode()}\n------END USER NKEY SEED------\n"
+    )
+
+    with nats_server(config) as server:
+        await refused(server.url, "Check the login")
+        await enter(server.url, credentials=tmp_path / "user.creds")
+
+
 async def test_a_key_lets_in(tmp_path):
-    seed = nkeys.encode_seed(os.urandom(32), nkeys.PREFIX_BYTE_USER)
+    seed, public = new_key(nkeys.PREFIX_BYTE_USER)
     (tmp_path / "user.nk").write_bytes(seed + b"\n")
-    public = nkeys.from_seed(bytearray(seed)).public_key.decode()
 
     with nats_server(f"authorization {{ users: [{{nkey: {public}}}] }}") as server:
         await refused(server.url, "Check the login")

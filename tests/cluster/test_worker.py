@@ -179,13 +179,14 @@ def test_a_nats_that_lost_everything_is_refilled_from_the_store(
     assert (samples["postgres_pool_size",], samples["runs_queued",]) == (10, 0)
 
 
-def test_messages_for_unknown_runs_are_dropped(bus, worker):
-    worker().started()
+def test_messages_for_unknown_runs_are_dropped_with_a_warning(bus, worker):
+    lost = worker().started()
 
     bus.publish("concilio.work." + "0" * 32, b"")
     bus.publish("concilio.work.last", b"")
 
     eventually(lambda: bus.state("CONCILIO_WORK").messages == 0)
+    assert "another CONCILIO_STORE" in lost.log()
 
 
 def test_a_worker_with_no_bus_says_what_to_set():

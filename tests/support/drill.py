@@ -77,6 +77,9 @@ class Site:
     def completed(self):
         return self.number("SELECT count(*) FROM runs WHERE status = 'completed'")
 
+    def events(self):
+        return self.number("SELECT count(*) FROM events")
+
     def all_published(self):
         return self.number("SELECT bool_and(published = summarised) FROM runs")
 
@@ -105,6 +108,7 @@ def site(*arguments, **options):
 
 @dataclass
 class Findings:
+    runs: int = 0
     completed: int = 0
     verified: int = 0
     calls: int = 0
@@ -130,50 +134,48 @@ def drill(place, runs, slots, patience=600):
         for n in range(len(ids), total):
             ids.append(servers[n % 2].start(CEREMONY, inputs={"case": f"Case {n}."}))
 
-    def stop(name, index, how):
-        eventually(lambda: place.held_by(workers[index]), patience)
-        workers[index].process.send_signal(how)
-        hit[name] = time.time(), place.held_by(workers[index])
-        return hit[name][1]
+    def busy():
+        if place.completed() == len(ids):  # We were too slow, and the fault would meet nothing.
+            send(len(ids) + 1)
+        return next(filter(place.held_by, workers), None)
 
-    def kill(index):
-        stop(f"killed worker {index + 1}", index, signal.SIGKILL)
-        workers[index] = place.worker(slots).started()
+    def stop(worker, how):
+        worker.process.send_signal(how)
+        held = place.held_by(worker)
+        hit[f"{len(hit) + 1}, {how.name}"] = time.time(), held
+        workers.remove(worker)
+        return held
 
-    def freeze():
-        held = stop("frozen worker", 1, signal.SIGSTOP)
-        others = [workers[0], workers[2]]
-        ended = "SELECT id FROM runs WHERE status = 'completed'"
+    def kill(worker):
+        stop(worker, signal.SIGKILL)
+        workers.append(place.worker(slots).started())
+
+    def freeze(worker):
+        held, ended = stop(worker, signal.SIGSTOP), "SELECT id FROM runs WHERE status = 'completed'"
 
         def taken_over():
-            resumed = others[0].runs() | others[1].runs()
+            resumed = workers[0].runs() | workers[1].runs()
             return held <= resumed | {run for (run,) in place.rows(ended)}
 
         eventually(taken_over, patience)
-        workers[1].process.send_signal(signal.SIGCONT)
+        worker.process.send_signal(signal.SIGCONT)
+        workers.append(worker)
 
     def restart(server):
-        eventually(lambda: any(map(place.held_by, workers)), patience)
         server.stop()
         time.sleep(1)
         server.start()
 
-    faults = [
-        lambda: kill(0),
-        lambda: restart(place.postgres),
-        lambda: restart(place.nats),
-        lambda: kill(2),
-        freeze,
-    ]
+    faults = [kill, lambda _: restart(place.postgres), lambda _: restart(place.nats), kill, freeze]
     wave = runs // len(faults)
     for fault in faults:
         eventually(lambda: len(ids) - place.completed() <= wave // 2, patience)
-        calls = place.model.stats()["delivered"]
+        due = place.events() + 20 * wave  # About a fifth of the wave's, so it has replies to lose.
         send(len(ids) + wave)
-        eventually(lambda before=calls: place.model.stats()["delivered"] > before + wave, patience)
-        fault()
+        eventually(lambda due=due: place.events() > due, patience)
+        fault(eventually(busy, patience))
     send(runs)
-    eventually(lambda: place.completed() == runs and place.all_published(), patience)
+    eventually(lambda: place.completed() == len(ids) and place.all_published(), patience)
     for worker in workers:
         assert worker.process.poll() is None, worker.log()[-3000:]
     assert [server.record(ids[-1])["status"] for server in servers] == ["completed"] * 2
@@ -181,7 +183,7 @@ def drill(place, runs, slots, patience=600):
 
 
 def examine(place, ids, hit):
-    found = Findings(completed=place.completed())
+    found = Findings(runs=len(ids), completed=place.completed())
     records, begun = {}, Counter()
     for stored in place.journals(ids):
         found.verified += verify(stored).verified

@@ -85,6 +85,8 @@ class Worker:
         try:
             settled = await self._drive(run)
         except NoSuchRun:
+            fix = "Unless it was deleted, this worker has another CONCILIO_STORE than the servers."
+            log.warning("a queued run is not in the store. %s", fix, extra={"run_id": run})
             settled = True
         except Conflict:
             settled = False
