@@ -107,3 +107,13 @@ def test_a_run_that_must_pass_the_limit_on_calls_is_refused_and_others_are_held_
     assert "the limit is 100" in details["detail"]
     refusal(post(server, one_step(), max_calls=101), 422, "bad_request")
     assert server.record(server.start(one_step()))["setup"]["max_calls"] == 100
+
+
+def test_a_small_ceremony_that_swells_in_its_long_form_is_refused(server):
+    steps = [{"id": f"s{n}", "config": {"prompt": "Which?"}} for n in range(99)]
+
+    details = refusal(
+        post(server, {"constraints": ["x" * 150_000], "steps": steps}), 422, "bad_request"
+    )
+
+    assert "larger than the limit" in details["detail"]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 
 from concilio.api import Engine, Prepared
+from concilio.domain.ceremony import Ceremony
 from concilio.domain.errors import ConcilioError, Conflict, Forbidden, UsageError
 from concilio.domain.estimate import Estimate
 from concilio.domain.record import Record
@@ -114,6 +115,7 @@ class Admission:
                 f"`{entry.name}` is the name of one of the operator's ceremonies",
                 "Give that name as `ceremony` to run it, or give yours another `name`.",
             )
+        self._check_calls(_drafts(entry.ceremony))  # Before thousands of seats are cast.
         sources = await asyncio.to_thread(request.read_sources) if request.sources else []
         options = request.options() | {
             "model": request.models or self.policy.replace_models,
@@ -126,12 +128,7 @@ class Admission:
         if entry.origin != "operator":
             self._check_grants(prepared)
         estimate = await asyncio.to_thread(self.engine.estimate, prepared)
-        if (least := estimate.total.calls.low) > self.policy.max_calls:
-            raise UsageError(
-                f"this run needs at least {count(int(least), 'call')}, "
-                f"and the limit is {self.policy.max_calls:,}",
-                "Use fewer seats, rounds or steps. The operator sets CONCILIO_MAX_CALLS.",
-            )
+        self._check_calls(int(estimate.total.calls.low))
         return Plan(prepared, entry, estimate)
 
     async def resume(self, run: str, choices: Choices) -> None:
@@ -182,6 +179,13 @@ class Admission:
             raise KeyReused(f"this key started run {run[:8]}, which was another request", fix)
         return Admitted(run, replayed=True)
 
+    def _check_calls(self, least: int) -> None:
+        if least > (most := self.policy.max_calls):
+            raise UsageError(
+                f"this run needs at least {count(least, 'call')}, and the limit is {most:,}",
+                "Use fewer seats, rounds or steps. The operator sets CONCILIO_MAX_CALLS.",
+            )
+
     def _check_choices(self, choices: Choices) -> None:
         self._check_models([*choices.models, *choices.judges])
         if (choices.max_calls or 0) > self.policy.max_calls:
@@ -206,6 +210,11 @@ class Admission:
                     f"Use one of: {', '.join(self.usable_models)}. "
                     "The operator sets CONCILIO_ALLOWED_MODELS.",
                 )
+
+
+def _drafts(ceremony: Ceremony) -> int:
+    councils = [step.config for step in ceremony.steps if step.kind == "deliberate"]
+    return sum(c.seats - sum(seat.human for seat in c.participants) for c in councils)
 
 
 def _asked(record: Record) -> object:

@@ -10,7 +10,7 @@ from concilio.api import Engine
 from concilio.domain.errors import ConcilioError, Conflict, NoSuchRun, StoreError
 
 log = logging.getLogger("concilio")
-RETRY_AFTER = 5.0
+FIRST_PAUSE, LONGEST_PAUSE = 2.0, 120.0
 """Seconds before a run is taken up again after the store failed under it."""
 
 
@@ -38,6 +38,7 @@ class InProcess:
         self._waiting: dict[str, None] = {}
         self._driving: set[asyncio.Task[None]] = set()
         self._hopeless: set[str] = set()
+        self._pauses: dict[str, float] = {}
         self._sweeping: asyncio.Task[None] | None = None
         self._open = False
 
@@ -98,9 +99,11 @@ class InProcess:
             pass  # Another process drives it, or has deleted it.
         except StoreError as error:
             log.warning("run %s will be tried again: %s", run, error.message)
-            await asyncio.sleep(RETRY_AFTER)
-            self._waiting[run] = None
+            await asyncio.sleep(pause := self._pauses.get(run, FIRST_PAUSE))
+            self._waiting[run], self._pauses[run] = None, min(pause * 2, LONGEST_PAUSE)
+            return
         except Exception as error:
             self._hopeless.add(run)
             unforeseen = not isinstance(error, ConcilioError)
             log.error("run %s cannot go on here: %s", run, error, exc_info=unforeseen)
+        self._pauses.pop(run, None)

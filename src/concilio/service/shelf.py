@@ -1,5 +1,6 @@
 """The ceremonies that callers may name: the catalogue, and the operator's folder over it."""
 
+import json
 import logging
 from collections.abc import Iterable
 from contextlib import suppress
@@ -17,6 +18,7 @@ from concilio.service.policy import Policy
 
 log = logging.getLogger("concilio")
 SUFFIXES = (".yaml", ".yml", ".json")
+LONG_FORM_BYTES = 8 * 2**20
 Origin = Literal["operator", "catalog", "submitted"]
 
 
@@ -68,11 +70,17 @@ class Shelf:
     def resolve(self, given: str | dict[str, Any]) -> Entry:
         """A name, or a definition. Any definition as text has a colon, and no name has."""
         if isinstance(given, dict):
+            _check_size(len(json.dumps(given, ensure_ascii=False)), ceremony_file.MAX_BYTES)
             ceremony = ceremony_file.define(given, self._granted_checks)
         elif ":" in given:
             ceremony = ceremony_file.parse(given, checks=self._granted_checks)
         else:
             return self.named(given)
+        size = 0
+        for step in ceremony.steps:  # Each now repeats what was set for the whole ceremony.
+            _check_size(
+                size := size + len(step.model_dump_json(exclude_none=True)), LONG_FORM_BYTES
+            )
         return Entry(ceremony.name, "submitted", ceremony)
 
     def imitates(self, ceremony: Ceremony) -> bool:
@@ -104,3 +112,9 @@ class Shelf:
         if path not in self._read or self._read[path][0] != version:
             self._read[path] = version, ceremony_file.load(path, find_checks)
         return self._read[path][1]
+
+
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        fix = "Give long texts as inputs or sources."
+        raise UsageError(f"the ceremony is larger than the limit of {limit >> 20} MiB", fix)
