@@ -278,7 +278,9 @@ class Ceremony(Shared):
     version: str | None = None
     inputs: Inputs = Field(default_factory=Inputs)
     sources: dict[Words, Words] = Field(default={}, description="Texts by id.")
-    outputs: Annotated[dict[str, Output], BeforeValidator(_entries)] = {}
+    outputs: Annotated[
+        dict[str, Annotated[Output, _short_for("type")]], BeforeValidator(_entries)
+    ] = {}
     states: tuple[State, ...] = Field(default=(), max_length=1000)
     transitions: tuple[Transition, ...] = Field(default=(), max_length=5000)
     steps: tuple[Step, ...] = Field(min_length=1, max_length=1000)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 SHORTEST_SECRET = 8
+_PROSE = b"abcdefghijklmnopqrstuvwxyz "
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -17,6 +18,13 @@ def whole(text: str) -> str:
 def about_tokens(text: str) -> int:
     """A rough count, for estimates and messages; a server's own count is what is recorded."""
     return (len(text) if text.isascii() else len(text.encode())) // 4 + 1
+
+
+def most_tokens(text: str) -> int:
+    """A count to budget by: two letters to a token, and a token for every other byte."""
+    data = text.encode()
+    others = len(data.translate(None, _PROSE))
+    return others + (len(data) - others) // 2 + 1
 
 
 def squeezed(text: str) -> str:

@@ -12,7 +12,7 @@ from concilio.domain import prompts
 from concilio.domain.prompt import Prompt
 from concilio.domain.record import Call, Record
 from concilio.domain.replies import Said, Unreadable, split_reasoning
-from concilio.domain.text import about_tokens, excerpt, whole
+from concilio.domain.text import about_tokens, excerpt, most_tokens, whole
 from concilio.domain.values import Failure, Tokens
 from concilio.engine import retry
 from concilio.engine.deadline import CallClock, Deadline, StepClock
@@ -81,9 +81,9 @@ def _fitted(request: Request[T], deployment: Deployment, failures: Sequence[Fail
 
 
 def dearest(prompt: Prompt, deployment: Deployment) -> float:
-    """Twice the usual tokens for the text, none of them cached, and all the room used."""
+    """A generous count of the prompt, none of it cached, and all the room used."""
     assert deployment.price
-    tokens = 2 * sum(map(about_tokens, prompt.parts)) + len(str(prompt.schema or "")) // 2
+    tokens = sum(map(most_tokens, [*prompt.parts, str(prompt.schema)]))
     return deployment.price(Tokens(input=tokens, output=prompt.max_tokens or 0))
 
 
