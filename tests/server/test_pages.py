@@ -129,6 +129,17 @@ def test_a_bad_form_is_told_why(server, path, form, files, said):
     assert response.status_code == 422 and said in response.text
 
 
+def test_a_refused_override_does_not_fall_back_on_the_judges_winner(server):
+    record = server.settled(server.start(gated()))
+    [question] = record["questions"]
+    other = next(option for option in question["options"] if option != record["steps"][0]["winner"])
+    form = {"act": "approve", "subject": question["key"], "choose": other, "text": " "}
+
+    page = server.http.post(f"/runs/{record['id']}/decide", data=form).text
+
+    assert re.findall(r'name="choose" value="(\w*)" required checked', page) == [other]
+
+
 def test_a_double_click_starts_one_run_and_an_input_may_be_a_file(server):
     def send():
         files = {"file.need": ("need.md", "A pack für den Winter.".encode())}

@@ -67,7 +67,7 @@ async def _serve(settings: Settings) -> None:
                 else:
                     dispatcher.listen(admission)
                 print(f"Serving on {address.url(listener.getsockname()[1])}", flush=True)
-                _advise(site)
+                _advise(site, tokens)
                 await server.serve([listener])
 
 
@@ -89,10 +89,10 @@ async def _take_up_unfinished(dispatcher: InProcess, engine: Engine) -> None:
         dispatcher.keep_sweeping(SWEEP_EVERY)
 
 
-def _advise(site: Site) -> None:
+def _advise(site: Site, tokens: TokenFile) -> None:
     log.info("runs are kept in %s", site.engine.store.place)
     if site.callers.open:
-        log.info("there are no tokens, so anyone on this machine may read, run and approve")
+        log.info("there is no %s, so anyone on this machine may run and approve", tokens.path)
     if not site.admission.usual_models:
         log.warning("no model is set, so every run must name one; see --model")
 
