@@ -55,9 +55,11 @@ class Prepared:
     """Facts that it starts with, such as proposals that are only to be judged."""
 
     def journal(self) -> Journal:
-        journal = Journal.begin(self.start)
+        """As of now: loading a model is not part of the run's time."""
+        now = {"at": e.now()}
+        journal = Journal.begin(self.start.model_copy(update=now))
         for event in self.given:
-            journal.add(event)
+            journal.add(event.model_copy(update=now))
         return journal
 
     def with_start(self, **fields: Any) -> "Prepared":
@@ -218,7 +220,8 @@ class Engine(Archive):
         intake.check_material(ceremony, given, read)
         councils = cast(ceremony, setup, self.wiring.addresses())
         self.wiring.check_prices(_models(councils), setup)
-        judges = [judge for council in councils.values() for judge in council.judges]
+        judging = {(judge, c.method) for c in councils.values() for judge in c.judges}
+        examined = await self.store.calibrations(list({judge for judge, _ in judging}))
         start = e.RunStarted(
             id=secrets.token_hex(16),
             definition=masked(
@@ -229,7 +232,7 @@ class Engine(Archive):
             skipped=skipped,
             setup=setup,
             cast=councils,
-            calibrations=tuple(await self.store.calibrations(list(set(judges)))),
+            calibrations=tuple(c for c in examined if (c.judge, c.method) in judging),
             rules=RULES,
             versions={"concilio": __version__, **self.wiring.price_list_version(_models(councils))},
             requested_by=self.settings.person(by),
@@ -244,8 +247,7 @@ class Engine(Archive):
     async def start(self, prepared: Prepared) -> Record:
         """Store a prepared run and drive it."""
         means = await self._means(prepared.start.cast, prepared.ceremony, prepared.own)
-        # Loading a model is not part of the run's time.
-        journal = prepared.with_start(at=e.now()).journal()
+        journal = prepared.journal()
         claim = await self.store.create(journal.record.id, batch := journal.take_batch())
         tell(self.watchers, journal, batch, left=False)
         scribe = Scribe(journal, self.store, claim, self.watchers)

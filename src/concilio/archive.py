@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
 from os import PathLike, fspath
 from types import TracebackType
@@ -69,19 +68,18 @@ class Archive:
         return await self.amend(run, lambda journal, _: people.cancel(journal, signer, who, reason))
 
     async def amend(
-        self, run: str, change: Callable[[Journal, bool], list[str] | None], *, queue: bool = False
+        self, run: str, change: Callable[[Journal, bool], None], *, queue: bool = False
     ) -> Record:
         """Add events in one transaction, so that of two people who act at once only one does.
 
-        `change` gets the journal and whether the run is attended, and may return the hashes of
-        texts to erase.
+        `change` gets the journal and whether the run is attended.
         """
         made: list[tuple[Journal, Batch]] = []
 
         def decide(stored: Stored) -> Batch:
             journal = Journal.open(stored)
-            erased = change(journal, stored.attended)
-            made.append((journal, batch := replace(journal.take_batch(), erased=erased or ())))
+            change(journal, stored.attended)
+            made.append((journal, batch := journal.take_batch()))
             return batch
 
         await self.store.amend(await self.store.find(run), decide, queue=queue)

@@ -66,7 +66,7 @@ def test_a_later_run_records_its_judges_result_and_the_exam_is_not_a_decision(pa
     record = concilio_json("ask", "Why?", "--model", "noop")
 
     assert (report["pairs"], report["accuracy"], report["ties"]) == (32, 0.5, 1)
-    assert {result["method"] for result in record["calibrations"]} == {"pairwise", "score"}
+    assert [result["method"] for result in record["calibrations"]] == ["pairwise"]
     assert len(concilio_json("list")) == 1
     assert "longer text scores 25.0%" in concilio("calibrate", pairs, "--judge", "noop").stdout
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 MAX_SEATS = 64
 MAX_ROUNDS = 16
 MAX_BRIEFS = 1000
+MAX_NAMES = 5000
 ID_PATTERN = r"^\w[\w .-]{0,99}$"
 
 Id = Annotated[str, Field(pattern=ID_PATTERN)]
@@ -41,7 +42,7 @@ def _parsed(value: Any) -> Any:
     return json.loads(value) if isinstance(value, str) else value
 
 
-Names = Annotated[tuple[Words, ...], BeforeValidator(_listed)]
+Names = Annotated[tuple[Words, ...], Field(max_length=MAX_NAMES), BeforeValidator(_listed)]
 
 
 class Part(BaseModel):
@@ -334,6 +335,13 @@ class Ceremony(Shared):
 
     def ways_out(self, state: str) -> list[tuple[int, Transition]]:
         return [(n, way) for n, way in enumerate(self.transitions) if way.source == state]
+
+    def onward(self) -> dict[str, list[str]]:
+        """The states that each state's transitions lead to."""
+        edges: dict[str, list[str]] = {}
+        for way in self.transitions:
+            edges.setdefault(way.source, []).append(way.to)
+        return edges
 
     def role_of(self, step: str) -> str | None:
         return next((role.id for role in self.roles if step in role.allowed_actions), None)

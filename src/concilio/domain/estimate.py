@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from math import comb
 
-from concilio.domain.ceremony import Step
+from concilio.domain.ceremony import Ceremony, Step
+from concilio.domain.flow import reachable
 from concilio.domain.ranking import ALL_PAIRS_UP_TO, PAIRS_A_PROPOSAL
 from concilio.domain.record import Entity, Record
 from concilio.domain.text import about_tokens
@@ -52,8 +53,10 @@ class _Calls:
 def estimate(record: Record, prices: Mapping[str, Callable[[Tokens], float] | None]) -> Estimate:
     """`record` is that of a run which has yet to begin."""
     steps, everything = [], ([], [])  # type: ignore[var-annotated]
+    visits = _most_visits(record.definition)
     for position, step in enumerate(record.definition.steps):
-        low, high = (list(_calls(record, step, position, most)) for most in (False, True))
+        low = list(_calls(record, step, position, False, 1))
+        high = list(_calls(record, step, position, True, visits[step.state]))
         steps.append(_summed(step.id, low, high, prices))
         everything[0].extend(low)
         everything[1].extend(high)
@@ -96,18 +99,16 @@ def _summed(
     )
 
 
-def _visits(record: Record, state: str) -> int:
-    """The most visits that a state can get: more than one only if a way leads back to it."""
-    ceremony, ahead = record.definition, [state]
-    reached: set[str] = set()
-    while ahead:
-        onward = {way.to for _, way in ceremony.ways_out(ahead.pop())} - reached
-        reached |= onward
-        ahead += onward
-    return ceremony.state(state).max_visits if state in reached else 1
+def _most_visits(ceremony: Ceremony) -> dict[str | None, int]:
+    """For each state: more than one only if a way leads back to it."""
+    onward = ceremony.onward()
+    return {
+        state.id: state.max_visits if state.id in reachable(onward.get(state.id, ()), onward) else 1
+        for state in ceremony.states
+    }
 
 
-def _calls(record: Record, step: Step, position: int, most: bool) -> Iterator[_Calls]:
+def _calls(record: Record, step: Step, position: int, most: bool, visits: int) -> Iterator[_Calls]:
     config, council, answer = step.config, record.cast[step.id], ANSWER_TOKENS[most]
     sources = {source.id: about_tokens(source.text) for source in record.sources}
     given = [*record.inputs.values(), config.prompt or "", *config.constraints]
@@ -116,7 +117,6 @@ def _calls(record: Record, step: Step, position: int, most: bool) -> Iterator[_C
         once = _delegation(step, council, sources, read, answer, most)
     else:
         once = _deliberation(step, council, read + sum(sources.values()), answer, most)
-    visits = _visits(record, step.state or "") if most else 1
     for calls in once:
         yield _Calls(calls.model, calls.number * visits, calls.read, calls.written)
 

@@ -1,6 +1,6 @@
 """Where a run goes once a state's steps are over. Guards read typed fields, never prose."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal
@@ -178,3 +178,12 @@ def _facts(step: Step | None) -> dict[str, Any]:
     except Unreadable:
         facts["output"] = {}
     return facts
+
+
+def reachable(starts: Iterable[str], edges: Mapping[str, list[str]]) -> set[str]:
+    reached, ahead = set(), list(starts)
+    while ahead:
+        if (state := ahead.pop()) not in reached:
+            reached.add(state)
+            ahead += edges.get(state, ())
+    return reached

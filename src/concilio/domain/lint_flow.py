@@ -2,13 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import cache
 from typing import get_args
 
 from concilio.domain.ceremony import Ceremony, Guard, Status, Transition
 from concilio.domain.errors import Location, Problem, suggest
-from concilio.domain.flow import APPROVALS, STEP_FIELDS, compile_guard, handled_failures
+from concilio.domain.flow import APPROVALS, STEP_FIELDS, compile_guard, handled_failures, reachable
 from concilio.domain.values import Outcome
 
 CHECKS = ("step_status:STEP:STATUS", "all_steps_completed", "manual_approval")
@@ -166,23 +166,12 @@ def _reads(expression: str) -> Iterator[tuple[str, str, str, str, str]]:
             yield root, name or quoted_name, field or quoted_field, operator, value
 
 
-def _reach(starts: Iterable[str], edges: Mapping[str, list[str]]) -> set[str]:
-    reached, ahead = set(), list(starts)
-    while ahead:
-        if (state := ahead.pop()) not in reached:
-            reached.add(state)
-            ahead += edges.get(state, ())
-    return reached
-
-
 def _paths(ceremony: Ceremony) -> Iterator[Problem]:
-    onward: dict[str, list[str]] = defaultdict(list)
     back: dict[str, list[str]] = defaultdict(list)
     for way in ceremony.transitions:
-        onward[way.source].append(way.to)
         back[way.to].append(way.source)
-    reached = _reach([ceremony.initial.id], onward)
-    can_end = _reach((state.id for state in ceremony.states if state.terminal), back)
+    reached = reachable([ceremony.initial.id], ceremony.onward())
+    can_end = reachable((state.id for state in ceremony.states if state.terminal), back)
     for number, state in enumerate(ceremony.states):
         if state.id not in reached:
             message = f"no run can reach `{state.id}`"
@@ -195,7 +184,7 @@ def _paths(ceremony: Ceremony) -> Iterator[Problem]:
 
     @cache
     def ran_before(state: str) -> set[str]:
-        states = _reach([state], back)
+        states = reachable([state], back)
         return {step for step, its_state in state_of.items() if its_state in states}
 
     always_open: dict[str, Transition] = {}
