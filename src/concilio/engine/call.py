@@ -72,12 +72,15 @@ async def call(run: Run, request: Request[T]) -> T | None:
 
 def _fitted(request: Request[T], deployment: Deployment, failures: Sequence[Failure]) -> Prompt:
     prompt = request.prompt
+    room = retry.room(failures)
     if deployment.sentences:
         prompt = prompts.shortened(prompt, deployment.sentences)
+        if room > 1:  # A small model that ran out of room was rambling, and would fill any more.
+            prompt, room = prompts.mended(prompt, "it was far too long"), 2
     if faults := [failure.cause for failure in failures if failure.kind == "unreadable"]:
         prompt = prompts.mended(prompt, faults[-1])
     cap = prompt.max_tokens or request.max_tokens or deployment.max_tokens
-    return replace(prompt, max_tokens=cap * retry.room(failures))
+    return replace(prompt, max_tokens=cap * room)
 
 
 def dearest(prompt: Prompt, deployment: Deployment) -> float:

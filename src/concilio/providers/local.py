@@ -25,11 +25,11 @@ JUDGING = ("compare", "rate", "validate")
 # A grammar lets a small model stop only at the end of a sentence, and makes it stop after a few.
 # Unlike a cap on tokens or characters, that never leaves a reply cut off.
 _FIRST = r"[^\x00-\x40\x5b-\x7f]"
-_REST = r'([^.!?"\\\x00-\x1f]|[.][0-9])+[.!?]'
+_REST = r'([^.!?"\\\x00-\x1f]|[0-9][.][0-9])+[.!?]'
 _PROSE = "\n".join(
     [
         f'root ::= sentence (" " sentence){{0,{SENTENCES - 1}}}',
-        rf"sentence ::= {_FIRST} ([^.!?\x00-\x1f] | [.] [0-9])+ [.!?]",
+        rf"sentence ::= {_FIRST} ([^.!?\x00-\x1f] | [0-9] [.] [0-9])+ [.!?]",
     ]
 )
 _SENTENCE = f"({_FIRST}|[0-9]){_REST}"
