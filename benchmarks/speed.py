@@ -16,6 +16,7 @@ from tests.support.servers import ROOT, simulator
 CONTENDERS = {
     "Concilio, whole record stored": "on_concilio",
     "Agent Framework, nothing stored": "on_agent_framework",
+    "Agent Framework with no workflow": "on_agent",
     "LangGraph on SQLite": "on_langgraph",
     "Bare asyncio (the floor)": "floor",
     "Choreographer's schedule": "serial",
@@ -115,8 +116,9 @@ def main():
             for k, (_, form) in COLUMNS.items()
         ]
         print(f"| {name} | {' | '.join(cells)} |")
-    ours, framework, langgraph, *_ = results.values()
+    ours, framework, agent, langgraph, *_ = results.values()
     print(f"\nCPU against Agent Framework: {ours['cpu'] / framework['cpu']:.2f} (target 0.50)")
+    print(f"CPU against it with no workflow: {ours['cpu'] / agent['cpu']:.2f} (target 0.50)")
     print(f"CPU against LangGraph: {ours['cpu'] / langgraph['cpu']:.2f} (target 0.33)")
     print(f"Memory against LangGraph: {ours['peak'] / langgraph['peak']:.2f} (target 1)")
     print(f"Start-up against LangGraph: {ours['start'] / langgraph['start']:.2f} (target 0.50)")

@@ -1,21 +1,22 @@
-"""Microsoft Agent Framework, storing nothing: one agent, and none of its workflow machinery."""
+"""Microsoft Agent Framework, storing nothing: a functional workflow with a step for each call."""
 
+import warnings
 from contextlib import asynccontextmanager
 
-from agent_framework import Agent
-from agent_framework.openai import OpenAIChatCompletionClient
-from openai import AsyncOpenAI, DefaultAioHttpClient
+from agent_framework import step, workflow
 
+from benchmarks.peers.on_agent import asking
 from benchmarks.peers.workload import ceremony
 
 
 @asynccontextmanager
 async def runner(url, _folder):
-    async def ask(prompt, response_format):
-        options = {"response_format": response_format} if response_format else None
-        return (await agent.run(prompt, options=options)).text
+    warnings.filterwarnings("ignore", message=".*experimental.*")
+    async with asking(url) as ask:
+        as_a_step = step(ask)
 
-    http = DefaultAioHttpClient()
-    async with AsyncOpenAI(base_url=f"{url}/v1", api_key="none", http_client=http) as client:
-        agent = Agent(OpenAIChatCompletionClient("sim", async_client=client))
-        yield lambda: ceremony(ask)
+        @workflow
+        async def drone(_input: str) -> str:
+            return await ceremony(as_a_step)
+
+        yield lambda: drone.build().run("go")

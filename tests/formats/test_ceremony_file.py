@@ -117,6 +117,8 @@ def test_values_stay_as_they_were_written():
         (SHORT.format("Go\n---\nname: b"), "5:1: a second document"),
         (SHORT.format("G\x07o"), "4:16: the control character U+0007"),
         ("", "the file is empty"),
+        ("name:\xa0a\n" + SHORT.format("Go"), "line 1 has a no-break space"),
+        ("```yaml\n" + SHORT.format("Go"), "1:1: this is a Markdown fence"),
         (
             MACHINE.format("{from: A, to: b}", ""),
             "7:19: this transition leads to `b`, which is not under `states`\n  Did you mean `B`?",

@@ -84,8 +84,12 @@ class Tree:
         cause = str(error.problem or error.context)
         if "tab" in cause or re.match(r" *\t", line):
             return self._report(mark, "a tab is used for spacing", "Indent with spaces.")
-        if re.match(r" *\xa0", line):
-            return self._report(mark, "a no-break space is used to indent", "Indent with spaces.")
+        if odd := re.search(r"^( *|[ -]*[\w.]+:)\xa0", self._text, re.MULTILINE):
+            number = self._text.count("\n", 0, odd.start()) + 1
+            message = f"line {number} has a no-break space where YAML needs a plain one"
+            return self._report(mark, message, "Retype it. Text copied from a page often has them.")
+        if line.startswith("```"):
+            return self._report(mark, "this is a Markdown fence", "Delete the lines of backticks.")
         if "nesting depth" in cause:
             return self._report(mark, f"this is nested more than {MAX_DEPTH} deep")
         if "mapping values are not allowed" in cause:
