@@ -13,7 +13,7 @@ from benchmarks.peers.workload import ceremony
 async def runner(url, _folder):
     warnings.filterwarnings("ignore", message=".*experimental.*")
     async with asking(url) as ask:
-        as_a_step = step(ask)
+        as_a_step = step(replay_key=lambda prompt, _format: str(hash(prompt)))(ask)
 
         @workflow
         async def drone(_input: str) -> str:

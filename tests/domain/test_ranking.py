@@ -43,8 +43,8 @@ def compare(step, first, second, preference):
         (0.75, 0.25, "clear"),
         (0.74, 0.26, "lean"),
         (1.0, 0.5, "lean"),
-        (0.6, 0.4, "lean"),
-        (0.59, 0.41, "tied"),
+        (0.55, 0.45, "lean"),
+        (0.54, 0.46, "tied"),
     ],
 )
 def test_the_outcome_follows_the_thresholds_and_clear_needs_both_orders(first, second, outcome):

@@ -16,7 +16,7 @@ from concilio.domain.values import Outcome, Ranking, Robustness
 
 RULES = 1
 CLEAR = 0.75
-LEAN = 0.60
+LEAN = 0.55
 ALL_PAIRS_UP_TO = 5
 PAIRS_A_PROPOSAL = 2
 
@@ -47,7 +47,7 @@ class Duel:
 
     @classmethod
     def of_ratings(cls, own: float, other: float) -> "Duel":
-        """A lead of a quarter of the scale is clear, and of a tenth a lean."""
+        """A lead of a quarter of the scale is clear, and of a twentieth a lean."""
         preference = min(1.0, max(0.0, 0.5 + own - other))
         return cls(preference, preference)
 
