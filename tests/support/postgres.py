@@ -1,6 +1,7 @@
 """A real Postgres on loopback, which asks for a password."""
 
 import os
+import pwd
 import shutil
 import signal
 import subprocess
@@ -24,18 +25,27 @@ class PostgresServer:
             "port": self.port,
             "unix_socket_directories": "",
         } | settings
-        # Postgres refuses to run as root.
-        self._as = {"user": "nobody", "cwd": folder} if os.geteuid() == 0 else {}
+        self._as = []
         (folder / "password").write_text(PASSWORD)
-        if self._as:
+        if os.geteuid() == 0:
+            # Postgres refuses root. Popen's own `user` forks, which gRPC in this process breaks.
+            nobody = pwd.getpwnam("nobody")
+            ids = [f"--reuid={nobody.pw_uid}", f"--regid={nobody.pw_gid}", "--clear-groups"]
+            self._as = [program("setpriv"), *ids]
             shutil.chown(folder, "nobody")
         options = ["--auth=scram-sha-256", "--username=concilio", "--no-sync", "--encoding=UTF8"]
         subprocess.run(
-            [tool("initdb"), *options, f"--pwfile={folder / 'password'}", folder / "data"],
+            [
+                *self._as,
+                tool("initdb"),
+                *options,
+                f"--pwfile={folder / 'password'}",
+                folder / "data",
+            ],
             check=True,
             stdout=subprocess.DEVNULL,
             env={"LC_ALL": "C.UTF-8"},
-            **self._as,
+            cwd=folder,
         )
 
     def url(self, database, password=PASSWORD):
@@ -52,7 +62,9 @@ class PostgresServer:
         settings = [f"--{name}={value}" for name, value in self._settings.items()]
         with (self.folder / "log").open("ab") as log:
             self.process = subprocess.Popen(
-                [tool("postgres"), "-D", self.folder / "data", *settings], stderr=log, **self._as
+                [*self._as, tool("postgres"), "-D", self.folder / "data", *settings],
+                stderr=log,
+                cwd=self.folder,
             )
         eventually(self._answers)
 
