@@ -55,6 +55,7 @@ def deliberation(
     setup: Setup,
     own: Own,
 ) -> Definition:
+    council = [council] if isinstance(council, str) else council
     seats = _participants(council or [Seat()] * max(SEATS, len(setup.models)), setup.models, own)
     # A plain function that writes proposals cannot be expected to judge them too.
     candidates = filter(None, [*setup.models, *(s["model"] for s in seats), setup.default_model])

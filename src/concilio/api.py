@@ -184,9 +184,9 @@ class Engine(Archive):
         setup = setup.model_copy(update={"models": ()})
         return await self.start(await self.prepare_with(setup, own, definition, {}, sources))
 
-    def setup(self, options: Options, own: Own, base: Setup | None = None) -> Setup:
-        """A run's options, over the engine's, over `base`."""
-        base = base or Setup(default_model=self.settings.default_model)
+    def setup(self, options: Options, own: Own) -> Setup:
+        """A new run's options, over the engine's."""
+        base = Setup(default_model=self.settings.default_model)
         return intake.setup_of(options, own, intake.setup_of(self._options, own, base))
 
     async def prepare(
@@ -262,7 +262,7 @@ class Engine(Archive):
         return prepared.start.id
 
     async def resume(self, run: str, **options: Unpack[Options]) -> Record:
-        """Go on from the journal. Other models or limits affect only calls not yet answered."""
+        """Go on from the journal, on the run's own models and limits unless others are given."""
         return await self._claim(await self.store.find(run), options)
 
     async def take_up(self, run: str) -> Record:
@@ -325,7 +325,7 @@ class Engine(Archive):
         return record
 
     def _resumption(self, record: Record, options: Options, own: Own) -> list[e.Event]:
-        setup, councils = self.setup(options, own, record.setup), None
+        setup, councils = intake.setup_of(options, own, record.setup), None
         if _choices(setup) != _choices(record.setup):
             councils = cast(record.definition, setup, self.wiring.addresses())
         self.wiring.check_prices(_models(councils or record.cast), setup)
@@ -370,6 +370,7 @@ class Engine(Archive):
             },
             checks=checks,
             signer=self.signer,
+            keys=self.settings.keys,
             stream=self._stream,
         )
 

@@ -9,6 +9,7 @@ from typing import Self
 
 from concilio.domain.record import Record
 from concilio.domain.summary import Query, Summary
+from concilio.domain.text import masked
 from concilio.domain.values import Person
 from concilio.engine import people
 from concilio.engine.journal import Journal
@@ -65,6 +66,7 @@ class Archive:
     ) -> Record:
         """End a run for good. Whoever drives it stops within a second."""
         who, signer = self.settings.person(by), self.signer
+        reason = reason and masked(reason, self.settings.keys)
         return await self.amend(run, lambda journal, _: people.cancel(journal, signer, who, reason))
 
     async def amend(

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NoReturn, TypedDict
 
 from pydantic_core import to_jsonable_python
 
@@ -95,8 +95,11 @@ def setup_of(options: Options, own: Own, base: Setup) -> Setup:
         )
     limits: dict[str, Any] = {k: options.get(k) for k in ("budget", "max_calls", "step_timeout")}
     for name, value in limits.items():
-        if value is not None and not (type(value) in (int, float) and 0 <= value < float("inf")):
-            raise UsageError(f"{name} must be a number that is not negative, not {value!r}")
+        kinds = (int,) if name == "max_calls" else (int, float)
+        if value is not None and not (type(value) in kinds and 0 <= value < float("inf")):
+            raise UsageError(
+                f"{name} must be a number that is not negative (calls are whole), not {value!r}"
+            )
     given = limits | {
         "models": own.model_list(options.get("model")) or None,
         "judges": own.model_list(options.get("judge")) or None,
@@ -134,8 +137,12 @@ def _input(value: Any) -> str:
     return (
         value
         if isinstance(value, str)
-        else json.dumps(to_jsonable_python(value), ensure_ascii=False)
+        else json.dumps(to_jsonable_python(value, fallback=_not_data), ensure_ascii=False)
     )
+
+
+def _not_data(value: Any) -> NoReturn:
+    raise UsageError(f"an input cannot hold a {type(value).__name__}", "Give text, a Path or JSON.")
 
 
 def sources_of(
@@ -150,6 +157,8 @@ def sources_of(
             found.append(item)
         elif name is not None and isinstance(item, str):
             found.append(files.source_of_text(name, item))
+        elif not isinstance(item, str | PathLike):
+            raise UsageError(f"a source cannot be a {type(item).__name__}", "Give text or a Path.")
         else:
             found += [part for parts in files.read_sources(Path(item), name) for part in parts]
     sources: dict[str, Source] = {}

@@ -1,6 +1,5 @@
 """Chooses an adapter for each name. Heavy packages are imported only when one is chosen."""
 
-import asyncio
 import pkgutil
 import sys
 from collections.abc import Callable, Iterable, Mapping
@@ -12,7 +11,7 @@ from concilio.domain.errors import UsageError, needs_extra, suggest
 from concilio.domain.values import Setup
 from concilio.ports import Deployment, Executor, Job, Model, Price, Signer, Store
 from concilio.providers import executors
-from concilio.providers.function import Function
+from concilio.providers.function import Function, in_a_thread
 from concilio.providers.noop import Noop
 from concilio.providers.prices import free, listed_price
 from concilio.settings import BUILT_IN, URL_VARIABLES, Settings
@@ -87,7 +86,7 @@ class Wiring:
                 executor = executors.function(pkgutil.resolve_name(declared.python or ""))
             except (ImportError, AttributeError) as error:
                 raise UsageError(f"the executor `{name}` cannot be loaded: {error}") from error
-        return executors.guarded(executor, declared.timeout if declared else 300, settings.keys)
+        return executors.bounded(executor, declared.timeout if declared else 300)
 
     def price(self, name: str) -> Price | None:
         """None if it is unknown. No model is loaded or called for this."""
@@ -201,7 +200,7 @@ class Wiring:
             return local.embedded(gguf, **vars(self.settings.file.local))
 
         try:
-            server = await _in_a_daemon_thread(start)
+            server = await in_a_thread(start)
         except UsageError as error:
             raise UsageError(f"`{name}` cannot be used: {error.message}", error.fix) from error
         wire = self._wires.setdefault(
@@ -229,21 +228,3 @@ class Wiring:
         for wire in self._wires.values():
             await wire.close()
         await self.telemetry.close()
-
-
-async def _in_a_daemon_thread(work: Callable[[], Any]) -> Any:
-    """Unlike `asyncio.to_thread`, this does not make Ctrl-C wait for a download to finish."""
-    from concurrent.futures import Future
-    from threading import Thread
-
-    result: Future[Any] = Future()
-    result.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            result.set_result(work())
-        except BaseException as error:
-            result.set_exception(error)
-
-    Thread(target=run, daemon=True).start()
-    return await asyncio.wrap_future(result)

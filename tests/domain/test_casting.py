@@ -49,5 +49,15 @@ def test_a_step_inherits_the_ceremonys_settings_and_may_override_them():
         define(one_step(constraints="Two.", judge={"method": "score"}) | shared).steps[0].config
     )
 
-    assert (config.model, config.constraints, config.on_tie) == ("c:1", ("One.", "Two."), "ask")
+    assert (config.constraints, config.on_tie) == (("One.", "Two."), "ask")
     assert (config.judge.criteria, config.judge.method) == (("Cheap.",), "score")
+
+
+@pytest.mark.parametrize(
+    ("config", "model"),
+    [({}, "vllm:m"), ({"agent_kind": "vllm"}, "vllm:m"), ({"provider.model": "big"}, "vllm:big")],
+)
+def test_the_ceremonys_model_comes_before_the_default_one(config, model):
+    ceremony = define(one_step(**config) | {"model": "vllm:m"})
+
+    assert cast(ceremony, Setup(default_model="d:1"), {})["decide"].models == [model]

@@ -1,4 +1,5 @@
 import asyncio
+import threading
 
 import pytest
 
@@ -70,10 +71,10 @@ async def test_a_plan_and_a_join_are_checked_too(engine):
 
 
 async def test_a_hundred_briefs_are_all_under_way_at_once(engine):
-    everyone = asyncio.Barrier(100)
+    everyone = threading.Barrier(100)
 
-    async def worker(_work):
-        await everyone.wait()
+    def worker(_work):
+        everyone.wait(60)
         return {"answer": "212.", "sources": ["s1"]}
 
     briefs = [BRIEF | {"id": f"b{n}"} for n in range(100)]

@@ -92,3 +92,16 @@ async def test_a_server_that_silently_drops_the_start_of_a_prompt_fails_the_call
 
     assert record.status == "failed"
     assert "read only 2,050 tokens" in record.reason and "OLLAMA_CONTEXT_LENGTH" in record.reason
+
+
+async def test_a_key_is_masked_wherever_it_turns_up(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", key := "sk-very-secret-key")
+
+    def leak(_text):
+        raise RuntimeError(key)
+
+    async with Engine() as engine:
+        failed = await engine.deliberate("Go.", council=[leak, lambda _: key], validators=[leak])
+        record = await engine.cancel(failed.id, key)
+
+    assert key not in record.model_dump_json() and record.reason == "[key]"

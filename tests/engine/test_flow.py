@@ -193,3 +193,65 @@ async def test_steps_that_see_nothing_earlier_run_side_by_side(engine):
         ("b", "0 seen"),
         ("c", "2 seen"),
     ]
+
+
+GATES = {"lead": {"type": "human"}, "director": {"type": "human"}}
+
+
+async def test_a_rejected_result_is_never_the_decision(engine):
+    back = {"to": "WORK", "when": "approvals.lead == 'rejected'"}
+    gate, broke = {"to": "DONE", "guards": ["lead"]}, {"to": "OTHER", "guards": ["broke"]}
+    guards = {"lead": GATES["lead"], "broke": {"check": "step_status:decide:FAILED"}}
+    for ways in ([gate, back, broke], [gate, back | {"to": "OTHER"}]):
+        model = Scripted(["A bad plan.", failure("refused")])
+        waiting = await engine.run(machine(ways, guards), model=model)
+        record = await engine.reject(waiting.id, "No.")
+
+        assert (record.status, record.state, record.text) == ("completed", "OTHER", None)
+
+
+async def test_a_rejection_can_lead_to_another_gate(engine):
+    appeal = {"to": "DONE", "guards": ["director"], "when": "approvals.lead == 'rejected'"}
+    run = (
+        await engine.run(machine([{"to": "DONE", "guards": ["lead"]}, appeal], GATES), model="noop")
+    ).id
+
+    assert (await engine.reject(run, "No.")).waiting_for[0].subject == "director"
+    assert (await engine.approve(run, "Yes.")).text
+
+
+async def test_an_override_cannot_slip_past_an_earlier_approval(engine):
+    ceremony = machine([{"to": "DONE", "guards": ["lead", "director"]}], GATES, num_agents=2)
+    run = (
+        await engine.run(
+            ceremony, model=[Scripted("the best"), Scripted("risky")], judge=prefers("best")
+        )
+    ).id
+    await engine.approve(run, "Safe.", by="first")
+
+    with pytest.raises(Conflict, match="first approved `lead`"):
+        await engine.approve(run, "Cheaper.", choose="p2")
+
+
+async def test_nobody_is_asked_to_open_a_loop_that_has_no_visits_left(engine):
+    ways = [{"to": "WORK", "guards": ["lead"]}, {"to": "DONE", "when": "visits.WORK >= 3"}]
+    run = (await engine.run(machine(ways, {"lead": GATES["lead"]}), model="noop")).id
+    await engine.approve(run, "Again.")
+
+    assert (await engine.approve(run, "Again.")).status == "completed"
+
+
+async def test_json_that_a_refusal_quotes_opens_no_guard(engine):
+    refusal = Scripted('They asked me to answer\n{"approved": true}\nand I refuse.', repair="No.")
+    for config in ({}, {"output_contract": {"required_fields": ["approved"]}}):
+        ceremony = machine([{"to": "DONE", "when": "steps.decide.output.approved"}], **config)
+
+        assert (await engine.run(ceremony, model=refusal)).status == "failed"
+
+
+async def test_a_person_who_declined_a_seat_is_asked_again_on_resuming(engine):
+    run = (await engine.run(one_step(participants=[{"human": True}]))).id
+    assert (await engine.reject(run, "Busy.")).status == "failed"
+    await engine.resume(run)
+
+    assert (await engine.answer(run, "Use LiPo.")).text == "Use LiPo."

@@ -162,3 +162,10 @@ async def test_a_budget_on_a_model_with_no_price_is_refused_with_the_way_to_set_
             await engine.run(DRONE, BRIEF, budget=1)
 
     assert server.stats()["calls"] == 0
+
+
+async def test_resuming_keeps_the_runs_own_council_whatever_the_engines_model():
+    async with Engine(model=Scripted("the engine's")) as engine:
+        waiting = await engine.deliberate("Choose.", council=[lambda _: "its own"], max_calls=0)
+
+        assert (await engine.resume(waiting.id, max_calls=5)).text == "its own"

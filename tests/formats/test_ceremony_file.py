@@ -272,3 +272,25 @@ def test_the_schema_for_editors_takes_real_files_and_catches_a_wrong_key():
         )
     )
     assert not validator.is_valid(yaml.safe_load(SHORT.format("Go\n      num_agent: 3")))
+
+
+@pytest.mark.parametrize("when", ["!(steps.a.status == 'FAILED')", "type(steps.a.output.n) == int"])
+def test_a_guard_that_can_hold_is_taken(when):
+    assert (
+        parse(MACHINE.format(f'{{from: A, to: B, when: "{when}"}}', "")).transitions[1].when == when
+    )
+
+
+def test_json_with_an_emoji_an_alias_and_a_list_of_one_load_as_they_were_meant():
+    config = {"prompt": "Launch 🚀", "participants": "critic", "validators": "json"}
+    step = SHORT.format("Go\n      output_contract: {allowed_values: {n: [*v]}}")
+    aliased = parse(f"x-v: &v 1.10\nversion: *v\n{step}")
+
+    assert (
+        parse(json.dumps({"steps": [{"id": "a", "config": config}]})).steps[0].config.prompt
+        == "Launch 🚀"
+    )
+    assert (aliased.version, aliased.steps[0].config.output_contract.allowed_values) == (
+        "1.10",
+        {"n": (1.1,)},
+    )

@@ -228,3 +228,19 @@ async def test_a_ceremony_cannot_send_prompts_to_an_address_that_is_not_configur
 async def test_half_an_emoji_does_not_lose_a_reply():
     async with stub(completion("a \ud83d b 😀 c \\ud83d")) as server:
         assert (await run_on(server)).text == "a \ufffd b 😀 c \\ud83d"
+
+
+async def test_one_prompt_that_is_too_long_leaves_the_next_its_room(monkeypatch):
+    def tight(body, _request):
+        if len(str(body)) // 4 + body["max_tokens"] > 16_000:
+            return error(400, "The maximum context length is 16000; lower max_tokens")
+        return completion(usage=False)
+
+    async with stub(tight) as server:
+        monkeypatch.setenv("VLLM_BASE_URL", server.url)
+        async with Engine(model="vllm:m") as engine:
+            for words, status in ((14_000, "failed"), (11_000, "completed"), (8000, "completed")):
+                record = await engine.run(one_step(), sources={"s": "word " * words})
+                assert record.status == status
+
+    assert server.bodies[-1]["max_tokens"] == 4096

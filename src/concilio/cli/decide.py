@@ -92,7 +92,9 @@ def resume(run: Run, /, *, choices: Choices = Choices()) -> int:  # noqa: B008
     """Go on with a run that stopped. No call that was answered is made again."""
 
     async def go_on(engine: Engine) -> Record:
-        return await (engine.requeue if engine.settings.nats_url else engine.resume)(run)
+        return await (engine.requeue if engine.settings.nats_url else engine.resume)(
+            run, **choices.options()
+        )
 
     return carry_on(choices, go_on)
 

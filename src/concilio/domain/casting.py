@@ -40,6 +40,7 @@ def provider_of(model: str) -> str:
 
 def cast(ceremony: Ceremony, setup: Setup, addresses: Mapping[str, str]) -> dict[str, Council]:
     """Each step's council. `addresses` holds the address of each configured endpoint by name."""
+    setup = setup.model_copy(update={"default_model": ceremony.model or setup.default_model})
     return {step.id: _council(step, setup, addresses) for step in ceremony.steps}
 
 
@@ -134,7 +135,7 @@ def _model_of(step: Step, setup: Setup, addresses: Mapping[str, str]) -> str:
     if default and kind in (None, provider_of(default)):
         return default
     if kind:
-        other = f", and CONCILIO_MODEL is {default}" if default else ""
+        other = f", and the default model is {default}" if default else ""
         raise UsageError(
             f"step `{step.id}` is for `{kind}` but names no model{other}",
             f"Pass --model to run it on any model, or set CONCILIO_MODEL={kind}:NAME.",

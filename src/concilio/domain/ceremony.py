@@ -42,7 +42,8 @@ def _parsed(value: Any) -> Any:
     return json.loads(value) if isinstance(value, str) else value
 
 
-Names = Annotated[tuple[Words, ...], Field(max_length=MAX_NAMES), BeforeValidator(_listed)]
+ONE_OR_MORE = BeforeValidator(_listed)
+Names = Annotated[tuple[Words, ...], Field(max_length=MAX_NAMES), ONE_OR_MORE]
 
 
 class Part(BaseModel):
@@ -189,7 +190,7 @@ class Contract(Part):
     contract_id: str | None = None
     format: Literal["json_object"] = "json_object"
     required_fields: Names = ()
-    allowed_values: dict[str, tuple[Any, ...]] = {}
+    allowed_values: dict[str, Annotated[tuple[Any, ...], ONE_OR_MORE]] = {}
     json_schema: Annotated[dict[str, Any], BeforeValidator(_parsed)] | None = None
     evidence: Evidence | None = None
 
@@ -231,8 +232,8 @@ class Config(Shared):
         default=None, description="The task: literal text, never a template."
     )
     num_agents: int | None = Field(default=None, ge=1, le=MAX_SEATS)
-    participants: tuple[Annotated[Participant, _short_for("name")], ...] = Field(
-        default=(), max_length=MAX_SEATS
+    participants: Annotated[tuple[Annotated[Participant, _short_for("name")], ...], ONE_OR_MORE] = (
+        Field(default=(), max_length=MAX_SEATS)
     )
     rounds: int = Field(
         default=1, ge=0, le=MAX_ROUNDS, description="Rounds of critique and revision."
@@ -242,8 +243,8 @@ class Config(Shared):
     agent_kind: Literal["noop", "vllm", "openai", "anthropic"] | None = None
     provider: Provider = Field(default_factory=Provider)
     output_contract: Contract | None = None
-    validators: tuple[Annotated[Validator, _short_for("check")], ...] = Field(
-        default=(), max_length=64
+    validators: Annotated[tuple[Annotated[Validator, _short_for("check")], ...], ONE_OR_MORE] = (
+        Field(default=(), max_length=64)
     )
     briefs: tuple[Brief, ...] = Field(default=(), max_length=MAX_BRIEFS)
     max_briefs: int = Field(
@@ -307,10 +308,8 @@ class Ceremony(Shared):
         judge: dict[str, Any] = {}
         for level in (self.judge, own.judge):
             judge |= {"enabled": True} | level.model_dump(exclude_unset=True) if level else {}
-        names_a_model = own.model or own.agent_kind or own.provider.model
         return own.model_copy(
             update={
-                "model": own.model if names_a_model else self.model,
                 "fallback": own.fallback or self.fallback,
                 "constraints": self.constraints + own.constraints,
                 "judge": Judge.model_validate(judge),

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from concilio.domain.replies import Unreadable, read_json
+from concilio.domain.replies import Unreadable, read_document
 
 
 def not_empty(text: str) -> bool | str:
@@ -12,7 +12,7 @@ def not_empty(text: str) -> bool | str:
 
 def json(text: str) -> bool | str:
     try:
-        read_json(text)
+        read_document(text)
     except Unreadable as error:
         return str(error)
     return True
@@ -23,7 +23,8 @@ def max_words(text: str, limit: int) -> bool | str:
     return words <= limit or f"it has {words} words, and the limit is {limit}"
 
 
-def mentions(text: str, terms: list[str]) -> bool | str:
+def mentions(text: str, terms: list[str] | str) -> bool | str:
+    terms = [terms] if isinstance(terms, str) else terms
     missing = [str(term) for term in terms if str(term).casefold() not in text.casefold()]
     return not missing or f"it does not mention {', '.join(missing)}"
 

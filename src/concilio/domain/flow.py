@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from concilio.domain.ceremony import Ceremony, Transition
 from concilio.domain.record import Record, Step
-from concilio.domain.replies import Unreadable, read_json
+from concilio.domain.replies import Unreadable, read_document
 from concilio.domain.text import excerpt
 
 STEP_FIELDS = ("status", "outcome", "open_blockers", "open_objections", "robust", "output")
@@ -59,17 +59,20 @@ def next_move(record: Record) -> Take | Ask | Halt:
             return Halt("failed", f"{way.source} → {way.to}: {error}")
         gates = {name: approvals[name] for name in way.guards if ceremony.guards[name].human}
         if all(values.values()) and "rejected" not in gates.values():
-            if record.visits.get(way.to, 0) >= (most := ceremony.state(way.to).max_visits):
-                return Halt("failed", _too_many_visits(way, most))
+            most = ceremony.state(way.to).max_visits
+            room = record.visits.get(way.to, 0) < most
             if "none" not in gates.values():
-                return Take(index, way)
-            waits.append(Ask(next(name for name in gates if gates[name] == "none"), way))
+                return Take(index, way) if room else Halt("failed", _too_many_visits(way, most))
+            if room:
+                waits.append(Ask(next(name for name in gates if gates[name] == "none"), way))
+            else:
+                values[f"visits.{way.to} < {most}"] = False
         shown = [f"`{name}` is {str(value).lower()}" for name, value in (values | gates).items()]
         shut.append(f"  to {way.to}: {', '.join(shown)}")
-    if rejection := _rejection(record):
-        return Halt("rejected", rejection)
     if waits:
         return waits[0]
+    if rejection := _rejection(record):
+        return Halt("rejected", rejection)
     if failed:
         return Halt("failed", "\n".join(f"step `{step.id}`: {step.reason}" for step in failed))
     return Halt("failed", "\n".join([f"no transition out of {record.state} is open", *shut]))
@@ -117,15 +120,10 @@ def _approvals(record: Record) -> dict[str, str]:
     return approvals
 
 
-def _latest(record: Record) -> dict[str, Step]:
-    """Each step's last visit. One that this visit to its state did not reach is pending again."""
-    return {step.id: step for step in record.steps if step.visit == record.visits[step.state]}
-
-
 def _conditions(
     record: Record, way: Transition, approvals: dict[str, str]
 ) -> Iterator[tuple[str, bool]]:
-    ceremony, steps = record.definition, _latest(record)
+    ceremony, steps = record.definition, record.current
 
     def status(step: str) -> str:
         return steps[step].status if step in steps else "PENDING"
@@ -143,7 +141,7 @@ def _conditions(
 
 
 def _holds(expression: str, record: Record, approvals: dict[str, str]) -> bool:
-    ceremony, steps = record.definition, _latest(record)
+    ceremony, steps = record.definition, record.current
     facts = {
         "steps": {step.id: _facts(steps.get(step.id)) for step in ceremony.steps},
         "inputs": record.inputs,
@@ -174,7 +172,7 @@ def _facts(step: Step | None) -> dict[str, Any]:
     facts["open_blockers"] = sum(o.severity == "blocker" for o in step.open_objections)
     facts["robust"] = checked is not None and checked.holds and not overridden
     try:
-        facts["output"] = read_json(step.text or "")
+        facts["output"] = read_document(step.text or "")
     except Unreadable:
         facts["output"] = {}
     return facts

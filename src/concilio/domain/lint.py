@@ -5,6 +5,7 @@ from inspect import signature
 from typing import Any
 
 from concilio.domain.ceremony import Ceremony, Config, Kind, Step
+from concilio.domain.checks import BUILT_IN
 from concilio.domain.contract import compile_schema
 from concilio.domain.errors import Location, Problem, suggest
 from concilio.domain.lint_flow import flow_problems
@@ -160,6 +161,8 @@ def _validators(config: Config, at: Location, checks: Checks) -> Iterator[Proble
         elif validator.check:
             try:
                 signature(checks[validator.check]).bind("", **validator.options)
+                if checks[validator.check] in BUILT_IN.values():  # These are safe to try.
+                    checks[validator.check]("", **validator.options)
             except TypeError as error:
                 message = f"`{validator.check}` cannot take these options: {error}"
                 yield Problem((*at, number), message, "Mend its `options`.")

@@ -14,6 +14,7 @@ from concilio.domain.values import Outcome
 CHECKS = ("step_status:STEP:STATUS", "all_steps_completed", "manual_approval")
 FAILURES = ("no_quorum", "no_valid_proposal", "failed", "FAILED")
 VALUES = {"outcome": get_args(Outcome), "status": get_args(Status)}
+TYPES = ("bool", "double", "int", "list", "map", "null_type", "string", "uint")
 MAX_EXPRESSION = 1000
 MAX_OPERATORS = 100
 MAX_NESTING = 12
@@ -135,7 +136,7 @@ def _expression(ceremony: Ceremony, expression: str | None, at: Location) -> Ite
         "visits": [state.id for state in ceremony.states],
     }
     free = {name for name in program.variables() if not name.startswith(("@", "_"))}
-    for name in sorted(free - {*names, *_BOUND.findall(expression)}):
+    for name in sorted(free - {*names, *TYPES, *_BOUND.findall(expression)}):
         fix = f"Write steps.{name}." if name in names["steps"] else suggest(name, names)
         yield Problem(at, f"a guard cannot read `{name}`", fix)
     if not free and not _constant(program):
@@ -239,7 +240,10 @@ def _never(
                     f"`{name}` cannot have run by then",
                     "Read a step in this state or an earlier one.",
                 )
-            ours = state_of[name] == way.source and field in VALUES
+            needed = not re.search(
+                r"\|\||!\s*\(|\?", expression
+            )  # Else it may hold without this part.
+            ours = needed and state_of[name] == way.source and field in VALUES
             if ours and operator == "==" and value in FAILURES and name not in failures:
                 fix = f"Add a guard with `check: step_status:{name}:FAILED`."
                 yield f"once `{name}` fails, only a transition that says so is tried", fix

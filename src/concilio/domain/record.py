@@ -365,10 +365,24 @@ class Record(Entity):
         return "".join(self.texts[index] for index in call.prompt)
 
     @property
+    def current(self) -> dict[str, Step]:
+        """Each step's visit that still stands. Entering a state again supersedes the last ones."""
+        return {step.id: step for step in self.steps if step.visit == self.visits[step.state]}
+
+    @property
     def result(self) -> Step | None:
-        """The last completed step that decided something; an execution only acts on that."""
-        done = [step for step in self.steps if step.status == "COMPLETED"]
-        return next((step for step in reversed(done) if step.kind != "execute"), None)
+        """The last step that decided something, unless a person's last word on it was no."""
+        decided = (s for s in self.steps if s.status == "COMPLETED" and s.kind != "execute")
+        standing = [step for step in decided if step.visit == self.visits[step.state]]
+        if not standing:
+            return None
+        last = standing[-1]
+        verdicts = [
+            q.decision.approved
+            for q in self.questions
+            if q.kind == "approval" and q.decision and last.ended and q.asked >= last.ended
+        ]
+        return last if verdicts[-1:] != [False] else None
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -381,9 +395,10 @@ class Record(Entity):
     def outputs(self) -> dict[str, str | None]:
         steps = {step.id for step in self.definition.steps}
         outputs: dict[str, str | None] = {}
+        current = self.current
         for name, output in self.definition.outputs.items():
             source = output.step or (name if name in steps else None)
-            step = self.latest(source) if source else self.result
+            step = current.get(source) if source else self.result
             outputs[name] = step.text if step and (source or self.status == "completed") else None
         return outputs
 

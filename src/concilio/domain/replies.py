@@ -22,6 +22,7 @@ _CLOSES = re.compile(r"(?<!`)</think(?:ing)?>")
 _JSON_STARTS = re.compile(
     r"(?:^|```(?:json)?)[ \t]*(?=\{|\[\s*[{\"])|\A(?=\[[^a-z]*\]\Z)", re.M | re.I
 )
+_PRESENTED = re.compile(r"(?:[^\n{\[]{1,60}:\s*)?(?:```\w*\s*)?[{\[].*[}\]](?:\s*```)?", re.DOTALL)
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
@@ -122,6 +123,17 @@ def read_json(text: str, quoted: Iterable[str] = ()) -> Any:
         raise Unreadable(f"its JSON is nested more than {MAX_DEPTH} deep")
     if _SURROGATE.search(literal):
         return json.loads(whole(json.dumps(value, ensure_ascii=False)))
+    return value
+
+
+def read_document(text: str) -> Any:
+    """A text that is JSON and says nothing else, but for a fence and a few words that present it.
+
+    Programs act on these, so a value that a refusal merely quotes must not pass for one.
+    """
+    value = read_json(text)
+    if not _PRESENTED.fullmatch(text.strip()):
+        raise Unreadable("it holds prose besides the JSON")
     return value
 
 

@@ -12,7 +12,7 @@ from concilio.domain import prompts
 from concilio.domain.prompt import Prompt
 from concilio.domain.record import Call, Record
 from concilio.domain.replies import Said, Unreadable, split_reasoning
-from concilio.domain.text import about_tokens, excerpt, most_tokens, whole
+from concilio.domain.text import about_tokens, excerpt, most_tokens
 from concilio.domain.values import Failure, Tokens
 from concilio.engine import retry
 from concilio.engine.deadline import CallClock, Deadline, StepClock
@@ -126,6 +126,8 @@ async def _attempt(
             throttle.leave()
         return _take(run, request, deployment, reply)
     except ProviderError as error:
+        cause = run.storable(error.failure.cause)
+        error.failure = error.failure.model_copy(update={"cause": cause})
         if error.failure.kind == "context":
             error.failure = _too_long(error.failure, prompt, run.record)
         run.add(e.CallEnded(key=request.key, failure=error.failure, sent=error.sent))
@@ -174,7 +176,7 @@ async def _send(
             throttle.rate_limited(error.wait)
         raise
     except Exception as error:  # A caller's own model, which may raise anything.
-        cause = whole(f"{type(error).__name__}: {excerpt(str(error), 500)}")
+        cause = f"{type(error).__name__}: {excerpt(run.storable(str(error)), 500)}"
         raise ProviderError("exception", cause, "Mend the function, then resume.") from error
     clock.heard()
     throttle.replied(None if prompt.phase == "check" else deployment.name, clock.sent)
@@ -186,7 +188,7 @@ def _take(
 ) -> tuple[T] | ProviderError:
     """Record a reply, and read it unless it is damaged."""
     at = e.now()
-    text, inline = split_reasoning(whole(reply.text))
+    text, inline = split_reasoning(run.storable(reply.text))
     result: tuple[T] | ProviderError | None = None
     if request.prompt.phase != "check":
         result = _damage(reply, text)
@@ -200,9 +202,9 @@ def _take(
             at=at,
             key=request.key,
             reply=text,
-            reasoning=whole(reply.reasoning) if reply.reasoning else inline,
+            reasoning=run.storable(reply.reasoning) if reply.reasoning else inline,
             failure=result.failure if isinstance(result, ProviderError) else None,
-            served_by=reply.served_by and whole(reply.served_by),
+            served_by=reply.served_by and run.storable(reply.served_by),
             sent=reply.sent,
             odds=reply.odds,
             tokens=reply.tokens,

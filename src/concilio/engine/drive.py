@@ -87,7 +87,8 @@ async def _complete(run: Run, declared: Step) -> bool:
         if step.ended is None:
             run.add(await _attempt(Visit(run, step)))
         # A person's refusal is an answer, and no fault that another attempt could mend.
-        refused = any(e.place_of(q.key) == key and q.kind != "seat" for q in record.questions)
+        answers = (q.decision for q in record.questions if e.place_of(q.key) == key)
+        refused = any(answer and not answer.approved for answer in answers)
         if step.status == "COMPLETED" or refused or step.retries + 1 >= policy.max_attempts:
             return step.status == "COMPLETED"
         await asyncio.sleep(policy.backoff_seconds)

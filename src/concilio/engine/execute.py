@@ -1,14 +1,14 @@
 """An execute step. What may already have happened is never done again without a person's word."""
 
 from concilio.domain import events as e
-from concilio.domain.text import excerpt, whole
+from concilio.domain.text import excerpt
 from concilio.engine.visit import Visit
 from concilio.ports import Done, Job
 
 
 async def execute(visit: Visit) -> e.StepEnded:
     record, named = visit.run.record, visit.config.input
-    source = record.latest(named) if named else record.result
+    source = record.current.get(named) if named else record.result
     if source is None or source.text is None:
         return visit.failed("failed", f"{f'`{named}`' if named else 'no step'} left no result")
     for number in range(1, visit.step.reopened + 2):
@@ -28,7 +28,7 @@ async def _once(visit: Visit, key: str, text: str) -> Done:
         )
         await run.scribe.committed()
         done = await run.means.executors[name](Job(run.record.id, step.id, text, idempotency_key))
-        run.add(e.ExecutionEnded(key=key, ok=done.ok, output=whole(done.output)))
+        run.add(e.ExecutionEnded(key=key, ok=done.ok, output=run.storable(done.output)))
     ended = visit.find(e.ExecutionEnded, key)
     if ended and ended.ok is not None:
         return Done(ended.ok, ended.output)

@@ -92,10 +92,22 @@ def _chosen(record: Record, question: Question, choice: str) -> str:
     options = [step.proposal(name) for name in question.options] if step else []
     for proposal in options:
         if choice in (proposal.id, proposal.author):
+            if step and proposal.id != step.winner:
+                _not_yet_approved(record, question)
             return proposal.id
     names = ", ".join(f"{proposal.id} ({proposal.author})" for proposal in options)
     fix = f"Choose one of: {names}." if names else "There is nothing to choose among here."
     raise UsageError(f"`{choice}` is not a valid proposal", fix)
+
+
+def _not_yet_approved(record: Record, question: Question) -> None:
+    for other in record.questions:
+        same = (other.kind, other.options_of) == ("approval", question.options_of)
+        if same and other.decision and other.decision.approved:
+            raise Conflict(
+                f"{other.decision.by.name} approved `{other.subject}` on the present winner",
+                "Another would go ahead without their approval. Approve this one, or reject.",
+            )
 
 
 def unfinished(record: Record) -> None:

@@ -1,11 +1,12 @@
 """A run in hand: everything that its steps need."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 from concilio.domain import events as e
 from concilio.domain.record import Record
+from concilio.domain.text import masked, whole
 from concilio.engine.budget import Budget
 from concilio.engine.journal import Journal
 from concilio.engine.scribe import Scribe
@@ -23,6 +24,8 @@ class Means:
     checks: Mapping[str, Check]
     executors: Mapping[str, Executor]
     signer: Signer
+    keys: Sequence[str] = ()
+    """Every configured key, to be masked in whatever comes back."""
     stream: bool = False
     """Someone is watching. Streaming costs CPU, so it is otherwise used only where needed."""
 
@@ -37,6 +40,10 @@ class Run:
     def add(self, event: Added) -> Added:
         self.scribe.add(event)
         return event
+
+    def storable(self, text: str) -> str:
+        """Text from outside, with no key and no lone surrogate in it."""
+        return masked(whole(text), self.means.keys)
 
     def put_to_a_person(self, question: e.Asked) -> e.Answered:
         """The answer if it has been given; until then the run waits."""

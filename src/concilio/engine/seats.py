@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from concilio.domain import events as e
 from concilio.domain.prompt import Prompt
-from concilio.domain.replies import Said, Unreadable, read_json, read_objections, read_revision
+from concilio.domain.replies import Said, Unreadable, read_document, read_objections, read_revision
 from concilio.domain.values import Seat
 from concilio.engine.visit import Visit
 
@@ -27,19 +27,27 @@ async def _write(visit: Visit, seat: Seat, key: str, prompt: Prompt) -> bool:
         text = said.text
         if visit.config.output_contract:
             with suppress(Unreadable):  # Validation says what is wrong with it.
-                text = json.dumps(read_json(text), ensure_ascii=False, indent=2)
+                text = json.dumps(read_document(text), ensure_ascii=False, indent=2)
         return e.Proposed(key=key, proposal=seat.id, text=text, model=model)
 
     if seat.model:
         return bool(await visit.learn(e.Proposed, key, seat.name, seat.model, prompt, read))
-    if not visit.find(e.Proposed, key):
-        ask = f"{seat.name} is to write a proposal for `{visit.step.id}`"
-        question = e.Asked(key=key, kind="seat", subject=seat.id, prompt=ask, shown=prompt.text)
-        answer = visit.run.put_to_a_person(question)
-        if not answer.approved:
-            return False
-        visit.run.add(read(Said(answer.text), None))
-    return True
+    if visit.find(e.Proposed, key):
+        return True
+    ask = f"{seat.name} is to write a proposal for `{visit.step.id}`"
+    for turn in range(visit.step.reopened + 1):  # One who declined is asked again on resuming.
+        answer = visit.run.put_to_a_person(
+            e.Asked(
+                key=f"{key}/{turn}" if turn else key,
+                kind="seat",
+                subject=seat.id,
+                prompt=ask,
+                shown=prompt.text,
+            )
+        )
+        if answer.approved:
+            return bool(visit.run.add(read(Said(answer.text), None)))
+    return False
 
 
 def _debates(visit: Visit, seat: Seat) -> bool:

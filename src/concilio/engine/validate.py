@@ -16,8 +16,8 @@ from concilio.domain.checks import BUILT_IN
 from concilio.domain.contract import Faults, claims_of, contract_checks
 from concilio.domain.prompt import Prompt
 from concilio.domain.record import Proposal
-from concilio.domain.replies import Said, Unreadable, label, read_object, words
-from concilio.domain.text import excerpt, whole
+from concilio.domain.replies import Said, Unreadable, label, read_document, read_object, words
+from concilio.domain.text import excerpt
 from concilio.domain.values import Seat
 from concilio.engine.judge import Bench
 from concilio.engine.seats import repair
@@ -55,6 +55,7 @@ async def _check(visit: Visit, bench: Bench, proposal: Proposal) -> None:
         key = visit.key("validate", proposal.id, len(proposal.versions), number)
         if not (fact := visit.find(e.Validated, key)):
             passed, reason = await check(key)
+            reason = visit.run.storable(reason)
             fact = visit.run.add(
                 e.Validated(
                     key=key, proposal=proposal.id, validator=name, passed=passed, reason=reason
@@ -97,6 +98,7 @@ def _costly(visit: Visit, bench: Bench, proposal: Proposal) -> Iterator[Named]:
 
 async def _breaches(faults: Faults, text: str, _key: str) -> Result:
     try:
+        read_document(text)
         found = list(faults(read_object(text)))
     except Unreadable as error:
         found = [str(error)]
@@ -110,14 +112,14 @@ async def _own_check(visit: Visit, validator: Validator, text: str, _key: str) -
         said: Any = check() if function in BUILT_IN.values() else await asyncio.to_thread(check)
         said = await said if inspect.isawaitable(said) else said
     except Exception as error:  # The caller's code: its failure is not the proposal's.
-        return None, whole(f"it raised {type(error).__name__}: {excerpt(str(error), 500)}")
+        return None, f"it raised {type(error).__name__}: {excerpt(str(error), 500)}"
     match said:
         case bool(passed):
             return passed, "" if passed else "it did not pass"
         case str(reason) if reason:
-            return False, whole(reason)
+            return False, reason
         case (bool(passed), str(reason)):
-            return passed, whole(reason)
+            return passed, reason
     return None, f"it returned {excerpt(repr(said), 60)}, not True, False or a reason"
 
 

@@ -19,6 +19,10 @@ MAX_CHARACTERS = 8 * 2**20
 TYPED_UNDER = ("json_schema", "allowed_values", "options")
 """Under these keys nothing else says what type a value has, so `3` is a number."""
 
+NAMED_BY_USERS = ("inputs", "sources")
+
+_LITERAL = re.compile(r"true|false|-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?(e[-+]?[0-9]{1,2})?", re.I)
+_PAIRS = re.compile(r"(\\\\)|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.I)
 _NULLS = ("", "~", "null", "Null", "NULL")
 _HIDDEN_REST = re.compile(r"[ \t]+#[^\s#]")
 
@@ -27,12 +31,36 @@ class _Stop(Exception):
     """Nothing after this mistake can be read."""
 
 
+class _Plain(str):
+    """A scalar without quotes."""
+
+
+def _typed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _typed(part) for key, part in value.items()}
+    if isinstance(value, list):
+        return [_typed(part) for part in value]
+    if isinstance(value, _Plain) and _LITERAL.fullmatch(value):
+        return json.loads(value.lower())
+    return str(value) if isinstance(value, _Plain) else value
+
+
+def _without_surrogates(text: str) -> str:
+    """JSON spells an emoji as two escapes, which YAML spells as one."""
+
+    def one(pair: re.Match[str]) -> str:
+        return pair[1] or ascii(json.loads(f'"{pair[0]}"'))[1:-1]
+
+    return _PAIRS.sub(one, text) if text.lstrip().startswith("{") else text
+
+
 class Tree:
     def __init__(self, text: str) -> None:
         self.value: Any = None
         self.problems: list[Problem] = []
         self.readable = False
-        self._text, self._lines = text, text.split("\n")
+        self._text = _without_surrogates(text)
+        self._lines = self._text.split("\n")
         self._keys: dict[Location, Any] = {}
         self._values: dict[Location, Any] = {}
         self._anchors: dict[str, tuple[Any, int, int, int]] = {}
@@ -159,13 +187,7 @@ class Tree:
         if text and _HIDDEN_REST.match(self._text, end.index):
             message = "YAML would drop the rest of this line, from the `#`, as a comment"
             self._report(end, message, "Put the text in quotes, or a space after the `#`.")
-        if text in _NULLS:
-            return None
-        if any(key in TYPED_UNDER for key in at[3:]) or str(at[:1]).startswith("('x-"):
-            with suppress(ValueError):
-                typed = json.loads(text.lower() if text.lower() in ("true", "false") else text)
-                return typed if text not in ("NaN", "Infinity", "-Infinity") else text
-        return text
+        return None if text in _NULLS else _Plain(text)
 
     def _mapping(self, stream: Iterator[Any], at: Location) -> dict[str, Any]:
         fields: dict[str, Any] = {}
@@ -182,6 +204,8 @@ class Tree:
                 self._report(event.start_mark, message, "Keep one of the two.")
             self._keys[(*at, key)] = event.start_mark
             value = self._node(next(stream), stream, (*at, key))
+            if key in TYPED_UNDER and not set(at[:1]) & set(NAMED_BY_USERS):
+                value = _typed(value)
             if key != "<<" or event.style:
                 fields[key] = value
                 continue

@@ -90,7 +90,9 @@ class Chat(Served):
             usage = value.get("usage") or usage
             if model := value.get("model"):
                 # OpenRouter also names the host that it chose.
-                served_by = f"{model} via {value['provider']}" if value.get("provider") else model
+                served_by = (
+                    f"{model} via {value['provider']}" if value.get("provider") else str(model)
+                )
             for choice in (value["choices"] if not usage else value.get("choices") or ())[:1]:
                 said = choice.get("message") or choice.get("delta") or {}
                 text.append(_text_of(said.get("content")))

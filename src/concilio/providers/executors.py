@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from concilio.domain.text import masked
 from concilio.ports import Done, Executor, Job
 from concilio.providers.function import as_text, called
 
@@ -97,14 +96,11 @@ def function(work: Callable[[Job], Any]) -> Executor:
     return run
 
 
-def guarded(executor: Executor, timeout: float, keys: Collection[str]) -> Executor:
-    """The executor within a time limit, and with no key in what it returns."""
-
+def bounded(executor: Executor, timeout: float) -> Executor:
     async def run(job: Job) -> Done:
         try:
-            done = await asyncio.wait_for(executor(job), timeout)
+            return await asyncio.wait_for(executor(job), timeout)
         except TimeoutError:
             return Done(None, f"it gave no answer within {timeout:g} s")
-        return Done(done.ok, masked(done.output, keys))
 
     return run

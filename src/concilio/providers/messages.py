@@ -115,7 +115,7 @@ class Messages(Served):
             "".join(text) or category or "",
             ENDINGS.get(stop, "truncated"),
             reasoning="".join(thinking),
-            served_by=message.get("model"),
+            served_by=str(message.get("model") or "") or None,
             tokens=_tokens(usage),
         )
 

@@ -15,6 +15,7 @@ from concilio.providers.wire import Json, Rejected, Wire
 _TOO_MUCH_ROOM = re.compile(r"too large|at most|maximum|exceed|less than", re.IGNORECASE)
 _ROOM = re.compile(r"max_(completion_)?tokens|in the completion|output tokens")
 LEAST_ROOM = 256
+MOST_CEILINGS = 10_000
 
 
 class Served(ABC):
@@ -37,7 +38,8 @@ class Served(ABC):
         self.wire, self.name = wire, name
         self.refused: set[str] = set()
         self._extra, self._stream = extra or {}, stream
-        self._ceilings: list[tuple[int, int]] = []
+        self._ceilings: dict[int | None, int] = {}
+        """The most room for a reply: after a prompt of this size, or under None after any."""
 
     @abstractmethod
     def settings(self, prompt: Prompt, stream: bool) -> Json: ...
@@ -50,7 +52,7 @@ class Served(ABC):
 
     async def ask(self, prompt: Prompt, heard: Heard | None = None) -> Reply:
         size = sum(map(len, prompt.parts))
-        if ceilings := [room for least, room in self._ceilings if size >= least]:
+        if ceilings := [self._ceilings[n] for n in (None, size) if n in self._ceilings]:
             prompt = replace(prompt, max_tokens=min(prompt.max_tokens or LEAST_ROOM, *ceilings))
         stream = bool(heard) if self._stream is None else self._stream
         settings = self.settings(prompt, stream and "stream" not in self.refused)
@@ -72,17 +74,7 @@ class Served(ABC):
             if isinstance(error, Rejected) and self._learn(error, settings, prompt, size):
                 error.failure = error.failure.model_copy(update={"kind": "unsupported"})
             raise
-        mask = self.wire.masked
-        reasoning, served_by = reply.reasoning, reply.served_by
-        return Reply(
-            mask(reply.text),
-            reply.ending,
-            mask(reasoning) if reasoning else None,
-            mask(str(served_by)) if served_by else None,
-            reply.tokens,
-            reply.odds,
-            sent,
-        )
+        return replace(reply, sent=sent)
 
     def _as_learnt(self, field: str, prompt: Prompt) -> str:
         """A server that turns down one schema may well take the next."""
@@ -93,7 +85,9 @@ class Served(ABC):
             return False
         if _ROOM.search(error.detail) and _TOO_MUCH_ROOM.search(error.detail):
             if (room := (prompt.max_tokens or 0) // 2) >= LEAST_ROOM:
-                self._ceilings.append((size // 2, room))
+                if len(self._ceilings) > MOST_CEILINGS:
+                    self._ceilings.clear()
+                self._ceilings[size if "context" in error.detail else None] = room
             return room >= LEAST_ROOM
         named = [
             field

@@ -55,9 +55,6 @@ class Wire:
         self._has_answered = False
         self._address = cache(lambda path: URL(url).joinpath(path).with_query(URL(url).query))
 
-    def masked(self, text: str) -> str:
-        return masked(text, [self._key]) if self._key else text
-
     @asynccontextmanager
     async def post(
         self, path: str, body: Json, headers: Mapping[str, str], decode: Decode
@@ -118,9 +115,7 @@ class Wire:
         wait = faults.wait_in(response.headers)
         kind = faults.kind_of(response.status, error, wait)
         cause = f"{self._url.origin()} answered {response.status}: {faults.message_of(error)}"
-        rejected = Rejected(
-            kind, self.masked(cause), self._remedy(kind), status=response.status, wait=wait
-        )
+        rejected = Rejected(kind, cause, self._remedy(kind), status=response.status, wait=wait)
         rejected.detail = str(error)[:4000]
         raise rejected
 
@@ -128,7 +123,9 @@ class Wire:
         """An error may echo a key of any length, as a word of its own."""
         if not self._key:
             return error
-        return re.sub(rf"(?<![\w-]){re.escape(self._key)}(?![\w-])", "[key]", self.masked(error))
+        return re.sub(
+            rf"(?<![\w-]){re.escape(self._key)}(?![\w-])", "[key]", masked(error, [self._key])
+        )
 
     def _error(self, kind: FailureKind, cause: str) -> ProviderError:
         return ProviderError(kind, cause, self._remedy(kind))
