@@ -69,11 +69,15 @@ class Load:
         while True:
             async with self.http.get("/metrics") as response:
                 text = await response.text()
-            running, queued = (total(text, f"runs_{name}") for name in ("running", "queued"))
-            self.most_at_once = max(self.most_at_once, running)
-            if enough(running + queued, total(text, "provider_request_duration_seconds_count")):
+            self.most_at_once = max(self.most_at_once, total(text, "runs_running"))
+            answered = total(text, "provider_request_duration_seconds_count")
+            if enough(await self.has("interrupted") or await self.has("running"), answered):
                 return
             await asyncio.sleep(1)
+
+    async def has(self, status):
+        async with self.http.get(f"/v1/runs?status={status}&limit=1") as response:
+            return bool((await response.json())["runs"])
 
 
 def total(exposition, name):
