@@ -36,16 +36,17 @@ QUESTIONS = {
 async def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", required=True)
+    parser.add_argument("--questions", type=int, help="ask only the first so many")
     options = parser.parse_args()
     records = {False: [], True: []}
     with tempfile.TemporaryDirectory() as folder:
         async with Engine(model=options.model, store=f"{folder}/runs.db") as engine:
-            for question in QUESTIONS:
+            for question in list(QUESTIONS)[: options.questions]:
                 for fast, made in records.items():
                     made.append(await engine.ask(question, fast=fast))
     print("| Protocol | Seconds | Calls | Tokens written | Right |\n|---|--:|--:|--:|--:|")
     for fast, made in records.items():
-        pairs = zip(made, QUESTIONS.values(), strict=True)
+        pairs = zip(made, QUESTIONS.values(), strict=False)
         right = sum(
             bool(re.search(rf"\b({word})\b", r.text or "", re.IGNORECASE)) for r, word in pairs
         )

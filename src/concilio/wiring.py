@@ -218,7 +218,7 @@ class Wiring:
             (local.Small if server.small else Chat)(wire, "local"),
             server.url,
             concurrency=local.SLOTS,
-            max_tokens=512 if server.small else 4096,
+            max_tokens=local.SMALL_ROOM if server.small else 4096,
             timeout=3600,
             price=free,
             sentences=local.SENTENCES if server.small else None,

@@ -43,9 +43,10 @@ async def test_a_converted_repository_is_carried_through_a_whole_deliberation(gg
 async def test_each_protocol_works_against_a_real_server(gguf, home, protocol, stream):
     server = embedded(gguf)
     url = server.url if protocol == "anthropic" else f"{server.url}/v1"
+    stop = "stop_sequences" if protocol == "anthropic" else "stop"
     (home / "concilio.toml").write_text(
         f'[endpoints.real]\nurl = "{url}"\nprotocol = "{protocol}"\nkey_variable = "KEY"\n'
-        "extra = {temperature = 0}"
+        f"extra = {{temperature = 0, {stop} = ['.', '?']}}"  # Unchecked, it would never stop.
     )
     async with Engine(
         model="real:m", stream=stream, env=os.environ | {"KEY": server.key}
@@ -55,7 +56,11 @@ async def test_each_protocol_works_against_a_real_server(gguf, home, protocol, s
     async with Engine(model="real:m", stream=stream, env=os.environ | {"KEY": "wrong"}) as engine:
         refused = await engine.run(one_step())
 
-    assert "Paris" in record.text
+    turn = {"role": "user", "content": record.prompt_of(record.calls[-1])}
+    direct = server.server.handle_chat_completions(
+        {"messages": [turn], "temperature": 0, "stop": [".", "?"], "max_tokens": 512}
+    )
+    assert record.text == direct["choices"][0]["message"]["content"].strip()
     assert record.usage.input_tokens > 50 and record.usage.output_tokens > 0
     assert too_long.calls[0].failure.kind == "context"
     assert refused.calls[0].failure.kind == "unauthorized"

@@ -18,6 +18,7 @@ from concilio.providers.wire import Json
 
 SLOTS = 3
 SMALL_PARAMETERS = 3_000_000_000
+SMALL_ROOM = 512
 SENTENCES = 5
 ITEMS = 3
 JUDGING = ("compare", "rate", "validate")
@@ -101,8 +102,9 @@ class Small(Chat):
         settings = super().settings(prompt, stream)
         if not prompt.schema:
             settings["grammar"] = _PROSE
-        # A verdict must agree with its log probabilities. Prose must not go round in circles.
-        sampling = {"temperature": 0} if prompt.phase in JUDGING else {"temperature": 0.6}
+        # A verdict should be the likeliest one, but a second try must not repeat a rambling first.
+        greedy = prompt.phase in JUDGING and (prompt.max_tokens or 0) <= SMALL_ROOM
+        sampling = {"temperature": 0 if greedy else 0.6}
         return settings | sampling | {"dry_multiplier": 0.8, "dry_penalty_last_n": 96}
 
 
