@@ -164,10 +164,11 @@ def test_settings_in_the_working_folder_are_not_read(tmp_path, monkeypatch):
     concilio("ask", "Why?", "--config", "concilio.toml", cwd=tmp_path, env=env)
 
 
+@pytest.mark.parametrize("model", ["vllm:sim", "noop"])
 @pytest.mark.parametrize("name", catalog())
-def test_each_ceremony_in_the_catalogue_runs_on_its_examples(sim, name):
+def test_each_ceremony_in_the_catalogue_runs_on_its_examples(sim, name, model):
     sim("--tokens", 40)
-    record = concilio_json("run", name, "--example", "--model", "vllm:sim")
+    record = concilio_json("run", name, "--example", "--model", model)
 
     assert record["status"] == "completed" and all(record["outputs"].values())
 

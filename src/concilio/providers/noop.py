@@ -47,6 +47,8 @@ def _instance(schema: Any, root: Schema, text: str, depth: int = 0) -> Any:
             return [_instance(schema.get("items"), root, text, depth + 1) for _ in items]
         case {"type": "integer" | "number"}:
             return schema.get("maximum", schema.get("minimum", 0))
+        case {"type": "null"}:
+            return None
         case {"type": "boolean"}:
             return True
     return text
