@@ -1,3 +1,4 @@
+import random
 import re
 
 import pytest
@@ -5,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from concilio import Seat, UsageError
-from concilio.audit.changes import abridged, changes
+from concilio.audit.changes import abridged, changes, extent
 from concilio.audit.explanation import explain
+from concilio.domain.values import Calibration
 from concilio.testing import Scripted, always, failure, prefers
 from tests.audit.runs import HOSTILE, battery, council, everything
 from tests.support.command import concilio, concilio_json
@@ -107,6 +109,23 @@ async def test_every_reason_for_doubt_is_noted(engine):
     assert "also wrote a proposal" in why.decision.notes[0].text
 
 
+async def test_a_judge_is_vouched_for_only_by_the_exam_of_the_method_that_it_used(engine):
+    for method, low in (("pairwise", 0.8), ("score", 0.3)):
+        marks = {"accuracy": low + 0.1, "low": low, "high": low + 0.2, "ties": 0, "at": 0}
+        result = Calibration(judge="python:prefers", method=method, exam="it", pairs=9, **marks)
+        await engine.store.calibrated(result)
+    steps = [
+        {"id": method, "config": {"prompt": "?", "num_agents": 2, "judge": {"method": method}}}
+        for method in ("pairwise", "score")
+    ]
+    seats = [Scripted("Yes."), Scripted("No.")]
+
+    why = explain(await engine.run({"steps": steps}, model=seats, judge=prefers("Yes")))
+
+    notes = [note for step in why.steps for note in step.notes if "was right on" in note.text]
+    assert [(note.text.split()[4], note.doubt) for note in notes] == [("90%", False), ("40%", True)]
+
+
 async def test_a_skipped_revision_is_noted(engine):
     seats = council(revise=failure("refused", "it would not"))[:2]
 
@@ -147,10 +166,18 @@ def test_texts_too_repetitive_to_match_are_replaced_whole():
     assert [piece.kind for piece in pieces] == ["removed", "added"]
 
 
-def test_matching_gives_up_part_way_on_a_long_text_changed_all_over():
-    before = " ".join(f"a-long-word-{n}" for n in range(20_000))
+@pytest.mark.parametrize("words", [4000, 100_000])
+def test_a_long_text_changed_all_over_is_counted_by_the_words_that_changed(words):
+    before = " ".join(random.Random(0).choices([f"word-{n}" for n in range(50)], k=words))
 
-    pieces = changes(before, re.sub(r"\d*[02468]\b", "changed", before))
+    pieces = changes(before, re.sub(r"((?:\S+ ){9})\S+", r"\1changed", before))
 
-    assert 100 < len(pieces) < 1000
-    assert [p.text for p in pieces if p.kind != "added"][-1].endswith("a-long-word-19999")
+    assert extent(pieces) == f"{words // 10:,} words added, {words // 10:,} removed"
+
+
+def test_a_moved_paragraph_is_the_only_change():
+    lines = [f"Paragraph {n} makes point {n * 7}.\n" for n in range(9)]
+
+    pieces = changes("".join(lines), "".join([lines[7], *lines[:7], lines[8]]))
+
+    assert [p.text for p in pieces if p.kind != "same"] == [lines[7], lines[7]]

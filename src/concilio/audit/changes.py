@@ -1,10 +1,10 @@
 """What changed between two versions of a text, word by word."""
 
 import re
-from collections import Counter, deque
+from bisect import bisect_left
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
-from difflib import SequenceMatcher
-from itertools import accumulate, groupby
+from itertools import groupby, pairwise
 from typing import Literal
 
 from concilio.domain.record import Entity
@@ -16,8 +16,10 @@ Block = tuple[bool, str, str]
 
 LINES = re.compile(r"[^\n]+\n*|\n+")
 WORDS = re.compile(r"\S+\s*|\s+")
-MOST_WORK = 2_000_000
-"""Comparisons of two lines or two words, for one pair of texts."""
+WIDTHS = (8, 3, 1)
+"""How many lines or words in a row are looked for in the other version, the surest first."""
+MOST_PASSES = 12
+"""Over the two versions. What is not matched by then is replaced whole, so the time is linear."""
 SHORTEST_ANCHOR = 12
 """Characters. A shorter match between two edits is chance, and makes the edit harder to read."""
 
@@ -29,7 +31,7 @@ class Piece(Entity):
 
 def changes(before: str, after: str) -> list[Piece]:
     """The `same` and `added` pieces make up `after`; `same` and `removed` have `before`'s words."""
-    blocks = _merged(_Matcher().blocks(before, after, (LINES, WORDS)))
+    blocks = _merged(_blocks(before, after, (LINES, WORDS)))
     ends = (0, len(blocks) - 1)
     anchored = _merged(
         (same and (n in ends or len(new) >= SHORTEST_ANCHOR), old, new)
@@ -47,40 +49,69 @@ def _merged(blocks: Iterable[Block]) -> list[Block]:
     return [(g[0][0], "".join(b[1] for b in g), "".join(b[2] for b in g)) for g in groups]
 
 
-class _Matcher:
-    """Matching is quadratic at worst, so it has a budget. What is left then is replaced whole."""
+def _blocks(before: str, after: str, units: Sequence[re.Pattern[str]]) -> Iterator[Block]:
+    """Whole lines are matched first, and then the words of the lines that differ."""
+    if not (units and before and after):
+        yield from [(False, before, after)] if before or after else []
+        return
+    old, new = units[0].findall(before), units[0].findall(after)
+    matches = _matches(list(map(str.strip, old)), list(map(str.strip, new)))
+    i = j = 0
+    for a, b, size in [*sorted(matches), (len(old), len(new), 0)]:
+        yield from _blocks("".join(old[i:a]), "".join(new[j:b]), units[1:])
+        i, j = a + size, b + size
+        yield from [(True, "".join(old[a:i]), "".join(new[b:j]))] if size else []
 
-    def __init__(self) -> None:
-        self._work_left = MOST_WORK
 
-    def blocks(self, before: str, after: str, units: Sequence[re.Pattern[str]]) -> Iterator[Block]:
-        """Whole lines are matched first, and then the words of the lines that differ."""
-        if not (units and before and after):
-            yield from [(False, before, after)] if before or after else []
-            return
-        old, new = units[0].findall(before), units[0].findall(after)
-        matches = self._matches([unit.strip() for unit in old], [unit.strip() for unit in new])
-        i = j = 0
-        for a, b, size in [*sorted(matches), (len(old), len(new), 0)]:
-            yield from self.blocks("".join(old[i:a]), "".join(new[j:b]), units[1:])
-            i, j = a + size, b + size
-            yield from [(True, "".join(old[a:i]), "".join(new[b:j]))] if size else []
+def _matches(old: list[str], new: list[str]) -> Iterator[tuple[int, int, int]]:
+    """Where each common stretch starts in the two, and its length. `difflib` is quadratic."""
+    work_left = MOST_PASSES * (len(old) + len(new))
+    pending = deque([(0, len(old), 0, len(new))])
+    while pending:
+        i, j, k, m = pending.popleft()
+        head, tail, most = 0, 0, min(j - i, m - k)
+        while head < most and old[i + head] == new[k + head]:
+            head += 1
+        while head + tail < most and old[j - tail - 1] == new[m - tail - 1]:
+            tail += 1
+        yield from [(i, k, head)] if head else []
+        yield from [(j - tail, m - tail, tail)] if tail else []
+        i, j, k, m = i + head, j - tail, k + head, m - tail
+        if work_left <= 0 or set(ours := old[i:j]).isdisjoint(theirs := new[k:m]):
+            continue
+        work_left -= len(ours) + len(theirs)
+        anchors = next(filter(None, (_anchors(ours, theirs, width) for width in WIDTHS)))
+        cuts = [(i, k), *((i + a, k + b) for a, b in anchors), (j, m)]
+        pending += [(a, c, b, d) for (a, b), (c, d) in pairwise(cuts)]
 
-    def _matches(self, old: list[str], new: list[str]) -> Iterator[tuple[int, int, int]]:
-        if old == new:
-            yield 0, 0, len(old)
-            return
-        matcher, repeats = SequenceMatcher(None, old, new, autojunk=False), Counter(new)
-        work = list(accumulate((1 + repeats[unit] for unit in old), initial=0))
-        pending = deque([(0, len(old), 0, len(new))])
-        while pending:
-            i, j, k, m = pending.popleft()
-            if k < m and 0 < work[j] - work[i] <= self._work_left:
-                self._work_left -= work[j] - work[i]
-                a, b, size = matcher.find_longest_match(i, j, k, m)
-                if size:
-                    yield a, b, size
-                    pending += [(i, a, k, b), (a + size, j, b + size, m)]
+
+def _anchors(old: list[str], new: list[str], width: int) -> list[tuple[int, int]]:
+    """Places at which the two go on alike. The nth of a repeated stretch is paired with the nth."""
+
+    def stretches(units: list[str]) -> Iterator[tuple[int, int]]:
+        """A hash takes less room, and an anchor only says where to compare."""
+        return enumerate(map(hash, zip(*(units[n:] for n in range(width)), strict=False)))
+
+    places = defaultdict(list)
+    for b, stretch in reversed(list(stretches(new))):
+        places[stretch].append(b)
+    pairs = [(a, left.pop()) for a, stretch in stretches(old) if (left := places.get(stretch))]
+    chain = _longest_rising(pairs)
+    return [(a, b) for n, (a, b) in enumerate(chain) if not n or chain[n - 1] != (a - 1, b - 1)]
+
+
+def _longest_rising(pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """The most pairs that are in order on both sides, by patience sorting."""
+    lowest: list[int] = []
+    piles = []
+    for _, b in pairs:
+        piles.append(pile := bisect_left(lowest, b))
+        lowest[pile : pile + 1] = [b]
+    chain: list[tuple[int, int]] = []
+    for pair, pile in zip(reversed(pairs), reversed(piles), strict=True):
+        if pile == len(lowest) - len(chain) - 1:
+            chain.append(pair)
+    return chain[::-1]
 
 
 def extent(pieces: Sequence[Piece]) -> str:

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from concilio.audit.ledger import Standing, standings
 from concilio.domain import phrases
+from concilio.domain.ceremony import Method
 from concilio.domain.errors import UsageError, suggest
 from concilio.domain.figures import judges_of, seconds_of
 from concilio.domain.record import (
@@ -136,14 +137,22 @@ def _notes(record: Record, step: Step) -> Iterator[Note]:
         yield Note(text=said, doubt=baseline.outcome != "better")
     if step.judge_is_a_seat:
         yield Note(text="the judge's model also wrote a proposal, and may favour it", doubt=True)
-    for judge in judges_of(step):
-        results = [result for result in record.calibrations if result.judge == judge]
-        beats_chance = bool(results) and results[0].low > 0.5
-        yield Note(text=phrases.calibration(record, judge), doubt=not beats_chance)
+    yield from (_calibration(record, judge, step.council.method) for judge in judges_of(step))
     for skipped in step.winning.skipped if step.winning else ():
         yield Note(text=f"the winner in {skipped}", doubt=True)
     if step.reopened:
         yield Note(text=f"the step was reopened {count(step.reopened, 'time')}", doubt=False)
+
+
+def _calibration(record: Record, judge: str, method: Method | None) -> Note:
+    for result in record.calibrations:
+        if (result.judge, result.method) == (judge, method):
+            text = (
+                f"{judge} was right on {result.accuracy:.0%} ({result.low:.0%} to "
+                f"{result.high:.0%}) of {count(result.pairs, 'pair')} in {result.exam}"
+            )
+            return Note(text=text, doubt=result.low <= 0.5)
+    return Note(text=f"{judge} has no calibration result", doubt=True)
 
 
 def decided(question: Question) -> str:
