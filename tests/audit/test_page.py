@@ -8,6 +8,7 @@ from concilio.audit.route import route
 from concilio.audit.timeline import timeline
 from concilio.domain.recorder import Recorder
 from concilio.engine.journal import Journal
+from concilio.testing import Scripted
 from tests.audit.runs import HOSTILE, battery, crowded, everything, without_quorum
 from tests.support.browser import PHONE, browser
 
@@ -107,6 +108,23 @@ async def test_a_long_source_is_in_the_page_once_and_the_keyboard_reaches_its_ex
     await shown.locator("#call-0 a.shared").wait_for(state="detached")
 
     assert await shown.inner_text("#call-0 .prompt") == record.prompt_of(record.calls[0])
+
+
+async def test_a_page_grows_no_faster_than_its_run_and_still_gives_each_exact_prompt(engine, show):
+    async def chain(steps):
+        config = {"prompt": "Go on.", "num_agents": 1}
+        ceremony = {"steps": [{"id": f"s{n}", "config": config} for n in range(steps)]}
+        model = Scripted([f"<Result {n}> " + "and so on " * (n % 2 * 50) for n in range(steps)])
+        return await engine.run(ceremony, model=model)
+
+    shorter, record = await chain(40), await chain(120)
+    html = page(record)
+
+    assert len(html) < 3 * len(page(shorter))
+    shown = await show(html)
+    await shown.evaluate("document.getElementById('call-119').open = true")
+    await shown.wait_for_function("() => !document.querySelector('#call-119 a.shared')")
+    assert await shown.text_content("#call-119 .prompt") == record.prompt_of(record.calls[119])
 
 
 async def test_a_link_unfolds_its_step_and_printing_unfolds_all_but_the_prompts(show):

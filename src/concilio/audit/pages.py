@@ -2,7 +2,6 @@
 
 import re
 from base64 import b64encode
-from collections import Counter
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
@@ -16,6 +15,7 @@ from concilio.audit.ledger import checked, duels_in
 from concilio.audit.prose import as_html
 from concilio.audit.route import route
 from concilio.audit.timeline import timeline, usage_by
+from concilio.audit.transcript import transcript
 from concilio.domain import phrases
 from concilio.domain.ranking import CLEAR, LEAN
 from concilio.domain.record import Record
@@ -23,8 +23,6 @@ from concilio.domain.text import clean, count, excerpt
 
 STYLE = (files(__package__) / "templates/page.css").read_text(encoding="utf-8")
 SCRIPT = (files(__package__) / "templates/page.js").read_text(encoding="utf-8")
-LONGEST_REPEATED = 400
-"""Characters. A longer part of several prompts is in the page once, and they point to it."""
 
 
 def _hash(source: str) -> str:
@@ -90,19 +88,7 @@ def record_context(record: Record, *, prompts: bool = True) -> dict[str, Any]:
             "Phase": usage_by(record, lambda call: call.phase),
             "Model": usage_by(record, lambda call: call.model),
         },
-        "shared": _shared(record) if prompts else None,
-    }
-
-
-def _shared(record: Record) -> dict[int, str]:
-    """The id of the element that holds each long text which prompts repeat, by its index."""
-    given = {source.text: f"source-{n}" for n, source in enumerate(record.sources)}
-    given |= {text: f"input-{n}" for n, text in enumerate(record.inputs.values())}
-    uses = Counter(index for call in record.calls for index in call.prompt)
-    return {
-        index: given.get(text, f"text-{index}")
-        for index, text in enumerate(record.texts)
-        if len(text) > LONGEST_REPEATED and (uses[index] > 1 or text in given)
+        "transcript": transcript(record) if prompts else None,
     }
 
 

@@ -3,8 +3,8 @@
 // A long text is in the page once. Opening a call puts it back in its prompt.
 document.addEventListener("toggle", ({ target }) => {
   if (!target.open || !target.matches(".call")) return;
-  for (const link of target.querySelectorAll("a.shared")) {
-    link.replaceWith(document.getElementById(link.hash.slice(1)).textContent);
+  for (let link; (link = target.querySelector("a.shared")); ) {
+    link.replaceWith(...document.getElementById(link.hash.slice(1)).cloneNode(true).childNodes);
   }
 }, true);
 
