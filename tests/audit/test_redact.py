@@ -1,3 +1,4 @@
+import html
 import json
 import os
 import pty
@@ -10,7 +11,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from concilio import Conflict, Query, Seat, UsageError
+from concilio import Archive, Conflict, Query, Seat, UsageError
+from concilio.assess.rejudge import rejudge
 from concilio.audit.exports import export
 from concilio.audit.masking import MASK, Phrases
 from concilio.audit.redaction import redact
@@ -18,6 +20,7 @@ from concilio.audit.verification import verify, verify_export
 from concilio.testing import Scripted, always, prefers
 from tests.audit.runs import battery, everything
 from tests.support.command import COMMAND, concilio, concilio_json
+from tests.support.postgres import postgres_server, query
 
 NAME = 'Zoë "Zed" Quixley'
 
@@ -70,6 +73,54 @@ async def test_no_copy_stays_in_the_database_file(engine, home, erase):
         data = on_disk(home)
         assert name.lower().encode() not in data.lower()
         assert not [blob for blob in blobs if blob[-20:] in data]
+
+
+async def test_on_postgres_no_row_keeps_a_copy_and_no_file_does_after_a_vacuum(monkeypatch):
+    def rows():
+        tables = query(url, "SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
+        cells = [c for (name,) in tables for row in query(url, f"TABLE {name}") for c in row]
+        texts = [zlib.decompress(blob) for (blob,) in query(url, "SELECT deflated FROM texts")]
+        return repr([*cells, *texts]).lower()
+
+    def files():
+        query(url, "CHECKPOINT")
+        return b"".join(file.read_bytes() for file in server.folder.glob("data/base/*/*"))
+
+    with postgres_server() as server:
+        monkeypatch.setenv("CONCILIO_STORE", url := server.empty_database())
+        run = (await everything(lambda field: f"The {field} of {NAME}")).id
+        other = await everything()
+        stored = [blob for (blob,) in query(url, "SELECT deflated FROM texts")]
+        blobs = [blob for blob in stored if b"Quixley" in zlib.decompress(blob)]
+        assert "quixley" in rows() and b"Quixley" in files() and blobs[0] in files()
+
+        async with Archive() as archive:
+            await redact(archive, run, [NAME], reason=f"{NAME} asked", by=NAME)
+
+            assert verify(await archive.stored(run), [archive.signer.public_key]).verified
+            assert (await archive.record(run)).text == f"The revision 0 of {MASK}"
+            assert await archive.record(other.id) == other
+            assert not await archive.runs(Query(text="quixley"))
+        assert "quixley" not in rows()
+        query(url, "VACUUM FULL texts, indexes, runs")
+        data = files()
+        assert b"quixley" not in data.lower() and not [blob for blob in blobs if blob in data]
+
+
+async def test_names_that_are_masked_alike_stay_apart(engine):
+    config = {"prompt": "Go.", "participants": [{"name": "Ann"}, {"name": "Bob"}]}
+    ceremony = {"inputs": {"required": ["ann", "bob"]}, "steps": [{"id": "s", "config": config}]}
+    models = {"model": [Scripted("Yes."), Scripted("No.")], "judge": prefers("Yes")}
+    run = (await engine.run(ceremony, {"ann": "One.", "bob": "Two."}, **models)).id
+
+    await redact(engine, run, ["bob"])
+    await redact(engine, run, ["ann"])
+
+    record = await engine.record(run)
+    assert list(record.inputs.values()) == ["One.", "Two."]
+    assert list(record.inputs) == list(record.definition.inputs.required)
+    assert verify(await engine.stored(run)).verified
+    assert (await rejudge(engine, run, judge=prefers("No"))).text == "No."
 
 
 async def test_the_hash_of_a_masked_source_goes_too(engine):
@@ -163,9 +214,17 @@ async def test_a_redaction_does_not_seal_over_tampering(engine, home):
 def test_a_phrase_is_found_under_any_escaping(odd):
     phrase = f"Qx{odd}xQ"
     once = json.dumps(phrase)
-    for spelt in (phrase, once, json.dumps(once), json.dumps(phrase, ensure_ascii=False)):
+    in_html = [html.escape(phrase), phrase.encode("ascii", "xmlcharrefreplace").decode()]
+    for spelt in (phrase, once, json.dumps(once), json.dumps(phrase, ensure_ascii=False), *in_html):
         masked = Phrases([phrase]).mask(spelt)
         assert MASK in masked and "Qx" not in masked and "xQ" not in masked
+
+
+@pytest.mark.parametrize(
+    "spelt", ["Zo&euml; O&#39;Neil", "Zo&#235;&nbsp;O&apos;Neil", "ZO&#xCB;&#160;O&#039;NEIL"]
+)
+def test_a_phrase_is_found_under_each_of_htmls_character_references(spelt):
+    assert Phrases(["Zoë O'Neil"]).mask(f"<p>{spelt}</p>") == f"<p>{MASK}</p>"
 
 
 @pytest.mark.parametrize(

@@ -81,6 +81,7 @@ def _replacements(stored: Stored, wanted: Phrases) -> dict[str, str]:
                 f"the text is in the id of the {kind} `{name}`, and ids cannot be erased",
                 f"They are part of the hashed events. Narrow it with --word, or delete run {run}.",
             )
+    wanted.keep_apart(_names(record))
     # The hash of a file would let anyone confirm a guess at what was masked in it.
     telltale = {source.sha256 for source in record.sources if wanted.occur_in(source.text)}
 
@@ -93,6 +94,13 @@ def _replacements(stored: Stored, wanted: Phrases) -> dict[str, str]:
     if not replaced:
         raise Conflict(f"the text does not occur in run {run}", "Nothing was changed.")
     return replaced
+
+
+def _names(record: Record) -> Iterator[str]:
+    yield from record.inputs
+    yield from record.definition.outputs
+    yield from (source.id for source in record.sources)
+    yield from (seat.name for step in record.steps for seat in step.council.seats)
 
 
 def _ids(record: Record) -> Iterator[tuple[str, str]]:
