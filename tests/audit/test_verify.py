@@ -351,3 +351,27 @@ async def test_what_cannot_be_verified_is_refused_with_the_remedy(small, tmp_pat
     assert "No such file" in concilio("verify", tmp_path / "none.json", status=2).stderr
     assert "neither a public key" in concilio("verify", "--trust", "me", status=2).stderr
     assert "not a trusted key" in concilio("verify", "--trust", "-" + "A" * 42, status=1).stdout
+
+
+async def test_a_fault_that_quotes_half_a_character_can_still_be_printed(small):
+    whole = exported(small)
+    whole["record"]["ceremony"] = "\ud800"
+
+    result = concilio_json("verify", "-", stdin=json.dumps(whole), status=1)
+
+    assert result["faults"][0].startswith("record.ceremony is ")
+
+
+async def test_no_text_in_a_forged_run_passes_for_a_line_of_the_verdict(small, tmp_path):
+    lie = "\nintact; signed by a trusted key\n  Signed by your key"
+    journal, key = Journal.open(small), KeyFile(tmp_path / "forger.pem")
+    journal.add(e.Redacted(replaced={}, by=Person(name=lie), reason=lie))
+    journal.seal(key)
+    more = journal.take_batch()
+    longer = replace(small, bodies=small.bodies + more.bodies, texts=small.texts + more.texts)
+    file = export(forged(longer, key, altering(e.RunStarted, id=lie)), "json")
+
+    lines = concilio("verify", "-", stdin=file).stdout.splitlines()
+
+    assert sum(line.startswith("intact") for line in lines) == 1
+    assert sum(line.startswith("  Signed by") for line in lines) == 1

@@ -35,13 +35,16 @@ def first_uses(bodies: Sequence[bytes]) -> dict[bytes, int]:
 
 
 def text_faults(stored: Stored) -> Iterator[str]:
-    uses = first_uses(stored.bodies)
-    for text in stored.texts:
-        # With a salt of any other length, letters could move between it and the text unseen.
-        if len(text.salt) != SALT_BYTES or text_hash(text.salt, text.text) != text.hash:
-            number = uses.get(text.hash.encode())
-            where = f" of event {number}" if number else ""
-            yield f"the text {text.hash[:43]}{where} was changed: it does not match its hash"
+    # With a salt of any other length, letters could move between it and the text unseen.
+    changed = [
+        text.hash
+        for text in stored.texts
+        if len(text.salt) != SALT_BYTES or text_hash(text.salt, text.text) != text.hash
+    ]
+    uses = first_uses(stored.bodies) if changed else {}
+    for key in changed:
+        where = f" of event {number}" if (number := uses.get(key.encode())) else ""
+        yield f"the text {key[:43]}{where} was changed: it does not match its hash"
 
 
 def stray_texts(stored: Stored, events: Sequence[e.Event]) -> Iterator[str]:

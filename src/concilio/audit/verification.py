@@ -17,7 +17,7 @@ from concilio.domain.errors import ConcilioError, StoreError
 from concilio.domain.export import FORMAT, ExportedJournal
 from concilio.domain.record import Entity, Record, Redaction
 from concilio.domain.recorder import moment
-from concilio.domain.text import count, excerpt
+from concilio.domain.text import count, excerpt, squeezed, whole
 from concilio.domain.values import FINISHED, RunStatus
 from concilio.ports import Stored
 
@@ -58,19 +58,25 @@ def verify_export(data: bytes | str, trust: Collection[str] = ()) -> Verificatio
     try:
         stored, claimed = _unpacked(data)
     except ValueError as error:
-        return Verification(faults=[str(error)])
+        return Verification(faults=[_one_line(str(error))])
     return _verify(stored, trust, claimed)
 
 
 def _verify(stored: Stored, trust: Collection[str], claimed: Any) -> Verification:
     result = Verification(run=stored.id or None, events=len(stored.bodies))
-    result.faults = list(islice(_faults(result, stored, trust, claimed), MOST_FAULTS))
+    faults = islice(_faults(result, stored, trust, claimed), MOST_FAULTS)
+    result.faults = list(map(_one_line, faults))
     if not result.faults:
         last = result.seals[-1]
         state = "" if result.finished else f" up to event {last.event}, when it was {last.status}"
         signer = "signed by a trusted key" if trust else "signer not checked"
         result.verified, result.verdict = True, f"intact{state}; {signer}"
     return result
+
+
+def _one_line(fault: str) -> str:
+    """It may quote the file, which can hold anything."""
+    return squeezed(whole(fault))
 
 
 def _faults(
@@ -172,18 +178,18 @@ def _once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _unpacked(data: bytes | str) -> tuple[Stored, Any]:
     """The journal, and the record as the file has it. A `ValueError` says where it is wrong."""
     try:
-        whole = json.loads(data, object_pairs_hook=_once)
+        file = json.loads(data, object_pairs_hook=_once)
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         raise ValueError(f"the file is cut or damaged at {place}: {error.msg}") from None
     except RecursionError:
         raise ValueError("the file is nested deeper than any export") from None
-    if not isinstance(whole, dict) or whole.get("format") != FORMAT:
+    if not isinstance(file, dict) or file.get("format") != FORMAT:
         raise ValueError(f"its `format` is not {FORMAT}; a newer Concilio may have written it")
-    if odd := whole.keys() ^ {"format", "record", "journal"}:
+    if odd := file.keys() ^ {"format", "record", "journal"}:
         raise ValueError(f"the key `{excerpt(min(odd), 60)}` was added or removed")
     try:
-        journal = ExportedJournal.model_validate(whole["journal"])
+        journal = ExportedJournal.model_validate(file["journal"])
     except ValidationError as error:
         first = error.errors()[0]
         path = ".".join(map(str, ("journal", *first["loc"])))
@@ -198,4 +204,4 @@ def _unpacked(data: bytes | str) -> tuple[Stored, Any]:
         if index and given.hash <= texts[-2].hash:
             raise ValueError(f"journal.texts[{index}] is out of order, or a hash was changed")
     bodies = [event.encode(errors="surrogatepass") for event in journal.events]
-    return Stored("", bodies, texts, attended=False), whole["record"]
+    return Stored("", bodies, texts, attended=False), file["record"]

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,7 +18,7 @@ from concilio.cli.terminal import Json, Run, emit, line, out, print_json, say
 from concilio.domain.errors import UsageError
 from concilio.domain.phrases import listed
 from concilio.domain.summary import Query, Summary
-from concilio.domain.text import count, excerpt
+from concilio.domain.text import count, excerpt, squeezed
 from concilio.formats.decoding import read_bytes, read_stream
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 SUFFIXES: dict[str, exports.Format] = {".html": "html", ".htm": "html", ".json": "json"}
 LARGEST_EXPORT = 2**29
 WORDS_SHOWN = 20
+RUNS_SHOWN = 20
 
 
 def export(
@@ -58,7 +60,7 @@ def export(
         checked = verify(stored)
         trust = " ".join(f"--trust {key}" for key in _signers(checked))
         say(
-            f"Check it anywhere with: concilio verify {output or 'FILE'} {trust}"
+            f"Check it anywhere with: concilio verify {shlex.quote(str(output or 'FILE'))} {trust}"
             if checked.verified
             else f"It will not verify: {checked.faults[0]}"
         )
@@ -114,8 +116,9 @@ def _signers(result: "Verification") -> list[str]:
 
 
 def _verification_parts(result: "Verification") -> Iterator[RenderableType]:
+    """No text from the run begins a line, where it could pass for a verdict or a signer."""
     tone = "bold red" if result.faults else "bold green" if result.finished else "bold yellow"
-    yield line((result.verdict, tone), (f"  {result.run or ''}".rstrip(), "dim"))
+    yield line((result.verdict, tone), (f"  {excerpt(result.run or '', 40)}".rstrip(), "dim"))
     yield from (line(("  ✗ ", "red"), fault) for fault in result.faults)
     if not result.verified:
         return
@@ -130,10 +133,11 @@ def _verification_parts(result: "Verification") -> Iterator[RenderableType]:
     for act in result.redactions:
         reason = f": {act.reason}" if act.reason else ""
         told = f"{act.by.name} redacted {count(act.texts, 'text')} on {act.at:%Y-%m-%d}{reason}"
-        yield line((f"  {told}", "yellow"))
+        yield line((f"  {squeezed(told)}", "yellow"))
     if result.recomputed:
         yield line(f"  Recomputed {listed([count(n, of) for of, n in result.recomputed.items()])}")
-    yield from (line((f"  Not recomputed: {what}", "dim")) for what in result.not_recomputed)
+    for what in result.not_recomputed:
+        yield line((f"  Not recomputed: {squeezed(what)}", "dim"))
 
 
 def redact(
@@ -160,7 +164,8 @@ def redact(
         erasure = await redact(
             archive, run, phrases, whole_words=word, reason=reason, by=by, dry_run=dry_run
         )
-        return erasure, [other for p in phrases for other in await archive.runs(Query(text=p))]
+        searches = [Query(text=phrase, limit=None) for phrase in phrases]
+        return erasure, [other for search in searches for other in await archive.runs(search)]
 
     erasure, found = with_archive(work)
     if json:
@@ -172,7 +177,9 @@ def redact(
     for matched, number in list(erasure.words.items())[: WORDS_SHOWN if dry_run else 0]:
         emit([line(f"{number:6,}  {excerpt(matched, 100)}")])
     if others := list(dict.fromkeys(other.id[:8] for other in found if other.id != erasure.run)):
-        say(f"A search also finds it in {listed(others)}. Those are as they were.")
+        more = [f"{len(others) - RUNS_SHOWN:,} more"] if others[RUNS_SHOWN:] else []
+        named = listed([*others[:RUNS_SHOWN], *more])
+        say(f"A search also finds it in {named}. Those are as they were.")
     return 0
 
 
