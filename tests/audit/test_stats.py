@@ -100,6 +100,16 @@ async def test_baselines_say_whether_the_council_and_the_critique_earned_their_c
     assert verdict in findings(await stats_of(engine))
 
 
+async def test_a_call_dropped_because_its_step_stopped_is_no_failure_of_the_model(engine):
+    slow = Scripted("Late.", name="slow", delay=60)
+    record = await engine.ask("?", model=slow, step_timeout=0.1)
+    assert {call.failure.kind for call in record.calls if call.failure} == {"abandoned"}
+
+    stats = await stats_of(engine)
+
+    assert stats.models[0].failures == {} and "calls to" not in findings(stats)
+
+
 async def test_an_echo_adds_no_deliberations_and_an_unknown_cost_is_not_zero(engine):
     await battery(engine)
     assert (await stats_of(engine)).cost is None

@@ -181,4 +181,5 @@ def _models(runs: Sequence[Figures]) -> Iterator[ModelTally]:
             groups[model].append(counts)
     for model, rows in groups.items():
         failures = _summed(rows)
+        failures.pop("abandoned", None)  # Its run or step stopped, which is no fault of the model.
         yield ModelTally(model=model, calls=failures.pop("calls"), failures=failures)
