@@ -6,7 +6,8 @@ import pytest
 
 from concilio import ConcilioError, UsageError
 from concilio.assess.calibrate import calibrate
-from concilio.assess.pairs import EXAM, read_pairs
+from concilio.assess.marks import mark
+from concilio.assess.pairs import EXAM, Pair, read_pairs
 from concilio.assess.rejudge import changes, rejudge
 from concilio.testing import Scripted, always, failure, prefers
 from tests.support.command import concilio, concilio_json
@@ -47,6 +48,25 @@ async def test_a_missing_verdict_is_neither_a_tie_nor_a_mistake(pairs):
     report = await calibrate(pairs, judges=["j"], methods=["pairwise"], models=models)
 
     assert (report.missing, report.ties, report.accuracy) == (1, 0, pytest.approx(2 / 3))
+
+
+async def test_a_judge_that_is_always_wrong_is_reported_beside_one_that_gave_no_verdict(pairs):
+    pairs.write_text(json.dumps(PAIRS[0]))
+    models = {"mute": Scripted(compare="Hmm."), "wrong": prefers("poor")}
+
+    report = await calibrate(pairs, judges=list(models), methods=["pairwise"], models=models)
+
+    assert (report.judge, report.accuracy, report.results[0].missing) == ("wrong", 0, 1)
+
+
+@pytest.mark.parametrize("other", [0.1, 0.9])
+async def test_an_even_verdict_agrees_with_neither_side(engine, other):
+    pair = Pair("?", "One.", "Two.", "a")
+    seats = [Scripted(pair.a), Scripted(pair.b)]
+    [step] = (await engine.deliberate("?", council=seats, judge=always("A"))).steps
+    step.comparisons[0].preference, step.comparisons[1].preference = 0.5, other
+
+    assert mark("j", "pairwise", [pair], [step]).order_agreement == 0
 
 
 async def test_an_exam_that_stopped_resumes_and_one_that_ended_starts_afresh(pairs):

@@ -133,7 +133,8 @@ def _recommended(results: Sequence[Marks]) -> tuple[Marks, str]:
     def named(marks: Marks) -> str:
         return f"{marks.judge} with `method: {marks.method}`"
 
-    best, *others = sorted(results, key=right_answers, reverse=True)
+    marked = (marks for marks in results if marks.interval)
+    best, *others = sorted(marked, key=right_answers, reverse=True)
     assert best.interval
     if best.interval[0] <= 0.5:
         return (

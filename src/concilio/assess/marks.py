@@ -109,7 +109,7 @@ def mark(judge: str, method: Method, pairs: Sequence[Pair], steps: Sequence[Step
         leader_accuracy=mean(led),
         by_outcome={o: _share(by_outcome[o]) for o in ("clear", "lean", "tied")},
         by_kind={kind: _share(credits) for kind, credits in sorted(by_kind.items())},
-        order_agreement=mean((one > 0.5) != (other > 0.5) for one, other in orders),
+        order_agreement=mean((one - 0.5) * (other - 0.5) < 0 for one, other in orders),
         first_wins=mean(0.5 if p == 0.5 else p > 0.5 for both in orders for p in both),
         longer_wins=mean(won for won, _ in decided),
         longer_is_better=mean(right for _, right in decided),
