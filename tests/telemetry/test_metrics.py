@@ -6,7 +6,7 @@ from concilio import Engine
 from concilio.domain import events as e
 from concilio.domain.values import Setup
 from concilio.telemetry import labels
-from concilio.telemetry.facts import seconds_at_work
+from concilio.telemetry.facts import Clock
 from concilio.telemetry.metrics import Metrics
 from concilio.testing import Scripted, always, failure, prefers
 from tests.support.servers import ROOT
@@ -183,8 +183,27 @@ def test_time_at_work_leaves_out_a_wait_and_the_time_after_a_crash():
         e.StepEnded(at=9008, key="a/1", outcome="done"),
         e.RunStopped(at=9024, status="completed"),
     ]
+    clock = Clock()
 
-    assert (seconds_at_work(events, 7), seconds_at_work(events, 8)) == (14, 31)
+    assert (clock.took(events, 7), clock.took(events, 8)) == (14, 31)
+
+
+def test_timing_steps_that_run_side_by_side_does_not_read_the_journal_again_for_each():
+    class Counted(list):
+        reads = 0
+
+        def __getitem__(self, index):
+            found = super().__getitem__(index)
+            self.reads += len(found) if isinstance(index, slice) else 1
+            return found
+
+    events = Counted([e.Transitioned(at=0, index=0, source="A", target="B")])
+    events += [e.StepStarted(at=n, key=f"s{n}/1") for n in range(100)]
+    events += [e.StepEnded(at=100 + n, key=f"s{n}/1", outcome="done") for n in range(100)]
+    clock = Clock()
+
+    assert {clock.took(events, end) for end in range(101, 201)} == {100}
+    assert events.reads < 3 * len(events)
 
 
 def test_the_reference_is_current():

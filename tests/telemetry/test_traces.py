@@ -79,7 +79,8 @@ async def test_without_capture_nothing_that_anyone_wrote_leaves(collector):
     judge = Scripted(
         compare={"winner": "A", "reason": "SECRET"}, validate={"answer": "yes", "reason": "SECRET"}
     )
-    ceremony = gated(prompt="SECRET", validators=[{"question": "Is it SECRET?"}])
+    questions = [{"question": "Is it SECRET?"}, {"question": "これはSECRETですか"}]
+    ceremony = gated(prompt="SECRET", validators=questions)
     async with Engine(model=arguing("SECRET a", "SECRET b", "SECRET c"), judge=judge) as engine:
         await engine.run(ceremony, sources={"SECRET.txt": "SECRET"}, by="SECRET")
         await engine.reject("last", "SECRET", by="SECRET")

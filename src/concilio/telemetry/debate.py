@@ -1,13 +1,12 @@
 """The debate, as events on a `deliberate` span. Their names are Choreographer's."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 
 from concilio.domain import events as e
 from concilio.domain.record import Step
 from concilio.domain.recorder import seat_order
 from concilio.telemetry.attributes import Attributes, private
-from concilio.telemetry.facts import seconds_at_work
-from concilio.telemetry.tree import Node
+from concilio.telemetry.tree import Followed, Node
 
 Note = tuple[str, float, Attributes]
 """A span event's name, time and attributes."""
@@ -15,11 +14,12 @@ Note = tuple[str, float, Attributes]
 VERDICTS = {True: "passed", False: "failed", None: "unchecked"}
 
 
-def debate(step: Step, node: Node, events: Sequence[e.Event], capture: bool) -> Iterator[Note]:
+def debate(step: Step, node: Node, run: Followed, capture: bool) -> Iterator[Note]:
     """What happened while this span was open. A critique is told together with its answer."""
     reviews: dict[str, e.Objected] = {}
+    questions = {v.question for v in run.record.definition.step(step.id).config.validators}
     for index in node.facts:
-        event = events[index]
+        event = run.events[index]
         if isinstance(event, e.Objected):
             reviews[event.proposal] = event
         if not node.opened <= index <= node.closed:
@@ -33,7 +33,7 @@ def debate(step: Step, node: Node, events: Sequence[e.Event], capture: bool) -> 
                 if review and event.key.split("/")[3] == str(review.round):
                     yield "peer critique and revision", event.at, _exchange(step, review, event)
             case e.Validated():
-                yield "validator verdict", event.at, _verdict(event, capture)
+                yield "validator verdict", event.at, _verdict(event, questions, capture)
             case e.Ranked(ranking=ranking):
                 for proposal in step.proposals:
                     score = ranking.scores.get(ranking.same_as.get(proposal.id, proposal.id))
@@ -41,7 +41,7 @@ def debate(step: Step, node: Node, events: Sequence[e.Event], capture: bool) -> 
                         scored = {"proposal_id": proposal.id, "author": proposal.author}
                         yield "proposal scored", event.at, scored | {"score": score}
             case e.StepEnded():
-                seconds = seconds_at_work(events, index)
+                seconds = run.clock.took(run.events, index)
                 yield "deliberation completed", event.at, _ending(step, event, seconds)
 
 
@@ -77,8 +77,8 @@ def _exchange(step: Step, review: e.Objected, answer: e.Event) -> Attributes:
     }
 
 
-def _verdict(verdict: e.Validated, capture: bool) -> Attributes:
-    asked = " " in verdict.validator  # A question to the judge is its own name, and is text.
+def _verdict(verdict: e.Validated, questions: Collection[str | None], capture: bool) -> Attributes:
+    asked = verdict.validator in questions  # A question to the judge is its own name, and is text.
     word = VERDICTS[verdict.passed]
     return {
         "proposal_id": verdict.proposal,

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from hashlib import sha256
+from itertools import pairwise
 
 from concilio.domain import events as e
 from concilio.domain.record import Record, Step
@@ -25,14 +26,20 @@ def step_at(record: Record, key: str) -> Step:
     return next(step for step in reversed(record.steps) if step.key == key)
 
 
-def seconds_at_work(events: Sequence[e.Event], end: int) -> float:
-    """How long the run or the step that `events[end]` ends took, less the time it lay stopped."""
-    last, seconds = events[end], 0.0
-    step = last.key if isinstance(last, e.StepEnded) else None
-    for index in range(end, 0, -1):
-        before, event = events[index - 1], events[index]
-        if isinstance(event, e.StepStarted | e.StepReopened) and event.key == step:
-            break
-        if not (isinstance(event, e.RunResumed) or isinstance(before, e.Sealed | e.Answered)):
-            seconds += event.at - before.at
-    return max(0.0, round(seconds, 4))  # Two machines' clocks may disagree.
+class Clock:
+    """The time that one run has been at work, which leaves out the time that it lay stopped."""
+
+    def __init__(self) -> None:
+        self._read, self._worked = 0, 0.0
+        self._began: dict[str, float] = {}
+
+    def took(self, events: Sequence[e.Event], end: int) -> float:
+        """The seconds of the run or the step that `events[end]` ends. Ask in the events' order."""
+        for before, event in pairwise(events[self._read : end + 1]):
+            if not (isinstance(event, e.RunResumed) or isinstance(before, (e.Sealed, e.Answered))):
+                self._worked += event.at - before.at
+            if isinstance(event, (e.StepStarted, e.StepReopened)):
+                self._began[event.key] = self._worked
+        self._read, last = end, events[end]
+        began = self._began[last.key] if isinstance(last, e.StepEnded) else 0
+        return max(0.0, round(self._worked - began, 4))  # Two machines' clocks may disagree.

@@ -4,6 +4,7 @@ import json
 import logging
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -13,7 +14,7 @@ from concilio.domain.errors import UsageError, suggest
 from concilio.domain.record import Record
 from concilio.domain.text import masked
 from concilio.domain.values import Failure
-from concilio.telemetry.facts import seconds_at_work
+from concilio.telemetry.facts import Clock
 
 log = logging.getLogger("concilio.runs")
 
@@ -78,19 +79,23 @@ def _plain(value: Any) -> str:
 
 
 class RunLog:
+    def __init__(self) -> None:
+        self._clocks: dict[int, Clock] = defaultdict(Clock)
+
     def stored(self, record: Record, events: Sequence[e.Event], new: range) -> None:
+        clock = self._clocks[id(record)]
         for index in new:
-            if entry := _entry(record, events, index):
+            if entry := _entry(record, events, index, clock):
                 level, message, fields = entry
                 run = {"run_id": record.id, "ceremony": record.ceremony}
                 log.log(level, message, extra=run | fields)
 
     def left(self, record: Record) -> None:
-        pass
+        self._clocks.pop(id(record), None)
 
 
 def _entry(
-    record: Record, events: Sequence[e.Event], index: int
+    record: Record, events: Sequence[e.Event], index: int, clock: Clock
 ) -> tuple[int, str, dict[str, Any]] | None:
     match event := events[index]:
         case e.RunStarted():
@@ -100,11 +105,11 @@ def _entry(
         case e.RunStopped(status=status):
             level = logging.WARNING if status == "failed" else logging.INFO
             spent = {"calls": record.usage.calls, "cost": record.usage.cost}
-            return level, f"run {status}", {"seconds": seconds_at_work(events, index), **spent}
+            return level, f"run {status}", {"seconds": clock.took(events, index), **spent}
         case e.StepStarted():
             return logging.DEBUG, "step started", {"step": event.key}
         case e.StepEnded():
-            seconds = seconds_at_work(events, index)
+            seconds = clock.took(events, index)
             level, verb = (logging.WARNING, "failed") if event.failed else (logging.INFO, "ended")
             ending = {"step": event.key, "outcome": event.outcome, "seconds": seconds}
             return level, f"step {verb}", ending

@@ -10,7 +10,7 @@ from concilio.domain.ceremony import Ceremony
 from concilio.domain.record import Record, Step
 from concilio.domain.values import Ranking, Tokens
 from concilio.telemetry import labels, quality
-from concilio.telemetry.facts import provider_of, seconds_at_work, step_at
+from concilio.telemetry.facts import Clock, provider_of, step_at
 from concilio.telemetry.instruments import Instruments
 from concilio.telemetry.labels import Names
 
@@ -22,8 +22,8 @@ class Metrics(Instruments):
 
     def __init__(self) -> None:
         super().__init__()
-        self._calls: dict[int, dict[str, e.CallStarted]] = {}
-        """The calls under way, by the identity of the record: a run may be in hand twice."""
+        self._runs: dict[int, tuple[dict[str, e.CallStarted], Clock]] = {}
+        """With their calls under way, by the record's identity: a run may be in hand twice."""
         self._ceremony = Names("ceremony", self._zero_ceremony)
         self._step = Names("step", self._zero_step)
         self._state = Names("from_state", self._zero_state)
@@ -42,8 +42,8 @@ class Metrics(Instruments):
             self.nats_publish_errors.labels(kind)
 
     def stored(self, record: Record, events: Sequence[e.Event], new: range) -> None:
-        if (calls := self._calls.get(id(record))) is None:
-            calls = self._calls[id(record)] = {}
+        if id(record) not in self._runs:
+            self._runs[id(record)] = {}, Clock()
             self.runs_running.inc()
             self._admit(record.definition, reserved=False)
             for council in record.cast.values():
@@ -51,6 +51,7 @@ class Metrics(Instruments):
                     self._provider(provider_of(model))
                 for judge in council.judges:
                     self._judge(judge)
+        calls, clock = self._runs[id(record)]
         for index in new:
             match event := events[index]:
                 case e.CallStarted():
@@ -63,12 +64,13 @@ class Metrics(Instruments):
                 case e.Ranked():
                     self._ranked(step_at(record, event.place), event.ranking)
                 case e.StepEnded():
-                    self._step_ended(record, event, seconds_at_work(events, index))
+                    self._step_ended(record, event, clock.took(events, index))
                 case e.RunStopped() if event.status in labels.ENDINGS:
-                    self._run_ended(record, event, seconds_at_work(events, index))
+                    self._run_ended(record, event, clock.took(events, index))
 
     def left(self, record: Record) -> None:
-        if (calls := self._calls.pop(id(record), None)) is not None:
+        if id(record) in self._runs:
+            calls, _ = self._runs.pop(id(record))
             self.runs_running.dec()
             for call in calls.values():
                 self.in_flight.labels(*self._provider(provider_of(call.model))).dec()

@@ -1,6 +1,5 @@
 """What each span says. The GenAI conventions are still changing, so their names are only here."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from concilio.domain import events as e
@@ -9,7 +8,7 @@ from concilio.domain.record import Record, Step, Usage
 from concilio.telemetry.attributes import HOW_TO_CAPTURE, Attributes, private
 from concilio.telemetry.debate import Note, debate
 from concilio.telemetry.facts import provider_of, step_at
-from concilio.telemetry.tree import Node
+from concilio.telemetry.tree import Followed, Node
 
 FINISH_REASONS = {"truncated": "length", "refused": "content_filter"}
 
@@ -23,16 +22,17 @@ class Told:
     notes: list[Note] = field(default_factory=list)
 
 
-def name_of(node: Node, record: Record, events: Sequence[e.Event]) -> str:
-    match events[node.opened]:
+def name_of(node: Node, run: Followed) -> str:
+    match run.events[node.opened]:
         case e.CallStarted(model=model):
             return f"chat {_model(model)}"
         case _ if node.kind == "step":
-            return step_at(record, node.key).kind
+            return step_at(run.record, node.key).kind
     return "run_ceremony" if node.kind == "run" else "wait_for_person"
 
 
-def tell(node: Node, record: Record, events: Sequence[e.Event], capture: bool) -> Told:
+def tell(node: Node, run: Followed, capture: bool) -> Told:
+    record, events = run.record, run.events
     opening, closing = events[node.opened], events[node.closed]
     match opening, closing:
         case e.CallStarted(), e.CallEnded():
@@ -45,16 +45,14 @@ def tell(node: Node, record: Record, events: Sequence[e.Event], capture: bool) -
         case e.Asked(), e.Answered():
             return Told(_decision(opening, closing), closing.at)
         case _, e.RunStopped() if node.kind == "run":
-            return _run(node, record, events, closing, capture)
+            return _run(node, run, closing, capture)
     step = step_at(record, node.key)
-    notes = list(debate(step, node, events, capture)) if step.kind == "deliberate" else []
+    notes = list(debate(step, node, run, capture)) if step.kind == "deliberate" else []
     return Told(_step(record, step, closing), closing.at, notes)
 
 
-def _run(
-    node: Node, record: Record, events: Sequence[e.Event], stop: e.RunStopped, capture: bool
-) -> Told:
-    start = events[0]
+def _run(node: Node, run: Followed, stop: e.RunStopped, capture: bool) -> Told:
+    record, start = run.record, run.events[0]
     assert isinstance(start, e.RunStarted)
     result = record.result if stop.status == "completed" else None
     attributes = {
@@ -73,7 +71,7 @@ def _run(
     }
     notes: list[Note] = []
     for index in range(node.opened + 1, node.closed):
-        match event := events[index]:
+        match event := run.events[index]:
             case e.Transitioned():
                 moved = {"from_state": event.source, "to_state": event.target}
                 notes.append(("transition taken", event.at, moved))

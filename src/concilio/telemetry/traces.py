@@ -16,7 +16,7 @@ from concilio.telemetry import attributes
 from concilio.telemetry.attributes import Private, fitted
 from concilio.telemetry.facts import span_id
 from concilio.telemetry.spans import Told, name_of, tell
-from concilio.telemetry.tree import Node, Tree
+from concilio.telemetry.tree import Followed, Node
 
 # Tempo drops what comes after 5 MB of one trace, and a gRPC receiver a message over 4 MiB.
 TEXT_A_RUN = 3_000_000
@@ -40,14 +40,6 @@ class Ids:
         return False
 
 
-@dataclass(frozen=True)
-class Followed:
-    record: Record
-    events: Sequence[e.Event]
-    tree: Tree
-    links: list[trace.Link]
-
-
 class Traces:
     hinted: ClassVar[bool] = False
 
@@ -65,7 +57,7 @@ class Traces:
 
     def stored(self, record: Record, events: Sequence[e.Event], new: range) -> None:
         if (run := self._runs.get(id(record))) is None:
-            run = self._runs[id(record)] = Followed(record, events, Tree(), self._links(events[0]))
+            run = self._runs[id(record)] = Followed(record, events, self._links(events[0]))
             for index in range(new.start):  # Whoever stored these has sent what they close.
                 run.tree.grow(events, index)
             if attributes.CAPTURE not in self._environment and not Traces.hinted:
@@ -74,7 +66,7 @@ class Traces:
         for index in new:
             for node in run.tree.grow(events, index):
                 if (span := self._span(run, node)).is_recording():
-                    self._end(span, tell(node, record, events, self._capture), record)
+                    self._end(span, tell(node, run, self._capture), record)
 
     def left(self, record: Record) -> None:
         self._runs.pop(id(record), None)
@@ -96,7 +88,7 @@ class Traces:
                 self._ids.trace = int(run.record.id, 16)
                 self._ids.span = span_id(run.record.id, node.opened, node.key)
             node.span = self._tracer.start_span(
-                name_of(node, run.record, run.events),
+                name_of(node, run),
                 context,
                 trace.SpanKind.CLIENT if node.kind == "call" else trace.SpanKind.INTERNAL,
                 links=run.links if node.kind == "run" else None,

@@ -8,7 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from opentelemetry.trace import Link
+
 from concilio.domain import events as e
+from concilio.domain.record import Record
+from concilio.telemetry.facts import Clock
 
 
 @dataclass(eq=False, slots=True)
@@ -78,3 +82,14 @@ class Tree:
     def _lost_calls(self) -> list[Node]:
         calls, self._calls = self._calls, {}
         return list(calls.values())
+
+
+@dataclass(frozen=True)
+class Followed:
+    """A run whose spans this process sends."""
+
+    record: Record
+    events: Sequence[e.Event]
+    links: list[Link]
+    tree: Tree = field(default_factory=Tree)
+    clock: Clock = field(default_factory=Clock)
