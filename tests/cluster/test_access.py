@@ -1,5 +1,6 @@
 """Getting into NATS: passwords, tokens, keys and TLS."""
 
+import asyncio
 import json
 import os
 from base64 import urlsafe_b64encode
@@ -8,6 +9,7 @@ import nkeys
 import pytest
 import trustme
 
+from concilio.bus.link import PAUSE, BusError
 from concilio.domain.errors import ConcilioError, UsageError
 from concilio.telemetry.metrics import Metrics
 from concilio.worker.cluster import Cluster
@@ -115,6 +117,31 @@ async def test_mutual_tls_checks_both_sides(tmp_path):
         await refused(url, "CONCILIO_NATS_CA", ca=stranger, cert=pair, key=pair)
         await refused(url, "CONCILIO_NATS_CERT", ca=ca)
         await enter(url, ca=ca, cert=pair, key=pair)
+
+
+async def test_a_certificate_that_is_renewed_in_place_serves_the_next_connection(tmp_path):
+    ca, pair = tmp_path / "ca.pem", tmp_path / "pair.pem"
+
+    def renew():
+        (authority := trustme.CA()).cert_pem.write_to_path(ca)
+        authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pair)
+
+    renew()
+    tls = f'tls {{ cert_file: "{pair}", key_file: "{pair}", ca_file: "{ca}", verify: true }}'
+    with nats_server(tls) as server:
+        cluster = Cluster(nats_url=server.url, nats_ca=ca, nats_cert=pair, nats_key=pair)
+        async with cluster.bus(Metrics()) as bus:
+            server.stop()
+            while bus.link.up:
+                await asyncio.sleep(0.02)
+            ca.unlink()
+            with pytest.raises(BusError, match="CONCILIO_NATS_CA"):
+                await bus.offer("abc")
+            renew()
+            server.start()
+            await asyncio.sleep(PAUSE)
+
+            assert await bus.offer("abc")
 
 
 async def test_tls_that_was_asked_for_is_never_dropped_and_jetstream_is_needed():

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import socket
 from pathlib import Path
 
 import jsonschema_rs
@@ -12,6 +13,7 @@ from concilio.bus.streams import DEAD_LETTERS
 from concilio.service.admission import run_id
 from concilio.worker.messages import KINDS
 from concilio.worker.triggers import SENDER, Trigger
+from tests.support.postgres import query
 from tests.support.servers import eventually
 from tests.support.workloads import gated, one_step
 
@@ -135,6 +137,42 @@ def test_a_trigger_that_cannot_start_a_run_goes_to_the_dead_letters_with_the_rea
         sent = body if isinstance(body, bytes) else json.dumps(body).encode()
         assert (letter.data == sent) != ("Concilio-Truncated" in letter.headers)
     assert len(archive(lambda engine: engine.runs())) == 1
+
+
+@pytest.mark.parametrize(
+    ("subject", "header"),
+    [(b"tickets", b"Status: open"), (b"tickets", b"Status: 404"), (b"caf\xe9", b"From: Latin-1")],
+)
+def test_no_subject_or_header_keeps_a_trigger_from_starting_its_run(
+    bus, server, archive, subject, header
+):
+    server()
+    head = b"NATS/1.0\r\n%s\r\n\r\n" % header
+    whole = head + json.dumps({"event_id": "1", "ceremony": one_step()}).encode()
+
+    with socket.create_connection(("127.0.0.1", bus.port)) as sender:  # As other clients send it.
+        sender.sendall(b'CONNECT {"headers": true}\r\n')
+        sender.sendall(b"HPUB concilio.trigger.%s %d %d\r\n" % (subject, len(head), len(whole)))
+        sender.sendall(whole + b"\r\n")
+        eventually(lambda: bus.state("CONCILIO_TRIGGERS").last_seq)
+
+    eventually(lambda: bus.state("CONCILIO_TRIGGERS").messages == 0, 10)
+    assert len(archive(lambda engine: engine.runs())) == 1
+
+
+def test_journals_that_cannot_be_read_hold_up_no_other_run_and_are_named_once(
+    shared_store, bus, worker, store_only, reaches
+):
+    damaged = {store_only(one_step()) for _ in range(40)}
+    query(shared_store, "UPDATE texts SET deflated = 'damaged'")
+    running = worker().started()
+    eventually(lambda: bus.state("CONCILIO_WORK").messages == len(damaged))
+
+    sound = store_only(one_step())
+
+    eventually(lambda: len(bus.events(sound)) == 3, 20)
+    named = [entry["run_id"] for entry in running.entries("a run's events cannot be published")]
+    assert sorted(named) == sorted(damaged)
 
 
 @pytest.mark.usefixtures("shared_store")

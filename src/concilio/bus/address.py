@@ -60,7 +60,6 @@ def _split(url: str) -> tuple[str, dict[str, Any]]:
 
 
 def _signed_login(path: Path) -> dict[str, Any]:
-    """The file is read again at each connection, so it can be renewed in place."""
     try:
         held = path.read_bytes().strip()
     except OSError as error:

@@ -6,16 +6,18 @@ callers need to know at once, and it would not notice a server that came back wi
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
 from nats import errors
 from nats.aio.client import Client
+from nats.aio.msg import Msg
+from nats.js.api import Header
 from nats.js.errors import NoStreamResponseError, NotFoundError, ServiceUnavailableError
 
 from concilio.bus.address import Address
 from concilio.bus.streams import STREAMS
-from concilio.domain.errors import ConcilioError
+from concilio.domain.errors import ConcilioError, UsageError
 
 PAUSE = 0.5
 """Seconds after a failed connection during which callers get its error and no new attempt."""
@@ -35,9 +37,27 @@ class BusError(ConcilioError):
     """NATS could not be used. Whatever was to be sent is still in the store."""
 
 
+class _Client(Client):
+    """nats-py 2.17 never hands over some stored messages, so they would come again for ever.
+
+    A subject that is not UTF-8 ends its reading of the socket, and it takes a sender's `Status`
+    header for the server's own.
+    """
+
+    def _build_message(
+        self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: dict[str, str] | None
+    ) -> Msg:
+        if headers and reply.startswith(b"$JS.ACK."):
+            headers.pop(Header.STATUS, None)
+        subject = subject.decode(errors="replace").encode()
+        message: Msg = super()._build_message(sid, subject, reply, data, headers)
+        return message
+
+
 class Link:
-    def __init__(self, address: Address, replicas: int) -> None:
-        self._address, self._replicas = address, replicas
+    def __init__(self, locate: Callable[[], Address], replicas: int) -> None:
+        """`locate` is asked for each connection, so that certificates can be renewed in place."""
+        self._locate, self._address, self._replicas = locate, locate(), replicas
         self._client: Client | None = None
         self._connecting = asyncio.Lock()
         self._failed: tuple[float, BusError] | None = None
@@ -63,7 +83,11 @@ class Link:
                 return self._client
             if self._failed and time.monotonic() < self._failed[0]:
                 raise self._failed[1].with_traceback(None)
-            client, self._reported = Client(), None
+            try:
+                self._address = self._locate()
+            except UsageError as error:
+                raise BusError(error.message, error.fix) from None
+            client, self._reported = _Client(), None
             try:
                 await self._connect(client)
             except BaseException as error:

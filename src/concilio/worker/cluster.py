@@ -53,7 +53,7 @@ class Cluster(FromEnvironment):
                 metrics.nats_publish_seconds.labels(kind).observe(seconds)
 
         metrics.nats_subjects([*KINDS, "work", "dead_letter"])
-        link = Link(self.address(), self.nats_replicas)
+        link = Link(self.address, self.nats_replicas)
         await link.client()
         try:
             yield Bus(link, observe)

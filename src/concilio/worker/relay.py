@@ -1,15 +1,18 @@
 """From the store to the bus: events that are not yet published, and runs that nobody drives."""
 
 import asyncio
+import logging
 
 from pydantic_core import to_json
 
 from concilio.bus.jetstream import Bus
 from concilio.domain.chain import Chain
+from concilio.domain.errors import ConcilioError, NoSuchRun
 from concilio.ports import Store, Stored, Unpublished
 from concilio.telemetry.facts import traceparent
 from concilio.worker.messages import Message, messages
 
+log = logging.getLogger("concilio.worker")
 AT_ONCE = 8
 FIRST_PAGE = 16
 
@@ -19,6 +22,8 @@ class Relay:
 
     def __init__(self, store: Store, bus: Bus, lease: float) -> None:
         self._store, self._bus, self._lease = store, bus, lease
+        self._unreadable: set[str] = set()
+        self._put_back: set[str] = set()
 
     async def publish(self) -> None:
         """Each run's messages go in order, and count as sent once JetStream has stored them."""
@@ -31,24 +36,45 @@ class Relay:
                 break
 
     async def _send(self, stretch: Unpublished) -> None:
-        stored = await self._store.read(stretch.run)
-        for message in await asyncio.to_thread(_messages, stored, stretch):
+        try:
+            news = await asyncio.to_thread(_messages, await self._store.read(stretch.run), stretch)
+        except NoSuchRun:
+            return
+        except Exception as error:  # It is tried again after the lease, and others go meanwhile.
+            if stretch.run not in self._unreadable:
+                self._unreadable.add(stretch.run)
+                log.warning(
+                    "a run's events cannot be published: %s",
+                    error,
+                    extra={"run_id": stretch.run},
+                    exc_info=not isinstance(error, ConcilioError),
+                )
+            return
+        self._unreadable.discard(stretch.run)
+        for message in news:
             event_id, body = message.body["event_id"], to_json(message.body)
             await self._bus.announce(message.kind, event_id, body, traceparent(stretch.run))
         await self._store.outbox.published(stretch)
+
+    def put_back(self, run: str) -> None:
+        """The run went back to the queue undriven, and may do so for ever."""
+        self._put_back.add(run)
 
     async def sweep(self) -> None:
         """Offer the runs whose message was never sent, or was lost.
 
         Most runs that nobody drives are in the queue already, so this goes from the oldest and
-        only as far as it finds some that are not. Any other becomes the oldest in its turn.
+        only as far as it finds some that are not. Any other becomes the oldest in its turn, unless
+        it is behind runs that were put back.
         """
-        seen, most = 0, FIRST_PAGE
-        while runs := (await self._store.unattended(most))[seen:]:
+        seen: list[str] = []
+        most = FIRST_PAGE
+        while runs := (await self._store.unattended(most))[len(seen) :]:
+            seen, most = seen + runs, most * 4
             offered = [await self._bus.offer(run) for run in runs]
-            if not any(offered):
+            if not any(offered) and self._put_back.isdisjoint(runs):
                 break
-            seen, most = most, most * 4
+        self._put_back.intersection_update(seen)
 
 
 def _messages(stored: Stored, stretch: Unpublished) -> list[Message]:

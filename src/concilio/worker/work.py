@@ -97,7 +97,11 @@ class Worker:
             if delivery.times >= MOST_TRIES and not isinstance(error, StoreError):
                 cause = f"{type(error).__name__}: {error}" if unforeseen else str(error)
                 settled = await self._fail(run, f"no worker could drive it: {excerpt(cause, 500)}")
-        await (delivery.done() if settled else delivery.again(pause))
+        if settled:
+            await delivery.done()
+        else:
+            self._relay.put_back(run)
+            await delivery.again(pause)
 
     async def _drive(self, run: str) -> bool:
         """Whether the run has ended or waits, and so needs no worker."""
