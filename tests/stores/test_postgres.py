@@ -25,6 +25,7 @@ from tests.support.servers import free_port
         ("concilio:sesame@127.0.0.1:{closed}/postgres", "Check that the server is up"),
         ("concilio:open@sesame@127.0.0.1:{port}/postgres", "write @ as %40"),
         ("concilio:open/sesame@127.0.0.1:{port}/postgres", "write @ as %40"),
+        ("127.0.0.1:{port}?user=concilio&password=open@sesame", "write @ as %40"),
         ("concilio:sesame%@127.0.0.1:{port}/postgres", "write @ as %40"),
         ("127.0.0.1:sesame/postgres", "USER:PASSWORD@HOST"),
         ("concilio:sesame@127.0.0.1:{port}/postgres?ssl_mode=x", "only libpq's parameters"),
@@ -100,6 +101,22 @@ async def test_an_append_waits_for_a_restart_and_gives_up_on_a_long_outage(opene
 
         assert await hasty.count(claim.run) == 2
         await hasty.close()
+
+
+async def test_an_append_waits_out_a_standby_and_keeps_no_connection_to_it(postgres, opened):
+    url, admin = postgres.empty_database("standby"), postgres.url("postgres")
+    store = opened(url)
+    claim = await created(store)
+    query(admin, "ALTER DATABASE standby SET default_transaction_read_only = on")
+    query(admin, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = 'standby'")
+
+    appending = asyncio.create_task(store.append(claim, event(2, "paid for")))
+    with pytest.raises(StoreError, match="read-only"):
+        await queued(store)
+    query(admin, "ALTER DATABASE standby RESET default_transaction_read_only")
+
+    await queued(store)
+    await appending
 
 
 async def test_a_commit_whose_answer_was_lost_is_not_written_twice(postgres):

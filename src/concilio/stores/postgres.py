@@ -16,6 +16,7 @@ from sqlalchemy import (
     QueuePool,
     bindparam,
     create_engine,
+    event,
     exc,
     func,
     literal_column,
@@ -23,6 +24,7 @@ from sqlalchemy import (
     text,
     update,
 )
+from sqlalchemy.engine import ExceptionContext
 
 from concilio.domain.errors import StoreError, UsageError
 from concilio.domain.text import masked, squeezed
@@ -48,6 +50,7 @@ REMEDIES = {
     'database "': "Create the database, or correct its name in CONCILIO_STORE.",
     "too many": "Raise the server's max_connections, or lower pool_size in CONCILIO_STORE.",
     "QueuePool": "Raise pool_size in CONCILIO_STORE, or add replicas.",
+    "read-only": "Name the primary in CONCILIO_STORE, or add target_session_attrs=read-write.",
     "No space": "Give the server more disk.",
 }
 
@@ -79,6 +82,7 @@ class Postgres:
             self._connect, self._size, max_overflow=0, timeout=10, pre_ping=True, use_lifo=True
         )
         self._engine = create_engine("postgresql+psycopg://", pool=self._pool, hide_parameters=True)
+        event.listen(self._engine, "handle_error", _leave_a_standby)
         self._unwrapped = self._engine.execution_options(isolation_level="AUTOCOMMIT")
         # A row that is locked now is passed over, and gets its heartbeat at the next look.
         due = select(runs.c.number).where(
@@ -162,6 +166,12 @@ class Postgres:
         self._engine.dispose()
 
 
+def _leave_a_standby(fault: ExceptionContext) -> None:
+    """After a failover a name can lead to a standby for a while, which answers every ping."""
+    if isinstance(fault.original_exception, psycopg.errors.ReadOnlySqlTransaction):
+        fault.is_disconnect = True
+
+
 def _parsed(url: str) -> tuple[dict[str, Any], dict[str, int]]:
     """libpq's own messages quote the address, so none of them is passed on."""
     unreadable = UsageError(
@@ -170,8 +180,8 @@ def _parsed(url: str) -> tuple[dict[str, Any], dict[str, int]]:
         "pool_size and lease after a `?`. In a password, write @ as %40, / as %2F and % as %25.",
     )
     authority, _, path = url.partition("://")[2].partition("/")
-    if authority.count("@") > 1 or "@" in path:  # A piece of the password would pass for a host.
-        raise unreadable
+    if authority.count("@") > 1 or "@" in path + authority.partition("password=")[2]:
+        raise unreadable  # A piece of the password would pass for a host.
     query = url.rpartition("@")[2].partition("?")[2]
     others = [pair for pair in query.split("&") if pair.partition("=")[0] not in OWN_PARAMETERS]
     try:
