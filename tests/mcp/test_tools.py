@@ -36,8 +36,8 @@ class Assistant:
 
 
 @asynccontextmanager
-async def assistant(*arguments, **options):
-    command, *rest = [*COMMAND, "mcp", "--model", "vllm:sim", *map(str, arguments)]
+async def assistant(*arguments, model="vllm:sim", **options):
+    command, *rest = [*COMMAND, "mcp", "--model", model, *map(str, arguments)]
     server = StdioServerParameters(command=command, args=rest, env=dict(os.environ))
     async with Client(server, **options) as client:
         yield Assistant(client)
@@ -126,6 +126,51 @@ async def test_a_slow_run_blocks_no_tool_and_goes_on_after_the_assistant_was_clo
         assert (await call.settled(first["id"]))["status"] == "completed"
 
 
+async def test_a_run_that_was_still_queued_when_its_assistant_closed_goes_on(sim, monkeypatch):
+    monkeypatch.setenv("CONCILIO_MAX_RUNNING", "1")
+    sim("--latency-ms", 600_000)
+    async with assistant() as call:
+        _, queued = [await call("start", ceremony=one_step()) for _ in range(2)]
+
+    sim("--tokens", 30)
+    async with assistant() as call:
+        assert (await call("wait", run=queued["id"], seconds=10))["status"] == "completed"
+
+
+async def test_a_run_that_cannot_be_taken_up_here_says_why(sim, monkeypatch):
+    sim("--latency-ms", 600_000)
+    async with assistant() as call:
+        run = (await call("ask", question="Shard?", seconds=0.2))["id"]
+
+    monkeypatch.delenv("VLLM_BASE_URL")
+    async with assistant(model="noop") as call:
+        assert "VLLM_BASE_URL" in await call.refused("wait", run=run, seconds=3)
+
+
+async def test_another_users_assistant_neither_cancels_a_run_nor_pays_for_it(sim, monkeypatch):
+    model = sim("--latency-ms", 600_000)
+    async with assistant() as call:
+        run = (await call("ask", question="Shard?", seconds=0.2))["id"]
+
+    model.reset()
+    monkeypatch.setenv("CONCILIO_USER", "bo")
+    async with assistant() as call:
+        assert "Someone else's" in (await call("wait", run=run, seconds=1))["next"]
+        assert "a person must" in await call.refused("cancel", run=run, reason="Tidy.")
+    assert model.calls() == []
+
+
+async def test_a_long_run_is_told_in_as_much_as_an_assistant_can_hold():
+    steps = [{"id": f"s{n}", "config": {"prompt": "Which?", "num_agents": 3}} for n in range(100)]
+    async with assistant(model="noop") as call:
+        done = await call.settled((await call("start", ceremony={"steps": steps}))["id"])
+        told = await call("explain", run=done["id"])
+
+    assert [step["step"] for step in done["steps"]] == [f"s{n}" for n in range(80, 100)]
+    assert "80 earlier steps (80 tied)" in done["caveats"][-1]
+    assert len(told) < 61_000 and "## Decision" in told and "Give `step`" in told
+
+
 async def test_however_long_a_wait_is_asked_for_it_ends_at_the_longest(sim):
     sim("--latency-ms", 600_000)
     async with (
@@ -155,3 +200,16 @@ async def test_files_are_read_only_inside_the_folder_that_was_opened(sim, engine
         run = (await call("ask", question="Sound?", files=["src"]))["id"]
 
     assert [source.id for source in (await engine.record(run)).sources] == ["src/a.py", "src/b.py"]
+
+
+async def test_the_assistant_is_told_of_files_that_the_council_does_not_see(tmp_path):
+    (project := tmp_path / "project").mkdir()
+    (project / "plan.txt").write_text("The plan.")
+    (project / "scan.png").write_bytes(b"\0")
+    os.mkfifo(project / "pipe")
+
+    async with assistant("--files", project, model="noop") as call:
+        asked = await call("ask", question="Sound?", files=["."])
+        assert "not a regular file" in await call.refused("ask", question="Sound?", files=["pipe"])
+
+    assert "project/scan.png (binary)" in asked["caveats"][-1]

@@ -1,6 +1,7 @@
 """Starting runs for an assistant and waiting for them, never for longer than it will wait."""
 
 import asyncio
+import os
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Sequence
@@ -9,6 +10,7 @@ from typing import Self
 
 from concilio.domain.errors import Forbidden, UsageError
 from concilio.domain.record import Record
+from concilio.domain.values import SkippedFile
 from concilio.formats.sources import read_sources
 from concilio.mcp.progress import WAIT, Progress
 from concilio.service.admission import Admission, run_id
@@ -17,9 +19,12 @@ from concilio.service.requests import RunRequest
 
 ASSISTANT = "assistant"
 """The role of a run's requester. The name stays the user's, so `not_requester` still binds them."""
+GOING = ("running", "interrupted")
 LONGEST_WAIT = 40
 TO_BE_ADMITTED = 20.0
 """Seconds. It takes longer only while a local model is fetched and loaded."""
+LOOK_EVERY = 0.1
+Moved = Callable[[Record], Awaitable[None]]
 
 
 class Desk:
@@ -53,31 +58,46 @@ class Desk:
     def deadline(self, seconds: float) -> float:
         return time.monotonic() + min(seconds, self._longest_wait)
 
-    async def wait(
-        self, run: str, until: float, moved: Callable[[Record], Awaitable[None]]
-    ) -> Progress:
+    async def wait(self, run: str, until: float, moved: Moved) -> Progress:
         if not await self._stored(run, until - time.monotonic()):
             return Progress(id=run, status="starting", next=WAIT)
         record = await self.engine.record(run)
-        if record.status == "interrupted":
-            if not _an_assistants(record):
-                stopped = f"Someone else's run was stopped. They go on with: concilio resume {run}"
-                return Progress.of(record).model_copy(update={"next": stopped})
-            await self.admission.dispatcher.queued(record.id)  # Its assistant was closed.
-        async with self._feeds.of(record.id) as feed:
-            while record.status in ("running", "interrupted"):
-                await moved(record)
-                if not (snapshot := await feed.beyond(record.events, until - time.monotonic())):
-                    break
-                record = snapshot.record
-                if time.monotonic() >= until:
-                    break
+        run, ours = record.id, self._is_ours(record)
+        if record.status == "interrupted" and not ours:
+            stopped = f"Someone else's run was stopped. They go on with: concilio resume {run}"
+            return Progress.of(record).model_copy(update={"next": stopped})
+        if ours and record.status in GOING and not (await self.engine.store.standing(run)).driven:
+            if run not in self._starting:
+                self._starting[run] = asyncio.create_task(self._take_up(record))
+            await self._stored(run, until - time.monotonic())
+        if record.status in GOING:
+            record = await self._follow(record, until, moved)
         return Progress.of(record)
+
+    async def _follow(self, record: Record, until: float, moved: Moved) -> Record:
+        """A feed rests for seconds after reading a long journal, so the stop is asked for apart."""
+        await moved(record)
+        async with self._feeds.of(record.id) as feed:
+            while record.status in GOING and (left := until - time.monotonic()) > 0:
+                if snapshot := await feed.beyond(record.events, min(left, LOOK_EVERY)):
+                    await moved(record := snapshot.record)
+                elif (await self.engine.store.standing(record.id)).status not in GOING:
+                    record = await self.engine.record(record.id)
+        return record
+
+    async def _take_up(self, record: Record) -> None:
+        """Its assistant was closed. The dispatcher would only log that a model is not set up."""
+        for model in {model for council in record.cast.values() for model in council.models}:
+            await self.engine.wiring.deploy(model, {})
+        await self.admission.dispatcher.queued(record.id)
+
+    def _is_ours(self, record: Record) -> bool:
+        return record.requested_by == self.person
 
     async def cancel(self, run: str, reason: str) -> Progress:
         record = await self.engine.record(run)
-        if not _an_assistants(record):
-            raise Forbidden(f"a person started run {record.id[:8]}, so a person must cancel it")
+        if not self._is_ours(record):
+            raise Forbidden(f"someone else started run {record.id[:8]}, so a person must cancel it")
         return Progress.of(await self.engine.cancel(record.id, reason, by=self.person))
 
     async def _stored(self, run: str, seconds: float) -> bool:
@@ -90,13 +110,15 @@ class Desk:
             task.result()
         return True
 
-    def read(self, paths: Sequence[str]) -> dict[str, str]:
+    def read(self, paths: Sequence[str]) -> tuple[dict[str, str], list[SkippedFile]]:
         """Texts by id, from the one folder that the user opened to the assistant."""
         texts: dict[str, str] = {}
-        for path in paths:
-            file, name = self._inside(path)
-            texts |= {source.id: source.text for source in read_sources(file, name)[0]}
-        return texts
+        skipped: list[SkippedFile] = []
+        for file, name in dict.fromkeys(map(self._inside, paths)):
+            sources, passed_over = read_sources(file, name)
+            texts |= {source.id: source.text for source in sources}
+            skipped += passed_over
+        return texts, skipped
 
     def _inside(self, path: str) -> tuple[Path, str | None]:
         if self._root is None:
@@ -110,8 +132,7 @@ class Desk:
             raise Forbidden(f"{path!r} is not inside {self._root}") from None
         if any(part.startswith(".") for part in inside.parts):
             raise Forbidden(f"{path!r} is hidden, and hidden files often hold secrets")
-        return self._root / inside, inside.as_posix() if inside.parts else None
-
-
-def _an_assistants(record: Record) -> bool:
-    return bool(record.requested_by and ASSISTANT in record.requested_by.roles)
+        file = self._root / inside
+        if os.path.exists(file) and not (file.is_file() or file.is_dir()):
+            raise UsageError(f"{path!r} is not a regular file")  # Reading a pipe may never end.
+        return file, inside.as_posix() if inside.parts else None

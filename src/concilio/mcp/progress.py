@@ -1,14 +1,18 @@
 """A run as an assistant is told of it: short, honest about doubt, and with what to do next."""
 
+from collections import Counter
+from collections.abc import Sequence
 from typing import Literal, Self
 
 from pydantic import BaseModel, Field
 
 from concilio.domain import phrases
-from concilio.domain.record import Question, Record
-from concilio.domain.values import Outcome, RunStatus
+from concilio.domain.record import Question, Record, Step
+from concilio.domain.text import count
+from concilio.domain.values import Outcome, RunStatus, SkippedFile
 
 WAIT = "Call `wait` with this id."
+MOST_LISTED = 20
 
 
 class StepProgress(BaseModel):
@@ -50,15 +54,29 @@ class Progress(BaseModel):
             reason=record.reason,
             steps=[
                 StepProgress(step=step.id, outcome=step.outcome, firmness=phrases.firmness(step))
-                for step in record.steps
+                for step in record.steps[-MOST_LISTED:]
             ],
             open_objections=[
                 f"{o.severity}: {o.text}" for o in (result.open_objections if result else [])
             ],
-            caveats=phrases.caveats(record),
+            caveats=[*phrases.caveats(record), *_unlisted(record.steps[:-MOST_LISTED])],
             waiting_for=[_for_a_person(record, question) for question in record.waiting_for],
             spent=phrases.spending(record.usage),
         )
+
+    def without(self, skipped: Sequence[SkippedFile]) -> Self:
+        if not skipped:
+            return self
+        named = [f"{file.path} ({file.reason})" for file in skipped[:MOST_LISTED]]
+        more = f" and {len(skipped) - MOST_LISTED:,} more" if len(skipped) > MOST_LISTED else ""
+        caveat = f"The council does not see {', '.join(named)}{more}."
+        return self.model_copy(update={"caveats": [*self.caveats, caveat]})
+
+
+def _unlisted(steps: Sequence[Step]) -> list[str]:
+    outcomes = Counter(step.outcome or "not finished" for step in steps)
+    tally = ", ".join(f"{number} {outcome}" for outcome, number in outcomes.most_common())
+    return [f"Not listed: {count(len(steps), 'earlier step')} ({tally})."] if steps else []
 
 
 def _next(record: Record) -> str:

@@ -16,7 +16,7 @@ from concilio.audit.minutes import minutes
 from concilio.domain.errors import ConcilioError
 from concilio.domain.phrases import spending
 from concilio.domain.record import Record
-from concilio.mcp.desk import LONGEST_WAIT, Desk
+from concilio.mcp.desk import LONGEST_WAIT, Desk, Moved
 from concilio.mcp.progress import Progress
 from concilio.service.listing import Ceremonies, Checked
 from concilio.service.remedies import remedy
@@ -24,6 +24,8 @@ from concilio.service.requests import DeliberationRequest, RunRequest
 
 CUT_OFF = 44
 """Seconds after which any tool gives up. Hosts often drop a call at 60."""
+LONGEST_ANSWER = 60_000
+"""Characters of minutes, about 15,000 tokens. All of it stays in the assistant's context."""
 
 INSTRUCTIONS = """\
 Concilio puts a decision to a council of models: each seat drafts a proposal, another attacks it, \
@@ -74,12 +76,23 @@ async def _answering() -> AsyncIterator[None]:
         raise ToolError(f"there was no answer in {CUT_OFF} seconds. Try again.") from None
 
 
-def _reporter(ctx: Context[Any, Any]) -> Callable[[Record], Awaitable[None]]:
+def _reporter(ctx: Context[Any, Any]) -> Moved:
     async def report(record: Record) -> None:
         step = f"{record.steps[-1].id}: " if record.steps else ""
         await ctx.report_progress(record.events, None, step + spending(record.usage))
 
     return report
+
+
+def _explanation(record: Record, step: str | None) -> str:
+    """The minutes put the decision first, so it is the detail that is cut."""
+    if len(text := minutes(record, step)) <= LONGEST_ANSWER:
+        return text
+    narrower = "" if step or len(record.steps) == 1 else "Give `step` for one step's part. "
+    return (
+        f"{text[:LONGEST_ANSWER]}\n\n[Cut at {LONGEST_ANSWER:,} of {len(text):,} characters. "
+        f"{narrower}For all of it: concilio export {record.id[:8]} --format md]"
+    )
 
 
 def build(desk: Desk) -> MCPServer:
@@ -91,10 +104,6 @@ def build(desk: Desk) -> MCPServer:
         return lambda function: server.add_tool(
             function, description=getdoc(function), annotations=hints, structured_output=structured
         )
-
-    async def material(sources: Sources, files: Files, models: Models) -> dict[str, Any]:
-        read = await asyncio.to_thread(desk.read, files or [])
-        return {"sources": read | (sources or {}), "model": models}
 
     @tool(READS)
     async def list_ceremonies() -> Ceremonies:
@@ -144,15 +153,17 @@ def build(desk: Desk) -> MCPServer:
         """
         until = desk.deadline(seconds)
         async with _answering():
+            read, skipped = await asyncio.to_thread(desk.read, files or [])
             request = DeliberationRequest(
                 question=question,
                 constraints=constraints or [],
                 criteria=criteria or [],
                 seats=seats,
-                **await material(sources, files, models),
+                sources={**read, **(sources or {})},
+                model=models,
             )
             started = await desk.start(admission.deliberation(request))
-            return await desk.wait(started.id, until, _reporter(ctx))
+            return (await desk.wait(started.id, until, _reporter(ctx))).without(skipped)
 
     @tool(SPENDS)
     async def start(
@@ -166,8 +177,14 @@ def build(desk: Desk) -> MCPServer:
     ) -> Progress:
         """Start a ceremony and return its run's id at once. Then call `wait`."""
         async with _answering():
-            given = await material(sources, files, models)
-            return await desk.start(RunRequest(ceremony=ceremony, inputs=inputs or {}, **given))
+            read, skipped = await asyncio.to_thread(desk.read, files or [])
+            request = RunRequest(
+                ceremony=ceremony,
+                inputs=inputs or {},
+                sources={**read, **(sources or {})},
+                model=models,
+            )
+            return (await desk.start(request)).without(skipped)
 
     @tool(READS)
     async def wait(run: Run, ctx: Context[Any, Any], seconds: Seconds = LONGEST_WAIT) -> Progress:
@@ -188,11 +205,11 @@ def build(desk: Desk) -> MCPServer:
         It reads the record, and calls no model.
         """
         async with _answering():
-            return await asyncio.to_thread(minutes, await desk.engine.record(run), step)
+            return await asyncio.to_thread(_explanation, await desk.engine.record(run), step)
 
     @tool(ENDS)
     async def cancel(run: Run, reason: str) -> Progress:
-        """End a run that an assistant started and that is no longer wanted. This is for good."""
+        """End a run that this user's assistant started, if it is not wanted. This is for good."""
         async with _answering():
             return await desk.cancel(run, reason)
 
