@@ -26,6 +26,7 @@ x-concilio: &concilio
     OPENAI_API_KEY:
     OPENAI_BASE_URL:
     ANTHROPIC_API_KEY:
+    ANTHROPIC_BASE_URL:
     VLLM_API_KEY:
     VLLM_BASE_URL:
     OLLAMA_HOST:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import yaml
 
+from concilio.settings import BUILT_IN, URL_VARIABLES
 from tests.support.cluster import working
 from tests.support.nats import nats_server
 from tests.support.postgres import PASSWORD, postgres_server
@@ -27,6 +28,12 @@ def test_every_mounted_file_exists_and_ports_are_published_on_loopback_only():
         mounts = [mount for mount in service["volumes"] if str(mount).startswith(".")]
         assert all((FOLDER / mount.partition(":")[0]).exists() for mount in mounts)
         assert all(port.startswith("127.0.0.1:") for port in service.get("ports", []))
+
+
+def test_a_providers_key_is_never_passed_on_without_its_address():
+    keys = {fields["key_variable"] for fields in BUILT_IN.values() if "key_variable" in fields}
+
+    assert {*keys, *URL_VARIABLES.values()} <= set(SERVICES["worker"]["environment"])
 
 
 def test_prometheus_accepts_its_settings_and_scrapes_the_ports_that_are_served():

@@ -53,6 +53,33 @@ def test_an_unsafe_combination_is_refused_and_named(tmp_path, values, change, pl
     assert place in done.stderr
 
 
+def variables(objects, role):
+    [container] = objects["Deployment", f"concilio-{role}"]["spec"]["template"]["spec"][
+        "containers"
+    ]
+    return {variable["name"]: variable.get("value") for variable in container["env"]}
+
+
+@pytest.mark.parametrize(
+    "name", ["CONCILIO_MODEL", "CONCILIO_ALLOWED_HOSTS", "CONCILIO_WORKER_RUNS", "POD_NAME"]
+)
+def test_env_cannot_silently_replace_what_another_value_sets(tmp_path, name):
+    values = merged(FULL, {"env": {name: "1"}})
+
+    done = helm(tmp_path, "template", "concilio", CHART, values=values, status=1)
+
+    assert f"env.{name}" in done.stderr
+
+
+def test_an_authority_for_postgres_rules_out_a_connection_in_the_clear(tmp_path):
+    objects, laxer = rendered(tmp_path, FULL), merged(FULL, {"env": {"PGSSLMODE": "verify-ca"}})
+
+    assert {variables(objects, role)["PGSSLMODE"] for role in ("server", "worker")} == {
+        "verify-full"
+    }
+    assert variables(rendered(tmp_path, laxer), "worker")["PGSSLMODE"] == "verify-ca"
+
+
 def test_the_chart_passes_lint_and_has_the_version_of_the_package(tmp_path):
     helm(tmp_path, "lint", "--strict", CHART, values=FULL)
 

@@ -36,7 +36,7 @@ persistence:        # The SQLite file, in single mode. Uninstalling keeps the cl
 postgres:           # In scaled mode.
   secret: ""        # Holds postgresql://USER:PASSWORD@HOST/DATABASE?sslmode=verify-full
   key: url
-  caSecret: ""      # Holds ca.crt, for a private authority.
+  caSecret: ""      # Holds ca.crt, for a private authority. sslmode then defaults to verify-full.
 
 nats:               # Required in scaled mode. In single mode it is refused.
   url: ""           # With no login in it. Commas go between servers.

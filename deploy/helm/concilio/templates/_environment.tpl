@@ -37,7 +37,6 @@ OTEL_EXPORTER_OTLP_CLIENT_KEY: [{{ quote . }}, tls.key]
 {{/* The variables with plain values, as a map. */}}
 {{- define "concilio.variables" -}}
 {{- $v := .Values -}}
-HOME: /tmp
 CONCILIO_CONFIG: /etc/concilio/config/concilio.toml
 {{- range $variable, $_ := include "concilio.files" . | fromYaml }}
 {{ $variable }}: /etc/concilio/secrets/{{ $variable }}
@@ -68,7 +67,18 @@ CONCILIO_WORKER_RUNS: {{ quote $v.worker.runs }}
 OTEL_EXPORTER_OTLP_ENDPOINT: {{ quote . }}
 OTEL_EXPORTER_OTLP_PROTOCOL: {{ quote $v.otlp.protocol }}
 OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT: {{ quote $v.otlp.captureText }}
-OTEL_RESOURCE_ATTRIBUTES: service.instance.id=$(POD_NAME),k8s.pod.name=$(POD_NAME),k8s.namespace.name={{ $.Release.Namespace }}
+{{- end }}
+{{- end -}}
+
+{{/* Those that `env` may replace. */}}
+{{- define "concilio.defaults" -}}
+HOME: /tmp
+{{- if .Values.postgres.caSecret }}
+{{- /* By default libpq goes on in the clear with a server that offers no TLS. */}}
+PGSSLMODE: verify-full
+{{- end }}
+{{- if .Values.otlp.endpoint }}
+OTEL_RESOURCE_ATTRIBUTES: service.instance.id=$(POD_NAME),k8s.pod.name=$(POD_NAME),k8s.namespace.name={{ .Release.Namespace }}
 {{- end }}
 {{- end -}}
 
@@ -84,7 +94,13 @@ OTEL_RESOURCE_ATTRIBUTES: service.instance.id=$(POD_NAME),k8s.pod.name=$(POD_NAM
 - name: CONCILIO_NATS_URL
   valueFrom: {secretKeyRef: {name: {{ quote . }}, key: url}}
 {{- end }}
-{{- range $name, $value := mergeOverwrite (include "concilio.variables" . | fromYaml) $v.env }}
+{{- $decided := include "concilio.variables" . | fromYaml }}
+{{- range $name, $_ := $v.env }}
+{{- if or (hasKey $decided $name) (eq $name "POD_NAME") }}
+{{- fail (printf "env.%s is set by the chart, from its other values" $name) }}
+{{- end }}
+{{- end }}
+{{- range $name, $value := mergeOverwrite (include "concilio.defaults" . | fromYaml) $decided $v.env }}
 - name: {{ $name }}
   {{- /* As JSON, a large number is written out and does not become 1e+06. */}}
   value: {{ ternary $value (toJson $value) (kindIs "string" $value) | quote }}
