@@ -90,6 +90,7 @@ async def test_on_postgres_no_row_keeps_a_copy_and_no_file_does_after_a_vacuum(m
         monkeypatch.setenv("CONCILIO_STORE", url := server.empty_database())
         run = (await everything(lambda field: f"The {field} of {NAME}")).id
         other = await everything()
+        query(url, "ANALYZE")  # As autovacuum does. It keeps samples of the rows.
         stored = [blob for (blob,) in query(url, "SELECT deflated FROM texts")]
         blobs = [blob for blob in stored if b"Quixley" in zlib.decompress(blob)]
         assert "quixley" in rows() and b"Quixley" in files() and blobs[0] in files()
@@ -102,7 +103,8 @@ async def test_on_postgres_no_row_keeps_a_copy_and_no_file_does_after_a_vacuum(m
             assert await archive.record(other.id) == other
             assert not await archive.runs(Query(text="quixley"))
         assert "quixley" not in rows()
-        query(url, "VACUUM FULL texts, indexes, runs")
+        query(url, "VACUUM FULL ANALYZE texts, indexes, runs")
+        query(url, "VACUUM FULL pg_statistic")
         data = files()
         assert b"quixley" not in data.lower() and not [blob for blob in blobs if blob in data]
 
