@@ -55,6 +55,15 @@ async def test_why_keeps_to_a_step_or_to_one_visit():
         explain(record, "chose")
 
 
+async def test_why_in_full_cuts_nothing():
+    await everything(lambda field: f"{field} {'and so on ' * 40}{field} ends")
+
+    said = concilio("why", "--full").stdout
+
+    assert [f for f in ("input", "task", "decision", "receipt") if f"{f} ends" not in said] == []
+    assert "input ends" not in concilio("why").stdout
+
+
 async def test_hostile_text_is_not_obeyed_by_a_terminal():
     first = await everything(lambda field: f"{field} {HOSTILE}")
     second = await everything()

@@ -20,6 +20,8 @@ WIDTHS = (8, 3, 1)
 """How many lines or words in a row are looked for in the other version, the surest first."""
 MOST_PASSES = 12
 """Over the two versions. What is not matched by then is replaced whole, so the time is linear."""
+LONGEST_SEARCHED = 1_000_000
+"""Lines or words, of both versions. A longer stretch that differs is replaced whole too."""
 SHORTEST_ANCHOR = 12
 """Characters. A shorter match between two edits is chance, and makes the edit harder to read."""
 
@@ -77,9 +79,10 @@ def _matches(old: list[str], new: list[str]) -> Iterator[tuple[int, int, int]]:
         yield from [(i, k, head)] if head else []
         yield from [(j - tail, m - tail, tail)] if tail else []
         i, j, k, m = i + head, j - tail, k + head, m - tail
-        if work_left <= 0 or set(ours := old[i:j]).isdisjoint(theirs := new[k:m]):
+        ours, theirs, size = old[i:j], new[k:m], j - i + m - k
+        if size > min(work_left, LONGEST_SEARCHED) or set(ours).isdisjoint(theirs):
             continue
-        work_left -= len(ours) + len(theirs)
+        work_left -= size
         anchors = next(filter(None, (_anchors(ours, theirs, width) for width in WIDTHS)))
         cuts = [(i, k), *((i + a, k + b) for a, b in anchors), (j, m)]
         pending += [(a, c, b, d) for (a, b), (c, d) in pairwise(cuts)]
@@ -128,9 +131,10 @@ def abridged(pieces: Sequence[Piece], context: int = 8) -> list[Piece]:
     """The same changes, with only so many unchanged words on each side of each."""
     short = []
     for n, piece in enumerate(pieces):
-        words = WORDS.findall(piece.text)
         head, tail = context * (n > 0), context * (n < len(pieces) - 1)
-        if piece.kind == "same" and len(words) > head + tail + 2:
+        if piece.kind == "same" and len(words := WORDS.findall(piece.text)) > head + tail + 2:
             words[head : len(words) - tail] = ["… "]
-        short.append(Piece(kind=piece.kind, text="".join(words)))
+            short.append(Piece(kind="same", text="".join(words)))
+        else:
+            short.append(piece)
     return short

@@ -35,7 +35,6 @@ class Station:
     state: str
     visits: int
     current: bool
-    terminal: bool
     steps: list[int]
     """Indexes into the record's steps."""
     pending: list[str]
@@ -49,10 +48,8 @@ def route(record: Record) -> list[Station]:
     ceremony, started = record.definition, {step.id for step in record.steps}
     names = list(dict.fromkeys([*record.visits, *(state.id for state in ceremony.states)]))
     rows = {name: row for row, name in enumerate(names)}
-    terminal = {state.id for state in ceremony.states if state.terminal}
     stations = [
-        Station(name, record.visits.get(name, 0), name == record.state, name in terminal, [], [])
-        for name in names
+        Station(name, record.visits.get(name, 0), name == record.state, [], []) for name in names
     ]
     for index, step in enumerate(record.steps):
         stations[rows[step.state]].steps.append(index)

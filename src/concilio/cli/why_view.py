@@ -26,12 +26,16 @@ def indented(depth: int, text: Text) -> RenderableType:
     return line("  " * depth, text)
 
 
+def _gist(text: str, *, full: bool) -> str:
+    return squeezed(text) if full else excerpt(text, GIST)
+
+
 def marked(pieces: list[Piece], *, full: bool) -> Text:
     """Changes in the marks of `git diff --word-diff`, which survive a pipe."""
     forms = {"same": ("{} ", "dim"), "removed": ("[-{}-] ", "red"), "added": ("{{+{}+}} ", "green")}
     pieces = [p for p in (pieces if full else abridged(pieces)) if p.text.strip()]
     parts = [
-        (form.format(squeezed(piece.text) if full else excerpt(piece.text, GIST)), style)
+        (form.format(_gist(piece.text, full=full)), style)
         for piece in (pieces if full else pieces[:MOST_PIECES])
         for form, style in [forms[piece.kind]]
     ]
@@ -42,7 +46,7 @@ def marked(pieces: list[Piece], *, full: bool) -> Text:
 
 def explanation_parts(why: Explanation, *, full: bool, one_step: bool) -> Iterator[RenderableType]:
     yield line((why.ceremony, "bold"), "  ", badge(why.status), (f"  {why.id}", "dim"))
-    yield line(excerpt(why.about, GIST))
+    yield line(_gist(why.about, full=full))
     if len(why.path) > 2:
         yield line((" → ".join(why.path), "dim"))
     yield from (line((caveat, "yellow")) for caveat in why.caveats)
@@ -62,7 +66,7 @@ def explanation_parts(why: Explanation, *, full: bool, one_step: bool) -> Iterat
         yield from ["", heading("People")]
     for question in why.questions:
         said = question.decision.text if question.decision else question.prompt
-        yield line((question.subject, "bold"), f" {decided(question)}: {excerpt(said, GIST)}")
+        yield line((question.subject, "bold"), f" {decided(question)}: {_gist(said, full=full)}")
     took = [] if why.seconds is None else [phrases.duration(why.seconds)]
     effort = " · ".join([*took, phrases.spending(why.usage), *why.models])
     yield line((f"\nThe run: {effort}", "dim"))
@@ -102,7 +106,7 @@ def _account(account: Account, why: Explanation, *, full: bool) -> Iterator[Rend
             table.add_row(line(mark, brief.id), line(brief.question), line(end))
         yield Group("", table)
     for execution in account.executions:
-        said = excerpt(execution.output or "no output", GIST)
+        said = _gist(execution.output or "no output", full=full)
         yield indented(1, line(MARKS[execution.ok], f"{execution.executor}: {said}"))
     if len(why.steps) > 1 or account.usage != why.usage:
         took = "" if account.seconds is None else f"{phrases.duration(account.seconds)} · "
