@@ -142,6 +142,15 @@ async def test_rejudging_shows_a_new_judge_the_very_prompts_that_the_old_one_saw
     }
 
 
+async def test_a_second_opinion_whose_first_run_is_gone_says_so(engine):
+    old = await engine.ask("?", model=[Scripted("Yes."), Scripted("No.")], judge=always("A"))
+    new = await rejudge(engine, old.id, judge=always("B"))
+    await engine.store.delete(old.id)
+
+    with pytest.raises(ConcilioError, match=f"run {old.id[:8]}, which is no longer stored"):
+        await rejudge(engine, new.id, judge=always("A"))
+
+
 def test_rejudge_says_what_would_change(sim):
     sim("--tokens", 10)
     concilio("ask", "Why?", "--model", "vllm:sim")

@@ -7,7 +7,7 @@ from concilio.api import Engine
 from concilio.assess.contests import Contest, Entry, Material, prepare_contests
 from concilio.domain.ceremony import Method
 from concilio.domain.context import shared_text
-from concilio.domain.errors import UsageError
+from concilio.domain.errors import NoSuchRun, UsageError
 from concilio.domain.ranking import distinct
 from concilio.domain.record import Entity, Record, Step
 from concilio.domain.values import Outcome
@@ -41,8 +41,12 @@ async def rejudge(
 ) -> Record:
     """Each step is judged on what its seats saw, so a new winner does not reach later steps."""
     old = await engine.record(run)
-    if old.rejudges:  # Its steps no longer hold what the seats saw; the first run's do.
-        old = await engine.record(old.rejudges)
+    if first := old.rejudges:  # Its steps no longer hold what the seats saw; the first run's do.
+        try:
+            old = await engine.record(first)
+        except NoSuchRun:
+            gone = f"run {first[:8]}, which is no longer stored"
+            raise NoSuchRun(f"run {old.id[:8]} only judges the proposals of {gone}") from None
     if not (steps := _contested(old)):
         raise UsageError(f"no step of run {old.id[:8]} has two valid proposals to judge")
     contests = [_contest(old, step, method) for step in steps]
