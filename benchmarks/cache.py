@@ -2,10 +2,11 @@
 
 import argparse
 import asyncio
+import os
 import random
 import tempfile
 
-from benchmarks.scale import briefs
+from benchmarks.inputs import briefs
 from concilio import Engine
 from tests.support.servers import simulator
 from tests.support.simllm import WORDS
@@ -35,14 +36,15 @@ async def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if options.model:
-            await cached(folder, {}, options.model, options.words)
+            await cached(folder, os.environ, options.model, options.words)
             return
         for model in ("vllm:sim", "anthropic:sim"):
             with simulator("--latency-ms", 20) as server:
                 await cached(folder, server.env, model, options.words)
         for number in (1, 100):
+            ceremony, sources = briefs(number)
             with simulator("--latency-ms", 1000) as server:
-                await run(folder, server.env, "vllm:sim", briefs(number), {}, {"s": "A fact."})
+                await run(folder, server.env, "vllm:sim", ceremony, {}, sources)
                 print(
                     f"{number} briefs and the join, at 1 s a call: {server.stats()['span_s']:.2f} s"
                 )

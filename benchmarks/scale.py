@@ -2,53 +2,24 @@
 
 import asyncio
 import json
-import os
 import subprocess
 import sys
 import tempfile
 import time
 import tracemalloc
 
-from concilio import Engine, Reply
-from concilio.testing import objections, revision
-from tests.support.workloads import one_step
-
-
-class Instant:
-    def __init__(self):
-        self.calls = self.prompt_characters = 0
-
-    async def ask(self, prompt, heard=None):
-        self.calls += 1
-        self.prompt_characters += sum(map(len, prompt.parts))
-        text = f"{self.calls * 7919 % 1009:04} " + "word " * 300
-        said = {
-            "critique": objections(text),
-            "revise": revision(text, "fixed"),
-            "brief": {"answer": text, "sources": ["s"]},
-            "join": {"answer": text, "sources": ["s"]},
-        }.get(prompt.phase, text)
-        if prompt.phase == "compare":
-            said = {"winner": "AB"[prompt.subject.a < prompt.subject.b], "reason": "It is."}
-        return Reply(said if isinstance(said, str) else json.dumps(said))
-
-
-def steps(number, **config):
-    config = {"prompt": "Decide.", "num_agents": 3, **config}
-    return {"steps": [{"id": f"s{n}", "config": config} for n in range(number)]}
-
-
-def briefs(number):
-    listed = [{"id": f"b{n}", "question": f"Part {n}?", "sources": ["s"]} for n in range(number)]
-    return {"steps": [one_step(briefs=listed)["steps"][0] | {"kind": "delegate"}]}
-
+from benchmarks.inputs import Instant, briefs, prose, states, steps
+from concilio import Engine
 
 CASES = {
-    "seats": (6, lambda n: (one_step(num_agents=n), {})),
+    "seats": (6, lambda n: (steps(1, num_agents=n), {})),
     "steps": (20, lambda n: (steps(n), {})),
-    "briefs": (100, lambda n: (briefs(n), {"s": "A fact."})),
-    "kB of source": (1000, lambda n: (steps(4), {"s": os.urandom(n * 500).hex()})),
-    "source files": (300, lambda n: (steps(4), {f"f{i}": f"File {i}." for i in range(n)})),
+    "steps side by side": (90, lambda n: (steps(n, see_prior=False), {})),
+    "states, each with a guard": (90, lambda n: (states(n, see_prior=False), {})),
+    "briefs, each with its file": (100, lambda n: briefs(n, files=n)),
+    "briefs that quote one 1 MB file": (20, lambda n: briefs(n, words=150_000)),
+    "kB of source": (1000, lambda n: (steps(4), {"s": prose(n * 150)})),
+    "source files": (300, lambda n: (steps(4), {f"f{i}": prose(50, i) for i in range(n)})),
 }
 
 
