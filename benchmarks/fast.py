@@ -11,7 +11,7 @@ import tempfile
 from statistics import fmean
 
 from concilio import Engine
-from concilio.assess.marks import wilson
+from concilio.domain.chance import wilson
 
 QUESTIONS = {
     "Six licences cost $45 each. What is the total?": "270",

@@ -18,8 +18,9 @@ from statistics import fmean, stdev
 from concilio import Engine
 from concilio.assess.calibrate import METHODS, contests_of, sit, steps_of
 from concilio.assess.contests import Contest, Entry
-from concilio.assess.marks import Z, credit, longer_text_wins, mark, wilson
+from concilio.assess.marks import credit, longer_text_wins, mark
 from concilio.assess.pairs import read_pairs
+from concilio.domain.chance import Z, wilson
 from concilio.domain.prompt import Prompt, record_schema
 from concilio.domain.ranking import rank
 

@@ -23,16 +23,16 @@ from concilio.domain.lint import check_names
 from concilio.domain.ranking import RULES
 from concilio.domain.record import Record
 from concilio.domain.text import masked
-from concilio.domain.values import FINISHED, Council, Person, QuestionKind, Setup
+from concilio.domain.values import FINISHED, GOING, Council, Person, QuestionKind, Setup
 from concilio.engine import people
 from concilio.engine.drive import drive
 from concilio.engine.journal import Journal
 from concilio.engine.run import Means, Run
 from concilio.engine.scribe import Scribe, tell
 from concilio.formats import ceremony_file
-from concilio.intake import Deciding, ModelLike, Options, Own, OwnModel, Sources
+from concilio.intake import Deciding, ModelLike, Options, Own, Sources
 from concilio.plugins import find_checks
-from concilio.ports import Check, Job, Stale, Store, Watcher
+from concilio.ports import Check, Job, OwnModel, Stale, Store, Watcher
 from concilio.settings import Settings
 from concilio.wiring import Wiring
 
@@ -339,7 +339,7 @@ class Engine(Archive):
             record, events = journal.record, []
             if options is not None:
                 events = self._resumption(record, options, own)
-            elif record.status not in ("running", "interrupted"):
+            elif record.status not in GOING:
                 await self.store.release(claim)
                 return record
             elif len(journal.events) > 1 and not isinstance(

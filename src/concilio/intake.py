@@ -1,7 +1,7 @@
 """What a caller hands in for a run, checked before anything is stored or called."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -16,9 +16,8 @@ from concilio.domain.text import masked, whole
 from concilio.domain.values import Input, Person, Setup, SkippedFile, Source
 from concilio.formats import sources as files
 from concilio.formats.decoding import read_bytes
-from concilio.ports import Check, Model
+from concilio.ports import Check, Model, OwnModel
 
-OwnModel = Model | Callable[[Any], Any]
 ModelLike = str | OwnModel
 Models = ModelLike | Sequence[ModelLike]
 Sources = Mapping[str, str | PathLike[str]] | Sequence[str | PathLike[str] | Source | SkippedFile]

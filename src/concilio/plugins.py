@@ -1,13 +1,11 @@
 """Checks by name: built in, the caller's own, or registered by an installed package."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
-from concilio.domain.checks import BUILT_IN
+from concilio.domain.checks import BUILT_IN, Checks
 from concilio.domain.errors import UsageError
 
 GROUP = "concilio.validators"
-Checks = Mapping[str, Callable[..., Any]]
 
 
 def find_checks(names: Iterable[str], own: Checks | None = None) -> Checks:

@@ -61,6 +61,8 @@ class Model(Protocol):
         """
 
 
+OwnModel = Model | Callable[[Any], Any]
+"""What a caller may bring in a model's place."""
 Price = Callable[[Tokens], float]
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from concilio.domain.casting import HOW_TO_NAME_A_MODEL
 from concilio.domain.errors import UsageError, needs_extra, suggest
 from concilio.domain.values import Setup
-from concilio.ports import Deployment, Executor, Job, Model, Price, Signer, Store
+from concilio.ports import Deployment, Executor, Job, Model, OwnModel, Price, Signer, Store
 from concilio.providers import executors
 from concilio.providers.function import Function, in_a_thread
 from concilio.providers.noop import Noop
@@ -20,7 +20,6 @@ from concilio.telemetry.switch import Telemetry
 if TYPE_CHECKING:
     from concilio.providers.wire import Wire
 
-OwnModel = Model | Callable[[Any], Any]
 WITH_PASSWORDS = {"CONCILIO_STORE", "CONCILIO_NATS_URL", "PGPASSWORD"}
 SMALL_MODEL = (
     "{name} is a small model: it shows the process and gives poor advice. For real work use a "

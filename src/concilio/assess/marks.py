@@ -1,18 +1,15 @@
 """A judge's marks on an exam, from the steps in which it judged each pair."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 from concilio.assess.pairs import Pair
 from concilio.domain.ceremony import Method
+from concilio.domain.chance import wilson
 from concilio.domain.ranking import rank
 from concilio.domain.record import Entity, Step, Usage
 from concilio.domain.values import Ranking
-
-Z = 1.96
-"""For intervals of 95%."""
 
 
 class Share(Entity):
@@ -50,13 +47,6 @@ class Marks(Entity):
 def mean(values: Iterable[float]) -> float | None:
     listed = list(values)
     return round(fmean(listed), 6) if listed else None
-
-
-def wilson(share: float, trials: int) -> tuple[float, float]:
-    centre = share + Z**2 / (2 * trials)
-    spread = Z * math.sqrt(share * (1 - share) / trials + Z**2 / (4 * trials**2))
-    low, high = ((centre + sign * spread) / (1 + Z**2 / trials) for sign in (-1, 1))
-    return round(max(0.0, low), 6), round(min(1.0, high), 6)
 
 
 def credit(lead_of_a: float, pair: Pair) -> float:

@@ -87,7 +87,7 @@ def explain(record: Record, step: str | None = None) -> Explanation:
             raise UsageError(f"run {record.id[:8]} did not run a step `{step[:100]}`", fix)
         places = {(visit.state, visit.visit) for visit in steps}
         questions = [q for q in questions if (q.state, q.visit) in places]
-    decisive = record.result if record.status == "completed" else None
+    decisive = record.decisive
     again = [f"This run judges the proposals of run {record.rejudges} again."]
     return Explanation(
         id=record.id,

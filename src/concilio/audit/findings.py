@@ -1,9 +1,9 @@
 """What the statistics say is wrong, and what to try. A few runs raise no alarm by chance."""
 
 from collections.abc import Iterator
-from math import sqrt
 
 from concilio.audit.tallies import Pattern, Statistics
+from concilio.domain.chance import wilson
 from concilio.domain.text import count
 
 ANOTHER_JUDGE = "Try a stronger --judge; `concilio calibrate` measures one first."
@@ -37,9 +37,7 @@ def share(part: int, whole: int) -> str:
 
 def surely_above(rate: float, part: int, whole: int) -> bool:
     """Whether the lower end of Wilson's one-sided 95% interval is above the rate."""
-    z = 1.645
-    spread = z * sqrt(part * (whole - part) / whole + z * z / 4) if whole else 0
-    return whole > 0 and (part + z * z / 2 - spread) / (whole + z * z) > rate
+    return whole > 0 and wilson(part / whole, whole, z=1.645)[0] > rate
 
 
 def findings(stats: Statistics) -> Iterator[Pattern]:

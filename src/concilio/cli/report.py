@@ -64,7 +64,7 @@ def _report(record: Record, whole: bool) -> Iterator[RenderableType]:
             steps.add_row(*step_cells(step))
         if record.steps:
             yield Group("", steps)
-    decision = record.result if record.status == "completed" else None
+    decision = record.decisive
     for step in record.steps:
         if step is decision:
             yield from _result(step, "Decision")

@@ -1,9 +1,12 @@
 """The built-in checks. They have the shape that users' own checks have."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from concilio.domain.replies import Unreadable, read_document
+
+Checks = Mapping[str, Callable[..., Any]]
 
 
 def not_empty(text: str) -> bool | str:

@@ -45,14 +45,9 @@ def figures_of(record: Record) -> dict[str, Any]:
         "noop": "noop" in models,
         "rejudges": bool(record.rejudges),
         "fast": record.setup.fast,
-        "fell_back": bool(fallbacks_used(record)),
+        "fell_back": bool(record.fallbacks_used),
         "steps": [_step(s) for s in record.steps if real and s.kind == "deliberate" and s.outcome],
     }
-
-
-def fallbacks_used(record: Record) -> set[str]:
-    cast = {model for council in record.cast.values() for model in council.models}
-    return {call.model for call in record.calls if call.phase != "check"} - cast
 
 
 def _working_seconds(record: Record) -> float:

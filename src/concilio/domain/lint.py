@@ -1,18 +1,16 @@
 """The mistakes in a ceremony that its shape alone does not show."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from inspect import signature
-from typing import Any
 
 from concilio.domain.ceremony import Ceremony, Config, Kind, Step
-from concilio.domain.checks import BUILT_IN
+from concilio.domain.checks import BUILT_IN, Checks
 from concilio.domain.contract import compile_schema
 from concilio.domain.errors import Location, Problem, suggest
 from concilio.domain.lint_flow import flow_problems
 from concilio.domain.text import excerpt
 
 INTERVENTIONS = ("request_intervention", "respond_to_intervention")
-Checks = Mapping[str, Callable[..., Any]]
 
 _WITH_MODELS = {
     "prompt",

@@ -79,16 +79,6 @@ def robustness(step: Step) -> str | None:
     return f"the winner holds {listed(held)}" if held else None
 
 
-def calibration(record: Record, judge: str) -> str:
-    for result in record.calibrations:
-        if result.judge == judge:
-            return (
-                f"{judge} was right on {result.accuracy:.0%} ({result.low:.0%} to "
-                f"{result.high:.0%}) of {count(result.pairs, 'pair')} in {result.exam}"
-            )
-    return f"{judge} has no calibration result"
-
-
 def gaps(missing: Iterable[Gap]) -> list[str]:
     """Who gave no reply, why, and what to do about it. Each cause is told once."""
     affected: dict[tuple[str, Failure], dict[str, None]] = {}
@@ -139,9 +129,7 @@ def caveats(record: Record) -> list[str]:
             "Fast protocol: short critiques, no revision for minor objections, "
             "no reasons from the judge."
         )
-    cast = {model for council in record.cast.values() for model in council.models}
-    spare = {model for council in record.cast.values() for model in council.fallbacks} - cast
-    if used := sorted({c.model for c in record.calls if c.phase != "check"} & spare):
+    if used := record.fallbacks_used:
         notes.append(f"Fell back on {listed(used)}.")
     if record.redactions:
         notes.append("Some text in this record was redacted.")

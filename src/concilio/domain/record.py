@@ -384,11 +384,16 @@ class Record(Entity):
         ]
         return last if verdicts[-1:] != [False] else None
 
+    @property
+    def decisive(self) -> Step | None:
+        """The step whose result is the decision. None unless the run completed."""
+        return self.result if self.status == "completed" else None
+
     @computed_field  # type: ignore[prop-decorator]
     @property
     def text(self) -> str | None:
         """The decision. None unless the run completed."""
-        return self.result.text if self.result and self.status == "completed" else None
+        return step.text if (step := self.decisive) else None
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -398,8 +403,8 @@ class Record(Entity):
         current = self.current
         for name, output in self.definition.outputs.items():
             source = output.step or (name if name in steps else None)
-            step = current.get(source) if source else self.result
-            outputs[name] = step.text if step and (source or self.status == "completed") else None
+            step = current.get(source) if source else self.decisive
+            outputs[name] = step.text if step else None
         return outputs
 
     @property
@@ -411,6 +416,12 @@ class Record(Entity):
     def models(self) -> list[str]:
         cast = [model for council in self.cast.values() for model in council.models]
         return list(dict.fromkeys([*(call.model for call in self.calls), *cast]))
+
+    @property
+    def fallbacks_used(self) -> list[str]:
+        cast = {model for council in self.cast.values() for model in council.models}
+        spare = {model for council in self.cast.values() for model in council.fallbacks} - cast
+        return sorted(spare and {c.model for c in self.calls if c.phase != "check"} & spare)
 
     def __repr_args__(self) -> list[tuple[str, Any]]:
         return [("id", self.id), ("ceremony", self.ceremony), ("status", self.status)]

@@ -79,6 +79,8 @@ Answer = Literal["fixed", "rebutted", "accepted", "ignored"]
 Basis = Literal["logprobs", "verdict"]
 QuestionKind = Literal["approval", "tie", "seat", "execution"]
 
+GOING: frozenset[RunStatus] = frozenset({"running", "interrupted"})
+"""A run in one of these goes on without anyone's word, once a process takes it up."""
 FINISHED: frozenset[RunStatus] = frozenset({"completed", "rejected", "cancelled"})
 """A run that stopped in one of these is never driven again."""
 

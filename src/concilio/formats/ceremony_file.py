@@ -13,9 +13,9 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from concilio.domain.ceremony import ID_PATTERN, Ceremony
-from concilio.domain.checks import BUILT_IN
+from concilio.domain.checks import BUILT_IN, Checks
 from concilio.domain.errors import BadCeremony, Location, Problem, UsageError, suggest
-from concilio.domain.lint import Checks, check_names, lint
+from concilio.domain.lint import check_names, lint
 from concilio.domain.text import excerpt, whole
 from concilio.formats.decoding import decode, read_bytes
 from concilio.formats.yaml_tree import Tree

@@ -10,7 +10,7 @@ from typing import Self
 
 from concilio.domain.errors import Forbidden, UsageError
 from concilio.domain.record import Record
-from concilio.domain.values import SkippedFile
+from concilio.domain.values import GOING, SkippedFile
 from concilio.formats.sources import read_sources
 from concilio.mcp.progress import WAIT, Progress
 from concilio.service.admission import Admission, run_id
@@ -19,7 +19,6 @@ from concilio.service.requests import RunRequest
 
 ASSISTANT = "assistant"
 """The role of a run's requester. The name stays the user's, so `not_requester` still binds them."""
-GOING = ("running", "interrupted")
 LONGEST_WAIT = 40
 TO_BE_ADMITTED = 20.0
 """Seconds. It takes longer only while a local model is fetched and loaded."""

@@ -45,7 +45,7 @@ class Progress(BaseModel):
 
     @classmethod
     def of(cls, record: Record) -> Self:
-        result = record.result if record.status == "completed" else None
+        result = record.decisive
         return cls(
             id=record.id,
             status=record.status,

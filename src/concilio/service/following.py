@@ -10,6 +10,7 @@ from concilio.archive import Archive
 from concilio.domain.errors import ConcilioError, StoreError
 from concilio.domain.events import Event
 from concilio.domain.record import Record
+from concilio.domain.values import GOING
 from concilio.engine.journal import Journal
 from concilio.ports import Stored
 
@@ -26,7 +27,7 @@ class Snapshot:
     @property
     def settled(self) -> bool:
         """Nothing more will happen unless someone acts."""
-        return self.record.status not in ("running", "interrupted")
+        return self.record.status not in GOING
 
 
 def _snapshot(stored: Stored) -> Snapshot:

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from concilio.domain.ceremony import Ceremony
+from concilio.domain.checks import Checks
 from concilio.domain.errors import UsageError, suggest
-from concilio.domain.lint import Checks
 from concilio.domain.text import excerpt
 from concilio.formats import ceremony_file
 from concilio.plugins import find_checks

@@ -14,7 +14,7 @@ from sqlalchemy.exc import IntegrityError
 
 from concilio.domain.errors import ConcilioError, Conflict, NoSuchRun
 from concilio.domain.summary import Query, Summary
-from concilio.domain.values import Calibration, RunStatus
+from concilio.domain.values import GOING, Calibration, RunStatus
 from concilio.ports import Backlog, Batch, Claim, Stale, Standing, Stored
 from concilio.stores import rows
 from concilio.stores.database import Database, Unavailable
@@ -34,7 +34,7 @@ _EPOCHS = select(runs.c.number, runs.c.epoch).where(
     runs.c.number.in_(bindparam("numbers", expanding=True))
 )
 _LOCK_EPOCHS = _EPOCHS.order_by(runs.c.number).with_for_update()
-_GOING = runs.c.status.in_(["running", "interrupted"])
+_GOING = runs.c.status.in_(sorted(GOING))
 _LET_GO = (
     update(runs)
     .where(runs.c.number == bindparam("n"), runs.c.epoch == bindparam("e"))

@@ -8,6 +8,7 @@ from concilio.api import Engine
 from concilio.bus.jetstream import Bus, Delivery, run_in
 from concilio.domain.errors import ConcilioError, Conflict, NoSuchRun, StoreError
 from concilio.domain.text import excerpt, masked, whole
+from concilio.domain.values import GOING
 from concilio.engine.journal import Journal
 from concilio.worker.chores import Chore, Chores
 from concilio.worker.cluster import Cluster
@@ -15,7 +16,6 @@ from concilio.worker.relay import Relay
 
 log = logging.getLogger("concilio.worker")
 
-GOING = ("running", "interrupted")
 SUSPECT_CRASHES = 2
 """From here on a run starts beside no other suspect, so that the innocent can be told apart."""
 MOST_CRASHES = 4
