@@ -11,11 +11,12 @@ from concilio.domain.errors import UsageError, needs_extra, suggest
 from concilio.domain.values import Setup
 from concilio.ports import Deployment, Executor, Job, Model, OwnModel, Price, Signer, Store
 from concilio.providers import executors
-from concilio.providers.function import Function, in_a_thread
+from concilio.providers.function import Function
 from concilio.providers.noop import Noop
 from concilio.providers.prices import free, listed_price
 from concilio.settings import BUILT_IN, URL_VARIABLES, Settings
 from concilio.telemetry.switch import Telemetry
+from concilio.threads import in_a_thread
 
 if TYPE_CHECKING:
     from concilio.providers.wire import Wire

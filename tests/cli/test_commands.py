@@ -94,6 +94,12 @@ def test_escapes_are_shown_and_a_console_that_cannot_print_fails_nothing():
     )
 
 
+def test_a_terminal_gets_no_control_character_that_was_spelt_as_an_entity():
+    shown = concilio("ask", "a &#x202e; b", "--model", "noop", env={"FORCE_COLOR": "1"}).stdout
+
+    assert "&#x202e;" in shown and "\u202e" not in shown
+
+
 def test_away_from_a_terminal_a_gate_exits_with_3_and_approve_carries_on(tmp_path):
     waiting = concilio("run", write(tmp_path, gated()), "--model", "noop", status=3)
     concilio("reject", "last", "--reason", "Again.", status=3)

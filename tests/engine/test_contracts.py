@@ -1,4 +1,6 @@
+import asyncio
 import json
+from threading import Barrier
 
 import pytest
 
@@ -80,3 +82,24 @@ async def test_a_question_is_put_to_a_model_only_after_the_cheap_checks_pass(eng
 
     assert len(judge.prompts) == 1
     assert "failed Is it safe?: It burns." in record.reason
+
+
+async def test_slow_checks_hold_up_neither_each_other_nor_the_store(engine):
+    seats = 40
+    all_begun = Barrier(seats + 1, timeout=20)
+
+    def slow(_text):
+        return all_begun.wait() >= 0
+
+    council = [Scripted(f"Answer {n}.") for n in range(seats)]
+    run = asyncio.create_task(
+        engine.deliberate(
+            "Which?", council=council, rounds=0, validators=[slow], config={"judge": False}
+        )
+    )
+    while all_begun.n_waiting < seats and not run.done():
+        await asyncio.sleep(0.01)
+
+    assert [summary.status for summary in await engine.runs()] == ["running"]
+    all_begun.wait()
+    assert all(proposal.valid for proposal in (await run).steps[0].proposals)

@@ -95,3 +95,10 @@ def test_in_a_folder_hidden_ignored_and_binary_files_are_skipped_and_listed(tmp_
         "logo.png": "binary",
         "outside": "a link",
     }
+
+
+def test_a_file_that_holds_a_private_key_is_refused_when_named_alone(tmp_path):
+    (file := tmp_path / "deploy.txt").write_text("Notes\n-----BEGIN RSA PRIVATE KEY-----\nMIIE")
+
+    with pytest.raises(UsageError, match=r"deploy\.txt holds a private key"):
+        read_sources(file, None)

@@ -150,7 +150,9 @@ def test_a_gate_may_demand_a_role_and_someone_other_than_the_requester(team):
 
 def test_a_rejection_sends_the_run_back_and_a_cancellation_ends_it(server):
     server.settled(run := server.start(gated()))
-    assert "waits for a person" in server.http.post(f"/v1/runs/{run}/resume").json()["detail"]
+    refused = server.http.post(f"/v1/runs/{run}/resume")
+    assert "waits for a person" in refused.json()["detail"]
+    assert server.record(run)["questions"][-1]["prompt"] not in refused.text
 
     server.http.post(f"/v1/runs/{run}/reject", json={"reason": "Too heavy."}).raise_for_status()
     assert [step["visit"] for step in server.settled(run)["steps"]] == [1, 2]

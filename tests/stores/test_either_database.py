@@ -133,6 +133,12 @@ async def test_erased_texts_and_deleted_runs_are_gone(store):
     assert [summary.id for summary in await store.summaries(Query())] == [going.run, kept]
 
 
+async def test_a_queued_run_can_be_deleted_without_being_read(store):
+    await store.delete(await queued(store))
+
+    assert await store.unattended() == []
+
+
 async def test_runs_that_need_a_driver_are_listed_oldest_first_and_counted(store, opened, place):
     leaver = opened(place)
     dropped = await created(leaver)

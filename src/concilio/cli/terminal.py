@@ -58,8 +58,8 @@ def prose(text: str) -> RenderableType:
     if text.lstrip().startswith("{"):
         return Padding(line(text), (0, 2), expand=False)
     page = Markdown("", hyperlinks=False)
-    # With HTML on, Rich would drop whatever looks like a tag.
-    parser = MarkdownIt("commonmark", {"html": False}).enable("table").disable("image")
+    # With HTML on, Rich would drop whatever looks like a tag. An entity may be a control.
+    parser = MarkdownIt("commonmark", {"html": False}).enable("table").disable(["image", "entity"])
     page.parsed = parser.parse(clean(text))
     return Padding(page, (0, 2))
 

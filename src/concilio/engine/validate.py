@@ -1,7 +1,5 @@
 """Validation: cheap checks first, then those that need a model, then one repair."""
 
-import asyncio
-import inspect
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -23,6 +21,7 @@ from concilio.engine.judge import Bench
 from concilio.engine.seats import repair
 from concilio.engine.visit import Visit
 from concilio.engine.waiting import together
+from concilio.threads import called
 
 Result = tuple[bool | None, str]
 """Whether a check passed, None if it could not be made, and why."""
@@ -107,10 +106,9 @@ async def _breaches(faults: Faults, text: str, _key: str) -> Result:
 
 async def _own_check(visit: Visit, validator: Validator, text: str, _key: str) -> Result:
     function = visit.run.means.checks[validator.check or ""]
-    check = partial(function, text, **validator.options)
+    check = partial(function, **validator.options)
     try:
-        said: Any = check() if function in BUILT_IN.values() else await asyncio.to_thread(check)
-        said = await said if inspect.isawaitable(said) else said
+        said: Any = check(text) if function in BUILT_IN.values() else await called(check, text)
     except Exception as error:  # The caller's code: its failure is not the proposal's.
         return None, f"it raised {type(error).__name__}: {excerpt(str(error), 500)}"
     match said:

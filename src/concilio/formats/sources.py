@@ -59,7 +59,7 @@ def read_sources(path: Path, name: str | None) -> tuple[list[Source], list[Skipp
     """A file's id defaults to its stem. In a folder it is the path from the folder down."""
     path = path.expanduser()
     if not path.is_dir():
-        return [source_of_bytes(name or path.stem, read_bytes(path, MAX_FILE_BYTES), path.name)], []
+        return [_in_a_file(path, name or path.stem, path.name)], []
     sources, skipped, size = [], [], 0
     for file, reason in _walk(path, _ignores_above(path.resolve())):
         inside = f"{name or path.resolve().name}/{file.relative_to(path).as_posix()}"
@@ -76,17 +76,24 @@ def read_sources(path: Path, name: str | None) -> tuple[list[Source], list[Skipp
     return sources, skipped
 
 
+def _in_a_file(file: Path, name: str, origin: str) -> Source:
+    source = source_of_bytes(name, read_bytes(file, MAX_FILE_BYTES), origin)
+    if _PRIVATE_KEY.search(source.text):
+        fix = "It would reach the models and the record. Give a copy without it."
+        raise UsageError(f"{origin} holds a private key", fix)
+    return source
+
+
 def _in_a_folder(file: Path, name: str) -> Source | str:
     """The file as a source, or why it is skipped."""
     try:
-        source = source_of_bytes(name, read_bytes(file, MAX_FILE_BYTES), name)
+        return _in_a_file(file, name, name)
     except UsageError as error:
         return (
             "binary"
             if error.message == f"{name} is not text"
             else error.message.removeprefix(name).strip(": ")
         )
-    return "holds a private key" if _PRIVATE_KEY.search(source.text) else source
 
 
 Ignores = list[tuple[Path, "GitIgnoreSpec"]]

@@ -7,7 +7,8 @@ from dataclasses import asdict
 from typing import Any
 
 from concilio.ports import Done, Executor, Job
-from concilio.providers.function import as_text, called
+from concilio.providers.function import as_text
+from concilio.threads import called
 
 MAX_OUTPUT_BYTES = 2**20
 

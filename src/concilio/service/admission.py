@@ -136,7 +136,8 @@ class Admission:
         self._check_choices(choices)
         record = await self.engine.record(run)
         if record.waiting_for:
-            raise Conflict(f"run {record.id[:8]} waits for a person", record.waiting_for[0].prompt)
+            fix = "Approve, reject or answer it."  # This caller may have no right to read it.
+            raise Conflict(f"run {record.id[:8]} waits for a person", fix)
         limit = choices.max_calls or record.setup.max_calls or self.policy.max_calls
         if record.status == "waiting" and record.usage.calls >= limit:
             raise UsageError(

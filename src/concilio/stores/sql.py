@@ -82,7 +82,7 @@ class SqlStore:
     async def claim(self, run: str) -> tuple[Claim, Stored]:
         def work(db: Connection) -> tuple[int, int, Stored]:
             row = self._row(db, run, lock=True)
-            if row.attended and row.driver != QUEUED:
+            if _is_driven(row):
                 fix = f"Follow it with `concilio show {run[:8]}`, or `concilio cancel` it."
                 raise Conflict(f"run {run[:8]} is already being driven", fix)
             stored = Stored(run, *rows.read(db, row.number), True)
@@ -257,9 +257,7 @@ class SqlStore:
             row, progress = self._row(db, run), 0
             if row.crashes:
                 progress = db.scalar(select(func.count()).where(texts.c.run == row.number)) or 0
-            return Standing(
-                _status(row), row.attended and row.driver != QUEUED, _crashes(row, progress)
-            )
+            return Standing(_status(row), _is_driven(row), _crashes(row, progress))
 
         return await self._read(work)
 
@@ -278,7 +276,7 @@ class SqlStore:
     async def delete(self, run: str) -> None:
         def work(db: Connection) -> None:
             row = self._row(db, run, lock=True)
-            if row.attended:
+            if _is_driven(row):
                 raise Conflict(f"run {run[:8]} is running", "Cancel it first.")
             rows.erase(db, row.number)
 
@@ -330,6 +328,10 @@ class SqlStore:
 def _status(row: RunRow) -> RunStatus:
     stored: RunStatus = row.status
     return "interrupted" if stored == "running" and not row.attended else stored
+
+
+def _is_driven(row: RunRow) -> bool:
+    return bool(row.attended and row.driver != QUEUED)
 
 
 def _crashes(row: RunRow, progress: int) -> int:
