@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from concilio.domain import briefs, replies
+from concilio.domain import replies
+from concilio.domain.door import Door
 from concilio.domain.replies import Said, Unreadable
 from concilio.domain.values import Assignment
 
@@ -116,8 +117,8 @@ def test_any_reply_is_read_or_refused_and_what_is_read_can_be_stored(text):
         lambda said: replies.read_revision(said, 2, "before"),
         lambda said: replies.read_comparison(said, "a", "b"),
         lambda said: replies.read_rating(said, "a"),
-        lambda said: briefs.read_plan(said, 3, ["s1"]),
-        lambda said: briefs.at_the_door(said.text, brief, {"s1": "text"}),
+        lambda said: Door({"s1": "text"}).plan(said.text, 3),
+        lambda said: Door({"s1": "text"}).report(said.text, brief),
     ):
         try:
             assert "\\ud800" not in repr(read(said)).replace("\\\\ud800", "")

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from concilio import Conflict, Engine, Forbidden, Person, Seat, UsageError
+from concilio import Conflict, Engine, Forbidden, Person, Query, Seat, UsageError
 from concilio.testing import Scripted, always, failure, objections, prefers, revision
 from tests.support.workloads import gated, one_step
 
@@ -255,3 +255,34 @@ async def test_a_person_who_declined_a_seat_is_asked_again_on_resuming(engine):
     await engine.resume(run)
 
     assert (await engine.answer(run, "Use LiPo.")).text == "Use LiPo."
+
+
+@pytest.mark.parametrize(
+    "when",
+    [
+        "steps['decide'].status == 'COMPLETED' && visits.WORK == 1",
+        'steps["decide"].status == "COMPLETED" && visits["DONE"] == 0',
+        "steps.all(name, steps[name].status == 'COMPLETED') && size(visits) == 2",
+        "'decide' in steps && has(steps.decide.output) && visits.exists(name, visits[name] == 0)",
+    ],
+)
+async def test_a_guard_sees_the_steps_and_visits_however_it_names_them(engine, when):
+    record = await engine.run(machine([{"to": "DONE", "when": when}]), model="noop")
+
+    assert record.status == "completed", record.reason
+
+
+async def test_a_run_is_listed_as_far_as_it_has_come_and_searched_whole_once_it_stops(engine):
+    listed = []
+
+    async def second(_prompt):
+        listed.extend(await engine.runs())
+        return "The quokka."
+
+    seats = [{"participants": [{"model": model}]} for model in ("python:first", "python:second")]
+    steps = [{"id": f"s{n}", "config": {"prompt": "Say.", **s}} for n, s in enumerate(seats)]
+    async with Engine(models={"first": lambda _: "The wombat.", "second": second}) as other:
+        record = await other.run({"steps": steps})
+
+    assert [(run.status, run.calls > 0) for run in listed] == [("running", True)]
+    assert [run.id for run in await engine.runs(Query(text="wombat quokka"))] == [record.id]

@@ -1,9 +1,7 @@
-"""Delegation: what the orchestrator and its workers are told, and the check at the door."""
+"""Delegation: what the orchestrator and its workers are told, and the result that they make."""
 
-import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from concilio.domain.ceremony import Brief as DeclaredBrief
 from concilio.domain.ceremony import Config
@@ -18,9 +16,8 @@ from concilio.domain.prompt import (
     weave,
 )
 from concilio.domain.record import Brief
-from concilio.domain.replies import Said, Unreadable, read_object, words
-from concilio.domain.text import excerpt, squeezed
-from concilio.domain.values import Assignment, Finding, Quote
+from concilio.domain.text import excerpt
+from concilio.domain.values import Assignment, Finding
 
 PLAN = """\
 Split the task into at most {most} briefs for workers. A worker sees only its own brief and the \
@@ -37,9 +34,6 @@ Reply with a JSON object: "answer" is your answer, "sources" lists the ids that 
 JOIN = """\
 Do the task from those findings and nothing else. Cite a source as [id] after what it supports.
 Reply with a JSON object: "answer" is your text, and "sources" lists the ids that you used."""
-
-_CITATION = re.compile(r"\[([^\[\]\n]{1,200})\](?!\()")
-_DIGITS = re.compile(r"\d+")
 
 
 @dataclass(frozen=True)
@@ -71,20 +65,6 @@ def plan_prompt(config: Config, shared: tuple[str, ...], sources: Mapping[str, s
     return Prompt("plan", shared, own, record_schema(briefs=briefs))
 
 
-def read_plan(said: Said, most: int, sources: Collection[str]) -> tuple[Assignment, ...]:
-    listed = read_object(said.text).get("briefs")
-    if not isinstance(listed, list) or not 0 < len(listed) <= most:
-        raise Unreadable(f'"briefs" must list from 1 to {most} briefs')
-    planned = dict.fromkeys((words(item, "question"), _ids(item)) for item in listed)
-    for number, (_, cited) in enumerate(planned, 1):
-        if faults := list(_citation_faults(cited, sources)):
-            raise Unreadable(f"brief {number}: {'; '.join(faults)}")
-    return tuple(
-        assign(DeclaredBrief(id=f"b{number}", question=question, sources=cited))
-        for number, (question, cited) in enumerate(planned, 1)
-    )
-
-
 def assign(brief: DeclaredBrief) -> Assignment:
     return Assignment(**vars(brief))
 
@@ -105,45 +85,19 @@ def work_prompt(brief: Assignment, sources: Mapping[str, str], rejected: Sequenc
     return Prompt("brief", shared, own, schema, subject=work)
 
 
-def at_the_door(
-    reply: str, brief: Assignment, sources: Mapping[str, str]
-) -> tuple[Finding | None, tuple[str, ...]]:
-    """A worker's finding, and every reason to turn it away."""
-    try:
-        finding = _finding(reply)
-    except Unreadable as error:
-        return None, (str(error),)
-    reasons = list(_faults(finding, brief.sources, sources))
-    if (length := len(finding.answer.split())) > brief.max_words:
-        reasons.append(f"the answer has {length} words, and the limit is {brief.max_words}")
-    for quote in finding.quotes:
-        if quote.source in brief.sources and _plain(quote.text) not in _plain(
-            sources[quote.source]
-        ):
-            reasons.append(f'the quote "{excerpt(quote.text, 80)}" is not in {quote.source}')
-    return finding, tuple(reasons)
-
-
 def join_prompt(config: Config, shared: tuple[str, ...], accepted: Sequence[Brief]) -> Prompt:
     findings = [
         Quoted("finding", f"{brief.question}\n{brief.answer}", {"sources": ", ".join(brief.cited)})
         for brief in accepted
     ]
-    schema = record_schema(answer=STRING, sources=_cited(_all_cited(accepted)))
+    schema = record_schema(answer=STRING, sources=_cited(all_cited(accepted)))
     return Prompt("join", shared, weave(*findings, *_task(config), JOIN), schema, subject=accepted)
-
-
-def read_join(said: Said, accepted: Sequence[Brief], sources: Collection[str]) -> Finding:
-    finding = _finding(said.text).model_copy(update={"quotes": ()})
-    if faults := list(_faults(finding, _all_cited(accepted), sources)):
-        raise Unreadable("; ".join(faults))
-    return finding
 
 
 def listing(accepted: Sequence[Brief]) -> Finding:
     """The join that needs no model: each question with its answer."""
     lines = [f"- {b.question} {b.answer} [{', '.join(b.cited)}]" for b in accepted]
-    return Finding(answer="\n".join(lines), sources=tuple(_all_cited(accepted)))
+    return Finding(answer="\n".join(lines), sources=tuple(all_cited(accepted)))
 
 
 def result(finding: Finding, briefs: Sequence[Brief]) -> str:
@@ -152,46 +106,5 @@ def result(finding: Finding, briefs: Sequence[Brief]) -> str:
     return f"{text}\n\nUnanswered:\n{unanswered}" if unanswered else text
 
 
-def _all_cited(accepted: Sequence[Brief]) -> list[str]:
+def all_cited(accepted: Sequence[Brief]) -> list[str]:
     return list(dict.fromkeys(name for brief in accepted for name in brief.cited))
-
-
-def _ids(fields: dict[str, Any]) -> tuple[str, ...]:
-    cited = fields.get("sources", [])
-    if not isinstance(cited, list) or not all(isinstance(name, str) for name in cited):
-        raise Unreadable('"sources" must be a list of ids')
-    return tuple(dict.fromkeys(cited))
-
-
-def _finding(reply: str) -> Finding:
-    fields = read_object(reply)
-    if not isinstance(quotes := fields.get("quotes") or [], list):
-        raise Unreadable('"quotes" must be a list')
-    return Finding(
-        answer=words(fields, "answer"),
-        sources=_ids(fields),
-        quotes=tuple(Quote(source=words(q, "source"), text=words(q, "text")) for q in quotes),
-    )
-
-
-def _citation_faults(cited: Sequence[str], allowed: Collection[str]) -> Iterator[str]:
-    if not cited:
-        yield "no source is cited"
-    yield from (f"unknown source {excerpt(name, 80)}" for name in cited if name not in allowed)
-
-
-def _faults(finding: Finding, allowed: Collection[str], every: Collection[str]) -> Iterator[str]:
-    """Brackets in the answer count as citations where they hold a source's id, or one like it."""
-    shapes = {_DIGITS.sub("0", name) for name in every}
-    inline = [name.strip() for m in _CITATION.findall(finding.answer) for name in m.split(",")]
-    others = [
-        *(name for name in inline if _DIGITS.sub("0", name) in shapes),
-        *(quote.source for quote in finding.quotes),
-    ]
-    cited = list(dict.fromkeys([*finding.sources, *others])) if finding.sources else []
-    yield from _citation_faults(cited, allowed)
-
-
-def _plain(text: str) -> str:
-    """Line breaks and the style of quotation marks do not make a quote false."""
-    return squeezed(text).translate(str.maketrans("‘’“”", "''\"\""))

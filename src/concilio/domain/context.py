@@ -1,7 +1,8 @@
 """The text that all of a step's calls share: sources, inputs, and what came before."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
 
 from concilio.domain.phrases import firmness
 from concilio.domain.prompt import Quoted, bulleted, weave
@@ -10,9 +11,9 @@ from concilio.domain.record import Record, Step
 
 def shared_text(record: Record, step: Step, *, sources: bool = True) -> tuple[str, ...]:
     """The oldest text comes first, so that a later step's prompts begin like an earlier one's."""
-    earlier = record.steps[: next(n for n, other in enumerate(record.steps) if other is step)]
+    earlier: Iterable[Step] = takewhile(lambda other: other is not step, record.steps)
     if not record.definition.step(step.id).config.see_prior:
-        earlier = [other for other in earlier if other.id == step.id]
+        earlier = [other for other in earlier if other.id == step.id] if step.visit > 1 else []
     return weave(
         *(Quoted("source", s.text, {"id": s.id}) for s in record.sources if sources),
         *(Quoted("input", text, {"name": name}) for name, text in record.inputs.items()),

@@ -36,7 +36,7 @@ def place_of(key: str) -> str:
 
 
 def now() -> float:
-    return round(time.time(), 4)
+    return time.time_ns() // 100_000 / 10_000
 
 
 class Timed(Value):

@@ -7,7 +7,7 @@ from collections import Counter
 from typing import Any
 
 from concilio.domain.record import Record, Step
-from concilio.domain.text import squeezed
+from concilio.domain.text import same_words
 
 LONGER_BY = 1.1
 """Texts closer in length than this say nothing about a judge's taste for length."""
@@ -26,7 +26,7 @@ def judges_of(step: Step) -> list[str]:
 def figures_of(record: Record) -> dict[str, Any]:
     figures: dict[str, Any] = {"day": record.started.date().isoformat()}
     if record.status == "running":
-        return figures  # The index is rewritten at each step's end, and this is not free.
+        return figures
     models: dict[str, dict[str, int]] = {}
     for call in record.calls:
         tally = models.setdefault(call.model, {"calls": 0})
@@ -97,7 +97,7 @@ def _step(step: Step) -> dict[str, Any]:
 
 
 def _changed(versions: list[str], revised: set[int]) -> bool:
-    return any(squeezed(versions[n]) != squeezed(versions[n + 1]) for n in revised)
+    return not all(same_words(versions[n], versions[n + 1]) for n in revised)
 
 
 def _judges(step: Step) -> dict[str, list[int]]:

@@ -1,11 +1,14 @@
 """Where a run goes once a state's steps are over. Guards read typed fields, never prose."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import takewhile
 from typing import Any, Literal
 
-from concilio.domain.ceremony import Ceremony, Transition
+from concilio.domain.ceremony import Ceremony, State, Transition
+from concilio.domain.ceremony import Step as Declared
 from concilio.domain.record import Record, Step
 from concilio.domain.replies import Unreadable, read_document
 from concilio.domain.text import excerpt
@@ -81,7 +84,8 @@ def next_move(record: Record) -> Take | Ask | Halt:
 def failed_steps(record: Record) -> list[Step]:
     """Those of this visit to the current state."""
     here = (record.state, record.visits[record.state])
-    return [s for s in record.steps if (s.state, s.visit) == here and s.status == "FAILED"]
+    latest = takewhile(lambda step: (step.state, step.visit) == here, reversed(record.steps))
+    return [step for step in latest if step.status == "FAILED"][::-1]
 
 
 def handled_failures(ceremony: Ceremony, way: Transition) -> set[str]:
@@ -123,10 +127,10 @@ def _approvals(record: Record) -> dict[str, str]:
 def _conditions(
     record: Record, way: Transition, approvals: dict[str, str]
 ) -> Iterator[tuple[str, bool]]:
-    ceremony, steps = record.definition, record.current
+    ceremony = record.definition
 
-    def status(step: str) -> str:
-        return steps[step].status if step in steps else "PENDING"
+    def status(name: str) -> str:
+        return step.status if (step := record.standing(name)) else "PENDING"
 
     for name in way.guards:
         guard = ceremony.guards[name]
@@ -140,13 +144,21 @@ def _conditions(
         yield way.when, _holds(way.when, record, approvals)
 
 
+def _read(expression: str, root: str, declared: Iterable[Declared | State]) -> list[str]:
+    """The entries of a map that an expression can read: those it names, unless it takes all."""
+    uses = re.findall(rf"\b{root}\b(?:\.(\w+)\b(?!\s*\()|\['([\w .-]+)'\])?", expression)
+    named = {field or key for field, key in uses}
+    return [entry.id for entry in declared if "" in named or entry.id in named] if named else []
+
+
 def _holds(expression: str, record: Record, approvals: dict[str, str]) -> bool:
-    ceremony, steps = record.definition, record.current
+    steps = _read(expression, "steps", record.definition.steps)
+    states = _read(expression, "visits", record.definition.states)
     facts = {
-        "steps": {step.id: _facts(steps.get(step.id)) for step in ceremony.steps},
+        "steps": {name: _facts(record.standing(name)) for name in steps},
         "inputs": record.inputs,
         "approvals": approvals,
-        "visits": {state.id: record.visits.get(state.id, 0) for state in ceremony.states},
+        "visits": {name: record.visits.get(name, 0) for name in states},
     }
     try:
         value = compile_guard(expression).execute(facts)

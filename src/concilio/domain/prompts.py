@@ -165,23 +165,23 @@ class Script:
         return Prompt("revise", self.shared, own, schema, not self._contract, subject=subject)
 
     def _judging(
-        self, phase: Phase, field: str, labels: Schema, ask: str, *answers: Quoted
+        self, phase: Phase, field: str, labels: Schema, ask: str, subject: object, *answers: Quoted
     ) -> Prompt:
         criteria = bulleted("criteria", self.config.judge.criteria if self.config.judge else ())
         reason = {} if self.fast else {"reason": STRING}
         ask += f"{REASON if reason else ''}."
         own = weave(RULES, *self._task, criteria, *answers, ask)
         schema = record_schema(**{field: labels}, **reason)
-        return Prompt(phase, self.shared, own, schema, verdict=field)
+        return Prompt(phase, self.shared, own, schema, verdict=field, subject=subject)
 
     def compare(self, a: str, b: str) -> Prompt:
         shown = _answer(a, id="A"), _answer(b, id="B")
-        prompt = self._judging("compare", "winner", one_of(SIDES), COMPARE, *shown)
-        return replace(prompt, subject=Pair(self.config.prompt or "", a, b))
+        pair = Pair(self.config.prompt or "", a, b)
+        return self._judging("compare", "winner", one_of(SIDES), COMPARE, pair, *shown)
 
     def rate(self, text: str) -> Prompt:
         scale = {"type": "integer", "enum": [int(digit) for digit in DIGITS]}
-        return replace(self._judging("rate", "score", scale, RATE, _answer(text)), subject=text)
+        return self._judging("rate", "score", scale, RATE, text, _answer(text))
 
     def question(self, question: str, text: str) -> Prompt:
         own = weave(

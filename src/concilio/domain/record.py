@@ -364,10 +364,10 @@ class Record(Entity):
     def prompt_of(self, call: Call) -> str:
         return "".join(self.texts[index] for index in call.prompt)
 
-    @property
-    def current(self) -> dict[str, Step]:
-        """Each step's visit that still stands. Entering a state again supersedes the last ones."""
-        return {step.id: step for step in self.steps if step.visit == self.visits[step.state]}
+    def standing(self, step: str) -> Step | None:
+        """The visit to a step that still stands. Entering its state again supersedes the last."""
+        last = self.latest(step)
+        return last if last and last.visit == self.visits[last.state] else None
 
     @property
     def result(self) -> Step | None:
@@ -400,10 +400,9 @@ class Record(Entity):
     def outputs(self) -> dict[str, str | None]:
         steps = {step.id for step in self.definition.steps}
         outputs: dict[str, str | None] = {}
-        current = self.current
         for name, output in self.definition.outputs.items():
             source = output.step or (name if name in steps else None)
-            step = current.get(source) if source else self.decisive
+            step = self.standing(source) if source else self.decisive
             outputs[name] = step.text if step else None
         return outputs
 

@@ -3,6 +3,7 @@
 from bisect import insort
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from functools import lru_cache
 
 from concilio.domain import events as e
 from concilio.domain import record as r
@@ -27,9 +28,15 @@ def record_of(events: Iterable[e.Event]) -> r.Record:
     return recorder.record
 
 
+@lru_cache(maxsize=8)
+def _ceremony(definition: str) -> Ceremony:
+    """Most runs in a process share one of a few, and each copy is a tenth of a run's objects."""
+    return Ceremony.model_validate_json(definition)
+
+
 class Recorder:
     def __init__(self, start: e.RunStarted) -> None:
-        ceremony = Ceremony.model_validate_json(start.definition)
+        ceremony = _ceremony(start.definition)
         self.record = r.Record(
             id=start.id,
             ceremony=ceremony.name,

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn, Protocol, get_args
 
-from concilio.domain.text import excerpt, squeezed, whole
+from concilio.domain.text import excerpt, same_words, whole
 from concilio.domain.values import Basis, Raised, Reaction, Severity
 
 MAX_OBJECTIONS = 3
@@ -179,7 +179,7 @@ def read_revision(said: Said, objections: int, before: str) -> tuple[str, tuple[
     else:
         text = words(fields, "rewritten")
     answers = fields.get("responses")
-    reactions = []
+    reactions, unchanged = [], same_words(text, before)
     for number in range(1, objections + 1):
         given = answers.get(f"o{number}") if isinstance(answers, dict) else None
         try:
@@ -187,7 +187,7 @@ def read_revision(said: Said, objections: int, before: str) -> tuple[str, tuple[
         except Unreadable:
             answer = "ignored"
         note = words(given, "note", required=False)
-        if answer == "fixed" and squeezed(text) == squeezed(before):
+        if answer == "fixed" and unchanged:
             answer, note = "ignored", f"Called fixed, but the text did not change. {note}".strip()
         reactions.append(Reaction(answer=answer, note=note))  # type: ignore[arg-type]
     return text, tuple(reactions)

@@ -30,8 +30,8 @@ class Summary(Entity):
 @dataclass(frozen=True)
 class Index:
     summary: Summary
-    search: str
-    """What a text search looks in, case-folded."""
+    search: str | None
+    """What a text search looks in, case-folded. None leaves it and the figures as they were."""
     figures: dict[str, Any]
     """What statistics are computed from, as JSON values."""
 
@@ -62,21 +62,32 @@ def title_of(record: Record) -> str:
     return excerpt(about(record), 120)
 
 
-def summary_of(record: Record) -> Summary:
+def _progress(record: Record) -> dict[str, Any]:
     last = record.result if record.status == "completed" else next(reversed(record.steps), None)
+    return {
+        "outcome": last.outcome if last else None,
+        "attendance": last.attendance if last else None,
+        "calls": record.usage.calls,
+        "cost": record.usage.cost,
+    }
+
+
+def summary_of(record: Record) -> Summary:
     return Summary(
         id=record.id,
         ceremony=record.ceremony,
         title=title_of(record),
         status=record.status,
-        outcome=last.outcome if last else None,
-        attendance=last.attendance if last else None,
         models=", ".join(record.models),
         started=record.started,
         ended=record.ended,
-        calls=record.usage.calls,
-        cost=record.usage.cost,
+        **_progress(record),
     )
+
+
+def advanced(index: Index, record: Record) -> Index:
+    """After a step. The rest waits for a stop, or a long run would rewrite it all at every step."""
+    return Index(index.summary.model_copy(update=_progress(record)), None, index.figures)
 
 
 def index_of(record: Record) -> Index:

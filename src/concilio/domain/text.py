@@ -31,6 +31,10 @@ def squeezed(text: str) -> str:
     return " ".join(text.split())
 
 
+def same_words(one: str, other: str) -> bool:
+    return one.split() == other.split()
+
+
 def excerpt(text: str, length: int) -> str:
     """The start of a text on one line, marked where it was cut."""
     line = squeezed(text[: length * 4])

@@ -36,7 +36,7 @@ async def _plan(visit: Visit, shared: tuple[str, ...]) -> e.Planned | None:
         return visit.find(e.Planned, key) or visit.run.add(written)
 
     def read(said: Said, _model: str) -> e.Planned:
-        return e.Planned(key=key, briefs=briefs.read_plan(said, config.max_briefs, visit.sources))
+        return e.Planned(key=key, briefs=visit.door.plan(said.text, config.max_briefs))
 
     model = visit.step.council.orchestrator
     assert model
@@ -58,7 +58,7 @@ async def _report(
     key = visit.key("brief", brief.id, number)
 
     def read(said: Said, model: str) -> e.Reported:
-        finding, reasons = briefs.at_the_door(said.text, brief, visit.sources)
+        finding, reasons = visit.door.report(said.text, brief)
         return e.Reported(
             key=key, brief=brief.id, model=model, reply=said.text, finding=finding, reasons=reasons
         )
@@ -76,7 +76,7 @@ async def _join(visit: Visit, shared: tuple[str, ...]) -> e.Joined | None:
         return visit.find(e.Joined, key) or visit.run.add(listed)
 
     def read(said: Said, _model: str) -> e.Joined:
-        return e.Joined(key=key, finding=briefs.read_join(said, accepted, visit.sources))
+        return e.Joined(key=key, finding=visit.door.join(said.text, accepted))
 
     prompt = briefs.join_prompt(visit.config, shared, accepted)
     return await visit.learn(e.Joined, key, "orchestrator", model, prompt, read)

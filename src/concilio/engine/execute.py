@@ -8,7 +8,7 @@ from concilio.ports import Done, Job
 
 async def execute(visit: Visit) -> e.StepEnded:
     record, named = visit.run.record, visit.config.input
-    source = record.current.get(named) if named else record.result
+    source = record.standing(named) if named else record.result
     if source is None or source.text is None:
         return visit.failed("failed", f"{f'`{named}`' if named else 'no step'} left no result")
     for number in range(1, visit.step.reopened + 2):

@@ -1,5 +1,6 @@
 """The journal of a run in hand: adding events, and finding them again."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import TypeVar, cast
 
@@ -7,11 +8,13 @@ from concilio.domain import events as e
 from concilio.domain.chain import Chain, seal_message
 from concilio.domain.record import Call, Record
 from concilio.domain.recorder import Recorder
-from concilio.domain.summary import index_of
+from concilio.domain.summary import Index, advanced, index_of
 from concilio.domain.values import Person, RunStatus
 from concilio.ports import Batch, Signer, Stored
 
 Fact = TypeVar("Fact", bound=e.Keyed)
+_STEPS = (e.StepEnded, e.Transitioned)
+_CALLS = (e.CallStarted, e.CallEnded)
 
 
 class Journal:
@@ -23,9 +26,10 @@ class Journal:
         self.chain = chain
         self.events: list[e.Event] = [start]
         self._recorder = Recorder(start)
-        self._facts: dict[str, dict[tuple[type, str], e.Keyed]] = {}
+        self._facts: dict[type, dict[str, e.Keyed]] = defaultdict(dict)
         self._forgiven: dict[str, int] = {}
         self._unwritten: list[bytes] = []
+        self._index: Index | None = None
         self._index_is_old = False
         for event in rest:
             self._apply(event)
@@ -49,8 +53,10 @@ class Journal:
     def add(self, event: e.Event) -> None:
         self._apply(event)
         self._unwritten.append(self.chain.write(event))
-        if isinstance(event, e.StepEnded | e.Answered) or not isinstance(event, e.Keyed):
+        if isinstance(event, _STEPS):
             self._index_is_old = True
+        elif isinstance(event, e.Answered) or not isinstance(event, e.Keyed):
+            self._index, self._index_is_old = None, True
 
     def stop(
         self, signer: Signer, status: RunStatus, reason: str | None = None, by: Person | None = None
@@ -66,7 +72,7 @@ class Journal:
         )
 
     def find(self, kind: type[Fact], key: str) -> Fact | None:
-        return cast("Fact | None", self._facts.get(e.place_of(key), {}).get((kind, key)))
+        return cast("Fact | None", self._facts[kind].get(key))
 
     def attempts(self, key: str) -> list[Call]:
         """The attempts under a key, without those that failed before its step was reopened."""
@@ -78,7 +84,10 @@ class Journal:
 
     def take_batch(self) -> Batch:
         bodies, self._unwritten = self._unwritten, []
-        index = index_of(self.record) if self._index_is_old else None
+        index = None
+        if self._index_is_old:
+            last = self._index
+            index = self._index = advanced(last, self.record) if last else index_of(self.record)
         self._index_is_old = False
         first = self.chain.count - len(bodies) + 1
         return Batch(first, bodies, self.chain.texts.take_fresh(), index)
@@ -88,15 +97,14 @@ class Journal:
         self._recorder.apply(event)
         if isinstance(event, e.StepReopened):
             self._reopen(event.key)
-        elif isinstance(event, e.Keyed) and not isinstance(event, e.CallStarted | e.CallEnded):
-            self._facts.setdefault(event.place, {})[type(event), event.key] = event
+        elif isinstance(event, e.Keyed) and not isinstance(event, _CALLS):
+            self._facts[type(event)][event.key] = event
 
     def _reopen(self, place: str) -> None:
-        facts = self._facts[place]
-        for name, fact in list(facts.items()):
-            unchecked = isinstance(fact, e.Validated) and fact.passed is None
-            if unchecked or isinstance(fact, e.GaveUp | e.Ranked | e.StepEnded):
-                del facts[name]
+        for kind in (e.GaveUp, e.Ranked, e.StepEnded, e.Validated):
+            for fact in [fact for fact in self._facts[kind].values() if fact.place == place]:
+                if not isinstance(fact, e.Validated) or fact.passed is None:
+                    del self._facts[kind][fact.key]
         for key, attempts in self._recorder.attempts.items():
             if e.place_of(key) == place and attempts[-1].failure:
                 self._forgiven[key] = len(attempts)

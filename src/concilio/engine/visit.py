@@ -8,6 +8,7 @@ from concilio.domain import events as e
 from concilio.domain import phrases
 from concilio.domain.context import shared_text
 from concilio.domain.contract import evidence_of
+from concilio.domain.door import Door
 from concilio.domain.prompt import Prompt
 from concilio.domain.prompts import Script
 from concilio.domain.record import Step
@@ -27,6 +28,10 @@ class Visit:
         self.config = run.record.definition.step(step.id).config
         self.clock = StepClock(run.record.definition.timeouts.step_default or None)
         self.sources = {source.id: source.text for source in run.record.sources}
+
+    @cached_property
+    def door(self) -> Door:
+        return Door(self.sources)
 
     @cached_property
     def evidence(self) -> dict[str, str | None]:

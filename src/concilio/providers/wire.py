@@ -107,7 +107,7 @@ class Wire:
 
     def _value(self, response: aiohttp.ClientResponse, data: bytearray, decode: Decode) -> Json:
         text = data.decode(errors="replace")
-        if "\\ud" in text or "\\uD" in text:  # Half an emoji is no reason to lose a reply.
+        if "\\u" in text:  # Half an emoji is no reason to lose a reply.
             text = _ESCAPES.sub(lambda found: found[1] or "\ufffd", text)
         if response.status == 200 and not (value := decode(text)).get("error"):
             return value

@@ -5,7 +5,16 @@ import zlib
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, bindparam, delete, insert, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Select,
+    Table,
+    bindparam,
+    delete,
+    select,
+    update,
+)
 
 from concilio.domain.chain import SaltedText
 from concilio.domain.errors import StoreError
@@ -14,8 +23,10 @@ from concilio.domain.text import whole
 from concilio.ports import Batch
 from concilio.stores.schema import events, indexes, runs, texts
 
+WORTH_PACKING = 400
+"""Characters. Packing a shorter text takes five times as long, and saves a few dozen bytes."""
+
 # Statements on the hot path are built once.
-_ADD_EVENTS, _ADD_TEXTS = insert(events), insert(texts)
 _SET_SUMMARY = update(runs).where(runs.c.number == bindparam("n"))
 _SET_INDEX = update(indexes).where(indexes.c.run == bindparam("n"))
 
@@ -28,6 +39,7 @@ def summary_row(batch: Batch) -> dict[str, Any]:
     assert batch.index
     summary = batch.index.summary
     row = {k: storable(v) if isinstance(v, str) else v for k, v in vars(summary).items()}
+    del row["id"]  # It never changes.
     ended = summary.ended.timestamp() if summary.ended else None
     last = batch.first + len(batch.bodies) - 1
     return row | {"started": summary.started.timestamp(), "ended": ended, "summarised": last}
@@ -35,33 +47,38 @@ def summary_row(batch: Batch) -> dict[str, Any]:
 
 def index_row(index: Index) -> dict[str, str]:
     figures = json.dumps(index.figures, separators=(",", ":"))
-    return {"search": storable(index.search), "figures": figures}
+    return {"search": storable(index.search or ""), "figures": figures}
+
+
+def _deflated(text: str) -> bytes:
+    return zlib.compress(text.encode(), 1 if len(text) >= WORTH_PACKING else 0)
+
+
+def _add(db: Connection, table: Table, rows: list[tuple[Any, ...]]) -> None:
+    """Straight to the driver: SQLAlchemy's work on each row costs twice what SQLite's does."""
+    if rows:
+        marks = ", ".join("?" if db.dialect.paramstyle == "qmark" else "%s" for _ in table.c)
+        names = ", ".join(table.c.keys())
+        db.exec_driver_sql(f"INSERT INTO {table.name} ({names}) VALUES ({marks})", rows)
 
 
 def write(db: Connection, batches: Sequence[tuple[int, Batch]]) -> None:
     """Append to any number of runs, each given by its number, in at most four statements."""
     event_rows = [
-        {"run": run, "number": number, "body": body}
+        (run, number, body)
         for run, batch in batches
         for number, body in enumerate(batch.bodies, batch.first)
     ]
     text_rows = [
-        {"run": run, "hash": t.hash, "salt": t.salt, "deflated": zlib.compress(t.text.encode(), 1)}
-        for run, batch in batches
-        for t in batch.texts
+        (run, t.hash, t.salt, _deflated(t.text)) for run, batch in batches for t in batch.texts
     ]
+    _add(db, events, event_rows)
+    _add(db, texts, text_rows)
     indexed = [(run, b, b.index) for run, b in batches if b.index and b.first > 1]
-    summary_rows = [{"n": run, **summary_row(batch)} for run, batch, _ in indexed]
-    for row in summary_rows:
-        del row["id"]
-    for statement, rows in (
-        (_ADD_EVENTS, event_rows),
-        (_ADD_TEXTS, text_rows),
-        (_SET_SUMMARY, summary_rows),
-        (_SET_INDEX, [{"n": run, **index_row(index)} for run, _, index in indexed]),
-    ):
-        if rows:
-            db.execute(statement, rows)
+    if summaries := [{"n": run, **summary_row(batch)} for run, batch, _ in indexed]:
+        db.execute(_SET_SUMMARY, summaries)
+    if rewritten := [{"n": n, **index_row(it)} for n, _, it in indexed if it.search is not None]:
+        db.execute(_SET_INDEX, rewritten)
     for run, batch in batches:
         for erased in batch.erased:
             db.execute(delete(texts).where(texts.c.run == run, texts.c.hash == erased))

@@ -66,7 +66,7 @@ class SqlStore:
     async def _insert(self, run: str, batch: Batch, driver: str) -> int:
         def work(db: Connection) -> int:
             assert batch.index
-            row = rows.summary_row(batch) | {"epoch": 1, "driver": driver}
+            row = rows.summary_row(batch) | {"id": run, "epoch": 1, "driver": driver}
             try:
                 number: int = db.execute(insert(runs), row).inserted_primary_key[0]  # type: ignore[index]
             except IntegrityError:
