@@ -1,11 +1,11 @@
 """Stored runs: reading them, and the acts on them that need no model."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import cached_property
 from os import PathLike, fspath
 from types import TracebackType
-from typing import Self
+from typing import Self, TypeVar
 
 from concilio.domain.record import Record
 from concilio.domain.summary import Query, Summary
@@ -17,6 +17,9 @@ from concilio.engine.scribe import tell
 from concilio.ports import Batch, Signer, Store, Stored, Watcher
 from concilio.settings import Settings
 from concilio.wiring import open_signer, open_store
+
+A = TypeVar("A", bound="Archive")
+T = TypeVar("T")
 
 
 def record_in(stored: Stored) -> Record:
@@ -87,3 +90,15 @@ class Archive:
         await self.store.amend(await self.store.find(run), decide, queue=queue)
         tell(self.watchers, *made[-1], left=True)
         return made[-1][0].record
+
+
+def within(opened: Callable[[], A], work: Callable[[A], Awaitable[T]]) -> T:
+    """Open an archive or an engine on a new event loop, work with it and close it."""
+    results = []  # `asyncio.run` may take the `repr` of what it returns, and a record's is huge.
+
+    async def main() -> None:
+        async with opened() as archive:
+            results.append(await work(archive))
+
+    asyncio.run(main())
+    return results[0]

@@ -7,6 +7,7 @@ from contextvars import copy_context
 from typing import Any
 
 from concilio.api import CeremonyLike, Engine
+from concilio.archive import within
 from concilio.domain.record import Record
 from concilio.intake import Sources
 
@@ -38,18 +39,13 @@ def ask(
 
 
 def _block(work: Callable[[Engine], Awaitable[Record]], settings: dict[str, Any]) -> Record:
-    records = []
+    def record() -> Record:
+        return within(lambda: Engine(**settings), work)
 
-    async def main() -> None:
-        async with Engine(**settings) as engine:
-            records.append(await work(engine))
-
-    if _in_a_loop():  # As in a notebook.
-        with ThreadPoolExecutor(1) as thread:
-            thread.submit(copy_context().run, asyncio.run, main()).result()
-    else:
-        asyncio.run(main())
-    return records[0]
+    if not _in_a_loop():
+        return record()
+    with ThreadPoolExecutor(1) as thread:  # As in a notebook.
+        return thread.submit(copy_context().run, record).result()
 
 
 def _in_a_loop() -> bool:

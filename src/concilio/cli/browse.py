@@ -1,6 +1,5 @@
 """`list` and `show`."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import datetime
@@ -10,7 +9,7 @@ from cyclopts import Parameter, validators
 from rich.console import RenderableType
 from rich.text import Text
 
-from concilio.archive import Archive
+from concilio.archive import Archive, within
 from concilio.cli.report import present
 from concilio.cli.terminal import Json, Run, badge, emit, grid, line, out, print_json, say
 from concilio.domain.phrases import money
@@ -25,14 +24,7 @@ Words = Annotated[str, Parameter(help="Words to find in the tasks, inputs and re
 
 
 def with_archive(work: Callable[[Archive], Awaitable[T]]) -> T:
-    results = []
-
-    async def main() -> None:
-        async with Archive() as archive:
-            results.append(await work(archive))
-
-    asyncio.run(main())
-    return results[0]
+    return within(Archive, work)
 
 
 @Parameter(name="*")

@@ -12,6 +12,7 @@ from typing import Annotated, Any, TypeVar
 from cyclopts import Parameter
 
 from concilio.api import Engine
+from concilio.archive import within
 from concilio.cli import live
 from concilio.cli.report import present, question_parts
 from concilio.cli.terminal import complain, emit, err, line, say
@@ -89,22 +90,18 @@ class _Latest:
 
 def with_engine(basics: Basics, work: Work[T], **settings: Any) -> T:
     """Ctrl-C and SIGTERM cancel the work, and then raise `KeyboardInterrupt`."""
-    results = []
 
-    async def main() -> None:
+    def opened() -> Engine:
         task = asyncio.current_task()
         assert task
         with suppress(NotImplementedError):  # Windows has no such handlers, nor SIGTERM.
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
-        engine = Engine(config=basics.config, notify=say, **settings, **basics.options())
-        async with engine:
-            results.append(await work(engine))
+        return Engine(config=basics.config, notify=say, **settings, **basics.options())
 
     try:
-        asyncio.run(main())
+        return within(opened, work)
     except asyncio.CancelledError:
         raise KeyboardInterrupt from None
-    return results[0]
 
 
 def carry_on(basics: Basics, work: Work[Record]) -> int:

@@ -51,7 +51,7 @@ def _otherwise(step: Step) -> str:
         return "too few seats made a proposal"
     if step.briefs and step.ended:
         accepted = sum(brief.accepted for brief in step.briefs)
-        return f"{accepted} of {count(len(step.briefs), 'brief')} accepted"
+        return f"{accepted:,} of {count(len(step.briefs), 'brief')} accepted"
     if step.outcome == "done" and step.executions:
         return f"handed to {step.executions[-1].executor}"
     return "the step failed" if step.outcome else "not finished"

@@ -22,7 +22,6 @@ ASSISTANT = "assistant"
 LONGEST_WAIT = 40
 TO_BE_ADMITTED = 20.0
 """Seconds. It takes longer only while a local model is fetched and loaded."""
-LOOK_EVERY = 0.1
 Moved = Callable[[Record], Awaitable[None]]
 
 
@@ -74,14 +73,11 @@ class Desk:
         return Progress.of(record)
 
     async def _follow(self, record: Record, until: float, moved: Moved) -> Record:
-        """A feed rests for seconds after reading a long journal, so the stop is asked for apart."""
         await moved(record)
         async with self._feeds.of(record.id) as feed:
             while record.status in GOING and (left := until - time.monotonic()) > 0:
-                if snapshot := await feed.beyond(record.events, min(left, LOOK_EVERY)):
+                if snapshot := await feed.beyond(record.events, left):
                     await moved(record := snapshot.record)
-                elif (await self.engine.store.standing(record.id)).status not in GOING:
-                    record = await self.engine.record(record.id)
         return record
 
     async def _take_up(self, record: Record) -> None:

@@ -42,7 +42,7 @@ class Feed:
         self.followers = 0
         self._latest: Snapshot | None = None
         self._failure: ConcilioError | None = None
-        self._moved = asyncio.Event()
+        self._moved, self.stirred = asyncio.Event(), asyncio.Event()
         self._archive, self._run = archive, run
         self.polling = asyncio.create_task(self._poll())
 
@@ -61,6 +61,7 @@ class Feed:
         store, known = self._archive.store, -1
         while not self._failure:
             began = time.monotonic()
+            self.stirred.clear()
             try:
                 if await store.count(self._run) != known:
                     self._latest = await asyncio.to_thread(_snapshot, await store.read(self._run))
@@ -70,13 +71,26 @@ class Feed:
                     self._failure = error
             self._moved.set()
             self._moved.clear()
-            await asyncio.sleep(min(5, max(LOOK_EVERY, (time.monotonic() - began) * IDLE_SHARE)))
+            rest = min(5, max(LOOK_EVERY, (time.monotonic() - began) * IDLE_SHARE))
+            with suppress(TimeoutError):
+                async with asyncio.timeout(rest):
+                    await self.stirred.wait()
 
 
 class Feeds:
+    """It watches the archive too, so that a run that stops in this process is seen at once."""
+
     def __init__(self, archive: Archive) -> None:
         self._archive = archive
         self._feeds: dict[str, Feed] = {}
+        archive.watchers.append(self)
+
+    def stored(self, record: Record, events: Sequence[Event], new: range) -> None:
+        pass
+
+    def left(self, record: Record) -> None:
+        if feed := self._feeds.get(record.id):
+            feed.stirred.set()
 
     @asynccontextmanager
     async def of(self, run: str) -> AsyncIterator[Feed]:
