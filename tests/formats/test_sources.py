@@ -2,6 +2,11 @@ from hashlib import sha256
 
 import docx
 import pytest
+from docx.opc.constants import CONTENT_TYPE, RELATIONSHIP_TYPE
+from docx.opc.packuri import PackURI
+from docx.opc.part import Part
+from docx.oxml import parse_xml
+from docx.oxml.ns import nsdecls
 from pypdf import PdfWriter
 from pypdf.generic import ContentStream, DictionaryObject, NameObject
 
@@ -40,6 +45,36 @@ def test_a_word_file_gives_its_paragraphs_and_tables_in_order(tmp_path):
     document.save(path := tmp_path / "offer.docx")
 
     assert read_sources(path, "o")[0][0].text == "Prices:\nAlder | 9,600\nEnds."
+
+
+def test_a_word_file_keeps_its_notes_boxes_and_margins_and_drops_what_was_moved_away(tmp_path):
+    names = f'{nsdecls("w")} xmlns:mc="http://schemas.openxmlformats.org/markup-compatibility/2006"'
+    box = "<w:txbxContent><w:p><w:r><w:t>Signed in May.</w:t></w:r></w:p></w:txbxContent>"
+    offer = f"""<w:p {names}>
+        <w:moveFrom><w:r><w:t>Ends.</w:t></w:r></w:moveFrom>
+        <w:del><w:r><w:tab/><w:delText>8,000</w:delText></w:r></w:del>
+        <w:ins><w:r><w:t>9,600 euros</w:t></w:r></w:ins>
+        <w:r><w:footnoteReference w:id="2"/></w:r>
+        <w:r><mc:AlternateContent>
+            <mc:Choice>{box}</mc:Choice><mc:Fallback>{box}</mc:Fallback>
+        </mc:AlternateContent></w:r></w:p>"""
+    notes = f"""<w:footnotes {names}>
+        <w:footnote w:id="2"><w:p><w:r><w:t>Without VAT.</w:t></w:r></w:p></w:footnote>
+    </w:footnotes>"""
+    document = docx.Document()
+    document.element.body.insert(0, parse_xml(offer))
+    part = Part(PackURI("/word/footnotes.xml"), CONTENT_TYPE.WML_FOOTNOTES, notes.encode())
+    document.part.relate_to(part, RELATIONSHIP_TYPE.FOOTNOTES)
+    document.sections[0].header.paragraphs[0].text = "Draft"
+    document.sections[0].footer.paragraphs[0].text = "Not binding"
+    document.save(path := tmp_path / "offer.docx")
+
+    assert read_sources(path, None)[0][0].text.splitlines() == [
+        "Draft",
+        "9,600 euros [footnote: Without VAT.]",
+        "Signed in May.",
+        "Not binding",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -4,11 +4,10 @@ import io
 import logging
 import os
 import re
-import zipfile
 from collections.abc import Iterator
 from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from concilio.domain.errors import UsageError
 from concilio.domain.text import excerpt, whole
@@ -22,8 +21,8 @@ MAX_FILE_BYTES = 64 * 2**20
 MAX_TEXT = 32 * 2**20
 """Characters in all of a run's sources and inputs: several times the longest context."""
 MAX_SOURCES = 5000
-MAX_UNPACKED_BYTES = 256 * 2**20
 
+_OTHER_ARCHIVES = (".zip", ".xlsx", ".pptx", ".odt", ".ods", ".odp", ".pages", ".epub")
 _PRIVATE_KEY = re.compile(r"^-----BEGIN [A-Z ]*PRIVATE KEY", re.MULTILINE)
 
 
@@ -43,7 +42,7 @@ def source_of_bytes(name: str, data: bytes, file: str) -> Source:
 def text_of(data: bytes, file: str) -> str:
     if data.startswith(b"%PDF-"):
         text = _extracted("PDF", data, file)
-    elif data.startswith(b"PK\x03\x04") and not file.lower().endswith((".zip", ".xlsx", ".pptx")):
+    elif data.startswith(b"PK\x03\x04") and not file.lower().endswith(_OTHER_ARCHIVES):
         text = _extracted("Word", data, file)
     elif b"\0" in data[:4096] and not data.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise UsageError(f"{file} is not text", "Save it as text, CSV, PDF or .docx.")
@@ -163,21 +162,6 @@ def _pdf(data: bytes) -> str:
 
 
 def _word(data: bytes) -> str:
-    import docx
-    from docx.oxml.ns import qn
+    from concilio.formats import word
 
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
-            raise ValueError(f"it unpacks to more than {MAX_UNPACKED_BYTES >> 20} MiB")
-
-    def lines(element: Any) -> Iterator[str]:
-        """Tracked insertions and content controls hold text that `Document.paragraphs` misses."""
-        for child in element:
-            if child.tag == qn("w:p"):
-                yield "".join(run.text for run in child.iter(qn("w:r")))
-            elif child.tag == qn("w:tr"):
-                yield " | ".join(" ".join(lines(cell)) for cell in child.iterchildren(qn("w:tc")))
-            else:
-                yield from lines(child)
-
-    return "\n".join(lines(docx.Document(io.BytesIO(data)).element.body))
+    return word.text_of(data)
