@@ -1,4 +1,4 @@
-"""What `--fast` saves in time and costs in right answers, on a real model.
+"""What `--fast` saves in time on the drone ceremony, and costs in right answers, on a real model.
 
 The questions are written for this project and model-labelled. An answer is right if it holds the
 expected word, which is a blunt test but needs no judge.
@@ -8,10 +8,17 @@ import argparse
 import asyncio
 import re
 import tempfile
+import time
+from dataclasses import replace
+from itertools import cycle
 from statistics import fmean
 
+from benchmarks.peers.workload import ceremony
 from concilio import Engine
 from concilio.domain.chance import wilson
+from concilio.domain.prompt import Prompt
+from concilio.domain.prompts import shortened
+from tests.support.workloads import BRIEF, DRONE
 
 QUESTIONS = {
     "Six licences cost $45 each. What is the total?": "270",
@@ -33,20 +40,67 @@ QUESTIONS = {
 }
 
 
-async def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", required=True)
-    parser.add_argument("--questions", type=int, help="ask only the first so many")
-    options = parser.parse_args()
+async def as_the_peers(engine, model):
+    """Their calls with no framework around them, held to the same lengths as Concilio's."""
+    deployment, used = await engine.wiring.deploy(model, {}), []
+
+    async def ask(text, response_format):
+        schema = response_format and response_format["json_schema"]["schema"]
+        phase = "compare" if schema else "draft"
+        prompt = Prompt(phase, (), (text,), schema, max_tokens=deployment.max_tokens)
+        if deployment.sentences:
+            prompt = shortened(prompt, deployment.sentences)
+        while True:
+            reply = await deployment.model.ask(prompt)
+            used.append(reply.tokens)
+            if reply.ending == "complete" or not schema:  # They pass cut-off prose on.
+                return reply.text
+            prompt = replace(prompt, max_tokens=2 * prompt.max_tokens)
+
+    await ceremony(ask)
+    return len(used), sum(t.input - (t.cached or 0) for t in used), sum(t.output for t in used)
+
+
+async def as_concilio(engine, fast):
+    record = await engine.run(DRONE, BRIEF, fast=fast)
+    assert record.status == "completed", record.reason
+    used = record.usage
+    return used.calls, used.input_tokens - (used.cached_tokens or 0), used.output_tokens
+
+
+async def times(engine, options):
+    """The contenders take turns, and the model is loaded before any is timed."""
+    await engine.wiring.deploy(options.model, {})
+    contenders = {
+        "The peers' calls": lambda: as_the_peers(engine, options.model),
+        "Full": lambda: as_concilio(engine, False),
+        "Fast": lambda: as_concilio(engine, True),
+    }
+    samples = {name: [] for name in contenders}
+    for _ in range(options.repeats):
+        for name, run in contenders.items():
+            began = time.perf_counter()
+            used = await run()
+            samples[name].append((time.perf_counter() - began, *used))
+    peers = fmean(seconds for seconds, *_ in samples["The peers' calls"])
+    print("| | Seconds | Of the peers' | Calls | Tokens read anew | Tokens written |")
+    print(f"|---|{'--:|' * 5}")
+    for name, runs in samples.items():
+        seconds, *used = zip(*runs, strict=True)
+        print(
+            f"| {name} | {fmean(seconds):.0f} ({min(seconds):.0f} to {max(seconds):.0f}) "
+            f"| {fmean(seconds) / peers:.2f} | {' | '.join(f'{fmean(n):,.0f}' for n in used)} |"
+        )
+
+
+async def answers(engine, options):
     records = {False: [], True: []}
-    with tempfile.TemporaryDirectory() as folder:
-        async with Engine(model=options.model, store=f"{folder}/runs.db") as engine:
-            for question in list(QUESTIONS)[: options.questions]:
-                for fast, made in records.items():
-                    made.append(await engine.ask(question, fast=fast))
+    for question in list(QUESTIONS) * options.repeats:
+        for fast, made in records.items():
+            made.append(await engine.ask(question, fast=fast))
     print("| Protocol | Seconds | Calls | Tokens written | Right |\n|---|--:|--:|--:|--:|")
     for fast, made in records.items():
-        pairs = zip(made, QUESTIONS.values(), strict=False)
+        pairs = zip(made, cycle(QUESTIONS.values()))
         right = sum(
             bool(re.search(rf"\b({word})\b", r.text or "", re.IGNORECASE)) for r, word in pairs
         )
@@ -58,6 +112,18 @@ async def main():
             f"| {fmean(r.usage.output_tokens for r in made):.0f} "
             f"| {right} of {len(made)} ({low:.0%} to {high:.0%}) |"
         )
+
+
+async def main():
+    measures = {"time": times, "answers": answers}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("measure", choices=measures)
+    parser.add_argument("--model", required=True)
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        async with Engine(model=options.model, store=f"{folder}/runs.db") as engine:
+            await measures[options.measure](engine, options)
 
 
 if __name__ == "__main__":

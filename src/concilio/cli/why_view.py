@@ -103,7 +103,9 @@ def _account(account: Account, why: Explanation, *, full: bool) -> Iterator[Rend
         for brief in account.briefs:
             end = brief.answer if brief.accepted else "; ".join(brief.reasons)
             mark = MARKS[brief.accepted or (False if brief.reasons else None)]
-            table.add_row(line(mark, brief.id), line(brief.question), line(_gist(end, full=full)))
+            table.add_row(
+                line(mark, brief.id), line(brief.question), line(_gist(end or "", full=full))
+            )
         yield Group("", table)
     for execution in account.executions:
         said = _gist(execution.output or "no output", full=full)

@@ -1,7 +1,6 @@
 """Folds a journal's events into its record, which does not depend on the order of arrival."""
 
 from bisect import insort
-from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import lru_cache
 
@@ -17,15 +16,6 @@ def moment(at: float) -> datetime:
 
 def seat_order(proposal: str) -> int:
     return int(proposal[1:])
-
-
-def record_of(events: Iterable[e.Event]) -> r.Record:
-    first, *rest = events
-    assert isinstance(first, e.RunStarted)
-    recorder = Recorder(first)
-    for event in rest:
-        recorder.apply(event)
-    return recorder.record
 
 
 @lru_cache(maxsize=8)
