@@ -41,7 +41,7 @@ def question(
 ) -> Definition:
     """Three seats, or one for each model if there are more."""
     size = max(SEATS, models) if seats is None else seats
-    if not (1 <= size <= MAX_SEATS and 0 <= rounds <= MAX_ROUNDS):
+    if size not in range(1, MAX_SEATS + 1) or rounds not in range(MAX_ROUNDS + 1):
         raise UsageError(f"a council has 1 to {MAX_SEATS} seats and 0 to {MAX_ROUNDS} rounds")
     definition = one_step("ask", "answer", text, {"num_agents": size, "rounds": rounds, **config})
     return definition | {"inputs": {"required": inputs}}

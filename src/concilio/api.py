@@ -133,12 +133,15 @@ class Engine(Archive):
         *,
         seats: int | None = None,
         rounds: int = 1,
+        baseline: bool = False,
         inputs: Mapping[str, Any] | None = None,
         sources: Sources = (),
         **options: Unpack[Options],
     ) -> Record:
         models = len(self.setup(options, self._own.copy()).models)
-        definition = adhoc.question(question, seats, rounds, models, list(inputs or {}))
+        definition = adhoc.question(
+            question, seats, rounds, models, list(inputs or {}), baseline=baseline
+        )
         return await self.run(definition, inputs, sources, **options)
 
     async def deliberate(

@@ -27,13 +27,16 @@ def ask(
     *,
     seats: int | None = None,
     rounds: int = 1,
+    baseline: bool = False,
     inputs: Mapping[str, Any] | None = None,
     sources: Sources = (),
     **settings: Any,
 ) -> Record:
     """Put one question to a council. `settings` are those of `Engine`."""
     return _block(
-        lambda e: e.ask(question, seats=seats, rounds=rounds, inputs=inputs, sources=sources),
+        lambda e: e.ask(
+            question, seats=seats, rounds=rounds, baseline=baseline, inputs=inputs, sources=sources
+        ),
         settings,
     )
 

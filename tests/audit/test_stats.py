@@ -3,6 +3,7 @@ import pytest
 from concilio import Query, Seat
 from concilio.audit.findings import surely_above
 from concilio.audit.statistics import statistics
+from concilio.domain.values import Calibration
 from concilio.testing import Scripted, always, objections, prefers, revision
 from tests.audit.runs import battery, council, everything, without_quorum
 from tests.support.command import concilio, concilio_json
@@ -45,6 +46,19 @@ async def test_a_judge_that_follows_length_is_named(engine, favourites, named):
 
     assert ("may follow length: the longer text won 9 of 9" in findings(stats)) == named
     assert "follows the order" not in findings(stats)
+
+
+@pytest.mark.parametrize(("low", "trusted"), [(0.4, False), (0.7, True)])
+async def test_a_judge_counts_as_calibrated_only_above_chance(engine, low, trusted):
+    marks = {"pairs": 32, "accuracy": low + 0.1, "low": low, "high": low + 0.2, "ties": 0, "at": 0}
+    result = Calibration(judge="python:prefers", method="pairwise", exam="pairs.csv", **marks)
+    await engine.store.calibrated(result)
+    await hold(engine, 1, ["a", "b"], prefers("a"))
+
+    stats = await stats_of(engine)
+
+    assert [judge.calibrated for judge in stats.judges] == [trusted]
+    assert ("no calibration above chance" not in findings(stats)) == trusted
 
 
 async def test_a_seat_that_never_wins_is_named_only_once_chance_cannot_explain_it(engine):

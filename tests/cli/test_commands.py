@@ -53,6 +53,9 @@ def test_ask_seats_three_or_one_for_each_model_and_marks_noop():
         (["ask", "Why?", "--model", "noop", "--seats", "0"], "1 to 64 seats"),
         (["ask", "Why?", "--model", "noop", "--budget", "nan"], "must be a number"),
         (["ask", "Why?", "--modle", "noop"], "--model"),
+        (["ask", "Should", "we", "shard", "--model", "vllm:sim"], "Put quotes around"),
+        (["ask", "--source", DRONE, DRONE, "--model", "vllm:sim"], "is the name of a file"),
+        (["export", "--output", "decision.pdf"], "no export to .pdf"),
         (["show", "last"], "no run is stored yet"),
     ],
 )
@@ -70,6 +73,29 @@ def test_a_failed_run_exits_with_1_and_still_prints_its_record(sim):
 
     assert json.loads(done.stdout)["steps"][0]["outcome"] == "no_quorum"
     assert "sk-the" not in done.stdout + done.stderr
+
+
+def test_a_gate_shows_each_proposal_that_can_be_chosen_and_the_role_to_claim(tmp_path):
+    done = concilio("run", write(tmp_path, gated({"role": "cfo"})), "--model", "noop", status=3)
+    [step] = concilio_json("show", "last")["steps"]
+    rows = [row.split()[:2] for row in done.stdout.splitlines()]
+
+    assert all([p["id"], p["author"]] in rows for p in step["proposals"])
+    assert "(winner)" in done.stdout and "--role cfo --reason" in done.stdout
+
+
+def test_resuming_is_offered_only_where_it_can_help(tmp_path, sim):
+    once = gated()
+    once["states"][0]["max_visits"] = 1
+    concilio("run", write(tmp_path, once), "--model", "noop", status=3)
+    looped = concilio("reject", "last", "--reason", "No.", status=1)
+    strict = write(tmp_path, one_step(num_agents=2, on_tie="fail"))
+    tied = concilio("run", strict, "--model", "noop", status=1)
+    sim("--key", "sk-the-right-one")
+    refused = concilio("run", strict, "--model", "vllm:sim", status=1)
+
+    assert ["concilio resume" in done.stdout for done in (looped, tied, refused)] == [0, 0, 1]
+    assert "start a new run" in looped.stdout
 
 
 def test_a_dry_run_calls_and_stores_nothing(sim):

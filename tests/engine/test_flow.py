@@ -3,6 +3,8 @@ import asyncio
 import pytest
 
 from concilio import Conflict, Engine, Forbidden, Person, Query, Seat, UsageError
+from concilio.audit.verification import verify
+from concilio.domain.figures import seconds_of
 from concilio.testing import Scripted, always, failure, objections, prefers, revision
 from tests.support.workloads import gated, one_step
 
@@ -174,6 +176,29 @@ async def test_a_tie_can_go_to_a_person_or_fail_the_step(engine):
 
     assert (step.outcome, step.winner, step.chosen.override) == ("tied", "p2", False)
     assert (failed.status, failed.steps[0].winner) == ("failed", None)
+
+
+async def test_with_the_judge_off_on_tie_says_who_chooses(engine):
+    def unjudged(on_tie):
+        return engine.run(one_step(num_agents=3, judge=False, on_tie=on_tie), model="noop")
+
+    waiting, failed = await unjudged("ask"), await unjudged("fail")
+    last = next(p.id for p in waiting.steps[0].proposals if p.id != waiting.steps[0].ranking.winner)
+    [step] = (await engine.approve(waiting.id, "Safer.", choose=last)).steps
+
+    assert (step.outcome, step.winner, step.chosen.override) == ("unjudged", last, False)
+    assert verify(await engine.stored(waiting.id)).verified
+    assert (failed.status, failed.text) == ("failed", None)
+
+
+async def test_the_time_of_a_run_and_of_its_step_leave_out_a_wait(engine):
+    waiting = await engine.run(one_step(num_agents=3), model="noop", max_calls=2)
+    await asyncio.sleep(0.2)
+    record = await engine.resume(waiting.id, max_calls=50)
+    [step] = record.steps
+
+    assert 0 < seconds_of(record) <= (record.ended - record.started).total_seconds() - 0.2
+    assert 0 < seconds_of(record, step) <= (step.ended - step.started).total_seconds() - 0.2
 
 
 async def test_steps_that_see_nothing_earlier_run_side_by_side(engine):

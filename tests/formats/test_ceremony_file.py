@@ -103,6 +103,12 @@ def test_values_stay_as_they_were_written():
             SHORT.format("Go\n    rounds: 1"),
             "5:5: `rounds` is not a key here\n  Put it under `config`.",
         ),
+        (SHORT.format("Go\n      model: gpt4"), "5:14: `gpt4` does not name a model"),
+        (SHORT.format("Go\njudge: {model: [noop, 'openai:']}"), "`openai:` does not name a model"),
+        (
+            MACHINE.format("{from: A, to: B, when: visits.A-1 < 3}", "").replace("A,", "A-1,"),
+            "Write visits['A-1'].",
+        ),
         (SHORT.format("Go\n      quorum: 2"), "a quorum of 2 can never be met"),
         (SHORT.format("Go\n      executor: x"), "means nothing in a step of kind `deliberate`"),
         (SHORT.format("Go\n      validators: [jsn]"), "Did you mean `json`?"),

@@ -27,6 +27,13 @@ def test_a_definition_is_accepted_at_once_and_runs_to_a_record(server):
     assert server.record(run[:10])["id"] == run
 
 
+def test_json_sent_as_a_form_is_refused_with_the_header_to_send(server):
+    form = {"content-type": "application/x-www-form-urlencoded"}
+    response = server.http.post("/v1/deliberations", content='{"question": "Why?"}', headers=form)
+
+    assert response.status_code == 422 and "application/json" in response.json()["fix"]
+
+
 def test_a_ceremony_may_be_named_or_given_as_yaml(server):
     named = server.start(
         "research", inputs={"question": "Why?"}, sources={"a": "So."}, model="noop"

@@ -124,7 +124,7 @@ def _account(record: Record, step: Step, decisive: bool) -> Account:
         briefs=step.briefs,
         executions=step.executions,
         gaps=[] if step.reason else phrases.gaps(step.gaps),  # A failure's reason has them.
-        seconds=seconds_of(step),
+        seconds=seconds_of(record, step),
         usage=step.usage,
     )
 
@@ -151,7 +151,7 @@ def _calibration(record: Record, judge: str, method: Method | None) -> Note:
                 f"{judge} was right on {result.accuracy:.0%} ({result.low:.0%} to "
                 f"{result.high:.0%}) of {count(result.pairs, 'pair')} in {result.exam}"
             )
-            return Note(text=text, doubt=result.low <= 0.5)
+            return Note(text=text, doubt=not result.beats_chance)
     return Note(text=f"{judge} has no calibration result", doubt=True)
 
 

@@ -90,7 +90,7 @@ def _judges(stats: Statistics) -> Iterator[Pattern]:
         if not judge.calibrated:
             yield Pattern(
                 text=f"{judge.judge} judged {count(judge.deliberations, 'deliberation')} "
-                "with no calibration result",
+                "with no calibration above chance",
                 advice="Measure it with `concilio calibrate`.",
             )
     if own := stats.flags.get("own_judge"):

@@ -71,7 +71,7 @@ def _replacements(stored: Stored, wanted: Phrases) -> dict[str, str]:
     assert isinstance(start, e.RunStarted)
     if record.status not in FINISHED:
         fix = f"Let it finish, or end it for good with `concilio cancel {run}`."
-        raise Conflict(f"run {run} is {record.status} and may go on, so it needs its texts", fix)
+        raise Conflict(f"run {run} is not finished and may go on, so it needs its texts", fix)
     if faults := verify(stored).faults:
         fix = f"A new seal would vouch for it. `concilio delete {run}` erases it whole."
         raise Conflict(f"run {run} does not verify: {faults[0]}", fix)

@@ -3,9 +3,10 @@
 import gc
 import io
 import os
+import shlex
 import sys
 
-from cyclopts import App, CycloptsError, Group, Parameter
+from cyclopts import App, CycloptsError, Group, Parameter, UnusedCliTokensError
 
 from concilio import __version__
 from concilio.domain.errors import ConcilioError, UsageError
@@ -49,6 +50,17 @@ COMMANDS = {
     },
 }
 
+ONE_VALUE = """\
+Put quotes around a text of several words. An option takes one value: give it again for the next, \
+or give --source a folder."""
+
+
+def _as_ours(error: CycloptsError) -> UsageError:
+    if isinstance(error, UnusedCliTokensError):
+        return UsageError(f"nothing takes {shlex.join((error.unused_tokens or [])[:5])}", ONE_VALUE)
+    return UsageError(str(error))
+
+
 app = App(
     name="concilio",
     help="Councils of models for decisions that someone must later defend.",
@@ -70,15 +82,13 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # A console that cannot print it fails no run.
     try:
-        status = app(exit_on_error=False) or 0
+        status = app(exit_on_error=False, print_error=False) or 0
         sys.stdout.flush()
-    except CycloptsError:
-        status = 2
-    except ConcilioError as error:
+    except (CycloptsError, ConcilioError) as error:
         from concilio.cli.terminal import complain
 
-        complain(error)
-        status = 2 if isinstance(error, UsageError) else 1
+        complain(ours := _as_ours(error) if isinstance(error, CycloptsError) else error)
+        status = 2 if isinstance(ours, UsageError) else 1
     except KeyboardInterrupt:
         status = 130
     except BrokenPipeError:  # As with `concilio list | head`.

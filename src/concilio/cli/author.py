@@ -104,6 +104,8 @@ def new(
     ] = None,
 ) -> int:
     """Start a ceremony file."""
+    if name.endswith(".json"):
+        raise UsageError("a new ceremony is written as YAML", "End its name in .yaml.")
     path = Path(name if name.endswith((".yaml", ".yml")) else f"{name}.yaml")
     text = STARTER.format(name=jsonlib.dumps(path.stem, ensure_ascii=False))
     if template:

@@ -1,5 +1,6 @@
 """`ask`, `run` and `resume`."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Annotated
@@ -12,6 +13,7 @@ from concilio.cli.arguments import inputs_given, sources_given, text_argument
 from concilio.cli.session import Choices, Work, carry_on, with_engine
 from concilio.cli.terminal import Run, emit, grid, line, print_json
 from concilio.domain.ceremony import Inputs
+from concilio.domain.errors import UsageError
 from concilio.domain.estimate import Estimate, Range
 from concilio.domain.phrases import money
 from concilio.domain.record import Record
@@ -58,6 +60,9 @@ def ask(
     baseline
         Also judge the winner against one model's plain answer.
     """
+    if os.path.isfile(question):  # As after `--source *.md`, which takes the first file alone.
+        fix = f"Write @{question} to ask what it holds. --source takes one file, or a folder."
+        raise UsageError(f"the question is the name of a file, {question}", fix)
     inputs = inputs_given(start.input)
     definition = adhoc.question(
         text_argument(question), seats, rounds, len(start.model), list(inputs), baseline=baseline

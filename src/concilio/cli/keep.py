@@ -25,7 +25,11 @@ if TYPE_CHECKING:
     from concilio.audit.redaction import Erasure
     from concilio.audit.verification import Verification
 
-SUFFIXES: dict[str, exports.Format] = {".html": "html", ".htm": "html", ".json": "json"}
+SUFFIXES: dict[str, exports.Format] = {
+    **dict.fromkeys(("", ".md", ".markdown", ".txt"), "md"),
+    **dict.fromkeys((".html", ".htm"), "html"),
+    ".json": "json",
+}
 LARGEST_EXPORT = 2**29
 WORDS_SHOWN = 20
 RUNS_SHOWN = 20
@@ -43,7 +47,10 @@ def export(
     ] = None,
 ) -> int:
     """Write a run as Markdown minutes, as one page that opens offline, or as verifiable JSON."""
-    format = format or SUFFIXES.get(output.suffix.lower() if output else "", "md")
+    suffix = output.suffix.lower() if output else ""
+    if not (format := format or SUFFIXES.get(suffix)):
+        fix = "Use .md, .html or .json, or give --format. For a PDF, print the page."
+        raise UsageError(f"there is no export to {suffix}", fix)
     stored = with_archive(lambda archive: archive.stored(run))
     data = exports.export(stored, format).encode()
     if output is None:

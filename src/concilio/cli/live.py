@@ -115,7 +115,7 @@ class View:
         )
         done = grid("", "", "", "")
         for step in [step for step in record.steps if step.ended][-MOST_ROWS:]:
-            done.add_row(*step_cells(step))
+            done.add_row(*step_cells(record, step))
         yield Group("", done) if done.rows else ""
         for step in (step for step in record.steps if not step.ended):
             took = phrases.duration((now - step.started).total_seconds())

@@ -8,6 +8,8 @@ from rich.text import Text
 
 from concilio.cli.terminal import badge, emit, grid, line, out, print_json, prose
 from concilio.domain import phrases
+from concilio.domain.figures import seconds_of
+from concilio.domain.flow import is_stuck
 from concilio.domain.phrases import step_name
 from concilio.domain.record import Question, Record, Step
 from concilio.domain.text import count, excerpt
@@ -30,8 +32,8 @@ def heading(text: str) -> RenderableType:
     return Rule(title, align="left", style="dim") if out.is_terminal else line(f"== {text} ==")
 
 
-def step_cells(step: Step) -> list[Text]:
-    seconds = (step.ended - step.started).total_seconds() if step.ended else None
+def step_cells(record: Record, step: Step) -> list[Text]:
+    seconds = seconds_of(record, step)
     return [
         line(MARKS.get(step.status, ("·", "dim")), " ", step_name(step)),
         badge(step.outcome or step.status.lower().replace("_", " ")),
@@ -61,7 +63,7 @@ def _report(record: Record, whole: bool) -> Iterator[RenderableType]:
     if len(record.steps) > 1 or record.status != "completed":
         steps = grid("", "", "", "")
         for step in record.steps:
-            steps.add_row(*step_cells(step))
+            steps.add_row(*step_cells(record, step))
         if record.steps:
             yield Group("", steps)
     decision = record.decisive
@@ -76,9 +78,7 @@ def _report(record: Record, whole: bool) -> Iterator[RenderableType]:
     yield ""
     for note in phrases.caveats(record):
         yield line((note, "yellow"))
-    took = (
-        [phrases.duration((record.ended - record.started).total_seconds())] if record.ended else []
-    )
+    took = [] if (seconds := seconds_of(record)) is None else [phrases.duration(seconds)]
     yield line((" · ".join([*took, phrases.spending(record.usage), *record.models]), "dim"))
     for label, command in _next_steps(record, whole):
         yield line((f"{label}: ", "dim"), (command, "bold"))
@@ -121,14 +121,19 @@ def _result(step: Step, title: str) -> Iterator[RenderableType]:
         yield line(("No objection is still open.", "dim"))
 
 
-def question_parts(question: Question) -> list[RenderableType]:
-    return [
-        "",
-        heading("Waiting for a person"),
-        prose(question.shown),
-        "",
-        line((question.prompt, "bold")),
-    ]
+def question_parts(record: Record, question: Question) -> Iterator[RenderableType]:
+    yield from ["", heading("Waiting for a person"), prose(question.shown), ""]
+    if len(question.options) > 1:
+        step = next(step for step in record.steps if step.key == question.options_of)
+        table = grid("", "", "", "")
+        for proposal in map(step.proposal, question.options):
+            score = "" if proposal.score is None else f"{proposal.score:.2f}"
+            won = (" (winner)", "green") if proposal.id == step.winner else None
+            cells = [line(proposal.author, won), line(score), line(excerpt(proposal.text, 200))]
+            table.add_row(line((proposal.id, "bold")), *cells)
+        whole = f"Each in full: concilio why {record.id[:8]} {step.key} --full"
+        yield Group(table, line((whole, "dim")), "")
+    yield line((question.prompt, "bold"))
 
 
 def _people(record: Record) -> Iterator[RenderableType]:
@@ -138,7 +143,7 @@ def _people(record: Record) -> Iterator[RenderableType]:
         verdict = badge("approved" if decision.approved else "rejected")
         yield line(f"{question.subject}: ", verdict, f" by {decision.by.name}: {decision.text}")
     for question in record.waiting_for:
-        yield from question_parts(question)
+        yield from question_parts(record, question)
 
 
 def _next_steps(record: Record, whole: bool) -> Iterator[tuple[str, str]]:
@@ -149,6 +154,6 @@ def _next_steps(record: Record, whole: bool) -> Iterator[tuple[str, str]]:
         setup = record.setup
         calls = setup.max_calls is not None and record.usage.calls >= setup.max_calls
         yield "Go on", f"concilio resume {run} {'--max-calls N' if calls else '--budget USD'}"
-    elif record.status in ("failed", "interrupted"):
+    elif record.status in ("failed", "interrupted") and not is_stuck(record):
         yield "Go on", f"concilio resume {run}"
     yield ("Explain", f"concilio why {run}") if whole else ("Reopen", f"concilio show {run}")

@@ -57,9 +57,9 @@ class Choices(Basics):
     max_calls: Annotated[int | None, Parameter(help="Calls for the whole run. Then it waits.")] = (
         None
     )
-    step_timeout: Annotated[float | None, Parameter(help="Seconds after which a step fails.")] = (
-        None
-    )
+    step_timeout: Annotated[
+        float | None, Parameter(help="Seconds after which a step fails; 0 for no limit.")
+    ] = None
     fast: Annotated[bool, Parameter(help="Fewer tokens: short critiques and bare verdicts.")] = (
         False
     )
@@ -140,7 +140,7 @@ def _ask(record: Record, question: Question) -> Work[Record] | None:
     def asked(label: str, **how: Any) -> str:
         return str(Prompt.ask(line(label), console=err, **how)).strip()
 
-    emit(question_parts(question), err)
+    emit(question_parts(record, question), err)
     run = record.id
     about: Deciding = {"subject": question.key, "shown": question.digest}
     try:

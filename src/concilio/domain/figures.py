@@ -3,7 +3,11 @@
 They are plain JSON values, since `stats` reads those of every run.
 """
 
+from bisect import bisect_left
 from collections import Counter
+from datetime import datetime
+from itertools import pairwise
+from operator import attrgetter
 from typing import Any
 
 from concilio.domain.record import Record, Step
@@ -13,8 +17,26 @@ LONGER_BY = 1.1
 """Texts closer in length than this say nothing about a judge's taste for length."""
 
 
-def seconds_of(part: Record | Step) -> float | None:
-    return (part.ended - part.started).total_seconds() if part.ended else None
+def seconds_of(record: Record, step: Step | None = None) -> float | None:
+    """A run's time, or one step's, without the waits for a person, a budget or a resumption."""
+    part = step or record
+    if not part.ended:
+        return None
+    took = part.ended - part.started
+    for stop, following in pairwise(record.stops):
+        if part.started <= stop.at <= part.ended:
+            took -= min(_work_after(record, stop.at), following.at, part.ended) - stop.at
+    return max(0.0, took.total_seconds())
+
+
+def _work_after(record: Record, moment: datetime) -> datetime:
+    starts = (
+        work.started
+        for works in (record.calls, record.steps)
+        for first in [bisect_left(works, moment, key=attrgetter("started"))]
+        for work in works[first : first + 1]
+    )
+    return min(starts, default=record.stops[-1].at)
 
 
 def judges_of(step: Step) -> list[str]:
@@ -37,29 +59,22 @@ def figures_of(record: Record) -> dict[str, Any]:
     # The seats of an echo or of a second judging would count proposals that nobody made anew.
     real = "noop" not in models and not record.rejudges
     return figures | {
-        "seconds": round(_working_seconds(record), 2),
+        "seconds": round(seconds_of(record) or 0, 2),
         "cost": record.usage.cost,
         "models": models,
         "review_calls": len(reviewing),
-        "calibrated": [result.judge for result in record.calibrations],
+        "calibrated": [result.judge for result in record.calibrations if result.beats_chance],
         "noop": "noop" in models,
         "rejudges": bool(record.rejudges),
         "fast": record.setup.fast,
         "fell_back": bool(record.fallbacks_used),
-        "steps": [_step(s) for s in record.steps if real and s.kind == "deliberate" and s.outcome],
+        "steps": [
+            _step(record, s) for s in record.steps if real and s.kind == "deliberate" and s.outcome
+        ],
     }
 
 
-def _working_seconds(record: Record) -> float:
-    """The run's time without its waits for a person, a budget or a resumption."""
-    idle = 0.0
-    for stop, following in zip(record.stops, record.stops[1:], strict=False):
-        starts = (call.started for call in record.calls if stop.at <= call.started <= following.at)
-        idle += (min(starts, default=following.at) - stop.at).total_seconds()
-    return max(0.0, (seconds_of(record) or 0) - idle)
-
-
-def _step(step: Step) -> dict[str, Any]:
+def _step(record: Record, step: Step) -> dict[str, Any]:
     ranking, objections = step.ranking, [o for p in step.proposals for o in p.objections]
     decided = ranking is not None and step.outcome in ("clear", "lean")
     contested = [p for p in step.proposals if p.score is not None or not p.valid]
@@ -82,7 +97,7 @@ def _step(step: Step) -> dict[str, Any]:
         "id": step.id,
         "outcome": step.outcome,
         "flags": [name for name, raised in flags.items() if raised],
-        "seconds": round(seconds_of(step) or 0, 2),
+        "seconds": round(seconds_of(record, step) or 0, 2),
         "cost": step.usage.cost,
         "judges": _judges(step),
         # The winner comes first. Only a step that the judge decided says anything about seats.

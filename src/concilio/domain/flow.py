@@ -88,6 +88,16 @@ def failed_steps(record: Record) -> list[Step]:
     return [step for step in latest if step.status == "FAILED"][::-1]
 
 
+def is_stuck(record: Record) -> bool:
+    """It failed by its ceremony's own rules, so resuming would only fail again."""
+    if record.status != "failed":
+        return False
+    if failed := failed_steps(record):
+        strict = {step.id for step in record.definition.steps if step.config.on_tie == "fail"}
+        return any(s.id in strict and s.ranking and s.ranking.is_level for s in failed)
+    return next_move(record) == Halt("failed", record.reason or "")
+
+
 def handled_failures(ceremony: Ceremony, way: Transition) -> set[str]:
     """After a step fails, only a transition that names that failure can open."""
     statuses = filter(None, (ceremony.guards[name].step_status for name in way.guards))
@@ -98,7 +108,7 @@ def _too_many_visits(way: Transition, most: int) -> str:
     return (
         f"{way.source} leads to {way.to} again, which has had its {most} visits\n"
         f"  Raise its `max_visits`, or add `visits.{way.to} < {most}` to the transition's `when` "
-        "so that the run moves on."
+        "so that it moves on. Then start a new run: this one keeps the ceremony that it had."
     )
 
 

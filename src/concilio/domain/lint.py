@@ -42,6 +42,7 @@ def lint(ceremony: Ceremony, checks: Checks) -> list[Problem]:
         *twice((role.id for role in ceremony.roles), ("roles",), "role"),
         *_inputs(ceremony),
         *_roles(ceremony),
+        *_models(ceremony, ()),
         *flow_problems(ceremony),
     ]
     for name, output in ceremony.outputs.items():
@@ -125,12 +126,28 @@ def _step(ceremony: Ceremony, step: Step, at: Location, checks: Checks) -> Itera
     if config.model and (config.agent_kind or config.provider.model or config.provider.endpoint):
         message = "`model` already says which provider and model"
         yield Problem((*at, "model"), message, "Remove it, or `agent_kind` and `provider`'s.")
+    yield from _models(config, at)
     yield from _seats(step, at)
     yield from twice((brief.id for brief in config.briefs), (*at, "briefs"), "brief")
     yield from _validators(config, (*at, "validators"), checks)
     yield from _contract(
         config, (*at, "output_contract"), [*ceremony.inputs.required, *ceremony.inputs.optional]
     )
+
+
+def _models(level: Ceremony | Config, at: Location) -> Iterator[Problem]:
+    seats = level.participants if isinstance(level, Config) else ()
+    named: dict[Location, Iterable[str | None]] = {
+        ("model",): [level.model],
+        ("fallback",): level.fallback,
+        ("judge",): level.judge.model if level.judge else (),
+        **{("participants", number, "model"): [who.model] for number, who in enumerate(seats)},
+    }
+    for place, models in named.items():
+        for model in models:
+            if model and model != "noop" and not model.partition(":")[2]:
+                fix = "Write PROVIDER:NAME, such as openai:NAME or ollama:NAME."
+                yield Problem((*at, *place), f"`{excerpt(model, 80)}` does not name a model", fix)
 
 
 def _seats(step: Step, at: Location) -> Iterator[Problem]:

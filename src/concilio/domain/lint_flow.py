@@ -135,6 +135,15 @@ def _expression(ceremony: Ceremony, expression: str | None, at: Location) -> Ite
         "approvals": [name for name, guard in ceremony.guards.items() if guard.human],
         "visits": [state.id for state in ceremony.states],
     }
+    hyphened = (
+        (root, name)
+        for root, known in names.items()
+        for name in known
+        if "-" in name and f"{root}.{name}" in expression
+    )
+    for root, name in hyphened:
+        yield Problem(at, f"CEL takes the `-` in `{name}` for a minus", f"Write {root}['{name}'].")
+        return
     free = {name for name in program.variables() if not name.startswith(("@", "_"))}
     for name in sorted(free - {*names, *TYPES, *_BOUND.findall(expression)}):
         fix = f"Write steps.{name}." if name in names["steps"] else suggest(name, names)

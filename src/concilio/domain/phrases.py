@@ -21,17 +21,18 @@ def _deliberated(step: Step, ranking: Ranking) -> str:
     def author(name: str | None) -> str:
         return step.proposal(name).author if name else "nobody"
 
+    by_rule = f"; the tie rule picked {author(step.winner)}"
+    settled = by_rule if step.winner and not step.chosen else ""
     match ranking.outcome:
         case "clear" | "lean":
+            share = round(ranking.preference or 0, 2)
             return (
                 f"the judge preferred {author(ranking.winner)} to {author(ranking.rival)}, "
-                f"the closest rival, by {ranking.preference:.2f}"
+                f"the closest rival, by {share:.2f} to {1 - share:.2f}"
             )
         case "tied":
             names = listed([author(name) for name in ranking.tied])
             why = " (it followed the order shown)" if ranking.follows_order else ""
-            rule = f"; the tie rule picked {author(step.winner)}"
-            settled = rule if step.winner and not step.chosen else ""
             return f"the judge could not separate {names}{why}{settled}"
         case "uncontested" if len(step.council.seats) == 1:
             return "a lone seat, neither critiqued nor compared"
@@ -40,7 +41,7 @@ def _deliberated(step: Step, ranking: Ranking) -> str:
         case "uncontested":
             return f"only {author(ranking.winner)} had a valid proposal, so nothing was compared"
         case "unjudged" if ranking.winner:
-            return f"the judge is off; the tie rule picked {author(ranking.winner)}"
+            return f"the judge is off{settled}"
         case "unjudged":
             return "the judge gave too few verdicts to name a winner"
     return "no proposal passed validation"
@@ -153,7 +154,8 @@ def step_name(step: Step) -> str:
 def commands_for(record: Record, question: Question) -> list[tuple[str, str]]:
     """The commands that answer a question, each with a label."""
     which = f" --for {shlex.quote(question.subject)}" if len(record.waiting_for) > 1 else ""
-    run = f"{record.id[:8]}{which}"
+    role = record.definition.guards[question.subject].role if question.kind == "approval" else None
+    run = f"{record.id[:8]}{which}{f' --role {shlex.quote(role)}' if role else ''}"
     if question.kind == "seat":
         return [("Answer", f"concilio answer {run} --text TEXT")]
     choose = f" --choose {'|'.join(question.options)}" if question.kind == "tie" else ""

@@ -215,12 +215,11 @@ class Recorder:
         question.decision = r.Decision.model_validate(vars(event) | {"at": moment(event.at)})
         if event.choice and question.options_of:
             step = self.steps[question.options_of]
-            judged = (step.ranking.winner, *step.ranking.tied) if step.ranking else ()
             step.chosen = r.Choice(
                 proposal=event.choice,
                 by=event.by.name,
                 reason=event.text,
-                override=event.choice not in judged,
+                override=not (step.ranking and step.ranking.allows(event.choice)),
             )
             step.winner = event.choice
             step.text = step.proposal(event.choice).text

@@ -243,6 +243,15 @@ class Ranking(Value):
     """Every comparison went to the same position, whichever text stood there."""
     robustness: Robustness | None = None
 
+    @property
+    def is_level(self) -> bool:
+        """Only the tie rule named the winner: the judge could not tell, or was off."""
+        return self.winner is not None and self.outcome in ("tied", "unjudged")
+
+    def allows(self, choice: str) -> bool:
+        """Whether a person can choose this proposal without going against the judge."""
+        return self.outcome == "unjudged" or choice in (self.winner, *self.tied)
+
 
 class Calibration(Value):
     """A judge's result on an exam, as it stood when the run began."""
@@ -256,3 +265,7 @@ class Calibration(Value):
     high: float
     ties: float
     at: float
+
+    @property
+    def beats_chance(self) -> bool:
+        return self.low > 0.5

@@ -20,11 +20,13 @@ def select(visit: Visit) -> e.StepEnded:
         return visit.failed("no_valid_proposal", "no proposal passed validation", *reasons)
     if ranking.winner is None:
         return visit.failed("unjudged", "the judge gave too few verdicts to name a winner")
-    if ranking.outcome == "tied" and visit.config.on_tie != "pick":
-        tied = [step.proposal(name) for name in ranking.tied]
-        tie = f"the judge could not separate {listed([proposal.author for proposal in tied])}"
+    if ranking.is_level and visit.config.on_tie != "pick":
+        valid = [proposal for proposal in step.proposals if proposal.valid]
+        tied = [step.proposal(name) for name in ranking.tied] or valid
+        judge = "the judge could not" if ranking.tied else "there is no judge to"
+        tie = f"{judge} separate {listed([proposal.author for proposal in tied])}"
         if visit.config.on_tie == "fail":
-            return visit.failed("tied", f"{tie}, and `on_tie` is `fail`")
+            return visit.failed(ranking.outcome, f"{tie}, and `on_tie` is `fail`")
         answer = visit.run.put_to_a_person(
             e.Asked(
                 key=visit.key("tie", step.reopened),
@@ -32,10 +34,11 @@ def select(visit: Visit) -> e.StepEnded:
                 subject=step.id,
                 prompt=f"In `{step.id}`, {tie}. Choose one.",
                 shown="\n\n".join(f"## {p.id}: {p.author}\n\n{p.text}" for p in tied),
-                options=tuple(proposal.id for proposal in step.proposals if proposal.valid),
+                options=tuple(proposal.id for proposal in valid),
                 options_of=step.key,
             )
         )
         if not answer.approved:
-            return visit.failed("tied", f"{tie}, and {answer.by.name} chose none: {answer.text}")
+            refusal = f"{answer.by.name} chose none: {answer.text}"
+            return visit.failed(ranking.outcome, f"{tie}, and {refusal}")
     return visit.ended(ranking.outcome)

@@ -7,6 +7,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, Field
 
 from concilio.domain import phrases
+from concilio.domain.flow import is_stuck
 from concilio.domain.record import Question, Record, Step
 from concilio.domain.text import count
 from concilio.domain.values import Outcome, RunStatus, SkippedFile
@@ -93,6 +94,8 @@ def _next(record: Record) -> str:
                 "Only a person may decide this. Show the user `waiting_for` and stop. "
                 "Call `wait` once they say that they have decided."
             )
+        case "failed" if is_stuck(record):
+            return "Tell the user the reason. Resuming would not change it."
         case "waiting" | "failed":
             return f"Tell the user the reason. They can go on with: concilio resume {record.id[:8]}"
     return "Tell the user that the run ended without a decision."

@@ -82,6 +82,8 @@ def details_of(error: Exception) -> Details:
             for e in error.errors()[:PROBLEMS_SHOWN]
         ]
         status, code = 422, "bad_request"
+        if isinstance(getattr(error, "body", None), bytes):
+            fix = "Send JSON, with Content-Type: application/json."
         detail = "\n".join(f"{'.'.join(map(str, p.at))}: {p.message}" for p in problems)
     elif isinstance(error, HTTPException):
         status, detail, headers = error.status_code, error.detail, dict(error.headers or {})

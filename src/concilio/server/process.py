@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import shlex
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -98,7 +99,8 @@ def _advise(site: Site, tokens: TokenFile) -> None:
 
 
 def _check_exposure(address: Address, tokens: TokenFile, settings: Settings) -> None:
-    make = "Make one: concilio token create NAME --right read --right run --right approve"
+    rights, file = "--right read --right run --right approve", shlex.quote(str(tokens.path))
+    make = f"Make one: concilio token create NAME {rights} --file {file}"
     if "CONCILIO_TOKENS" in settings.environment and not tokens.path.exists():
         raise UsageError(f"there is no tokens file at {tokens.path}", make)
     if not tokens.read() and not address.private:

@@ -13,6 +13,7 @@ from jinja2 import Environment, PackageLoader
 
 from concilio.audit import pages
 from concilio.audit.findings import share
+from concilio.domain.flow import is_stuck
 from concilio.domain.phrases import step_name
 from concilio.domain.record import Proposal, Step
 from concilio.server.problems import Details
@@ -54,6 +55,7 @@ def _templates() -> Environment:
     templates = pages.environment(PackageLoader("concilio.server"))
     version = sha256(repr(ASSETS).encode()).hexdigest()[:12]
     templates.globals |= {"link": link, "share": share, "assets": version}
+    templates.tests["stuck"] = is_stuck
     templates.filters |= {
         "step_name": step_name,
         "best_first": _best_first,
