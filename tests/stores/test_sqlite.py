@@ -1,3 +1,4 @@
+import asyncio
 import os
 import re
 import sqlite3
@@ -10,7 +11,7 @@ from concilio import Engine
 from concilio.domain.errors import StoreError
 from concilio.stores.sql import SqlStore
 from concilio.stores.sqlite import QUICK_REWRITE, Sqlite
-from tests.stores.batches import created, event, stopped
+from tests.stores.batches import created, event, queued, stopped
 from tests.support.command import concilio
 from tests.support.workloads import one_step
 
@@ -52,6 +53,19 @@ async def test_a_large_store_is_rewritten_only_while_no_run_is_going_on(opened, 
     await store.release(going)
     await store.delete(second)
     assert path.stat().st_size < 2**20
+
+
+async def test_many_who_look_at_a_dead_driver_do_not_take_each_other_for_it(opened, home):
+    stores = [opened(str(home / "runs.db")) for _ in range(3)]
+    run = await queued(stores[0])
+    with closing(sqlite3.connect(home / "runs.db", isolation_level=None)) as db:
+        db.execute("UPDATE runs SET driver = 'gone'")
+    looks = asyncio.gather(*(store.standing(run) for store in stores for _ in range(40)))
+    while not looks.done():
+        sum(range(300_000))  # A busy process, whose threads wait long for their turns.
+        await asyncio.sleep(0)
+
+    assert {standing.status for standing in await looks} == {"interrupted"}
 
 
 def test_using_sqlite_loads_nothing_that_only_postgres_or_an_upgrade_needs():

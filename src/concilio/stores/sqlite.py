@@ -95,13 +95,15 @@ class Sqlite:
     def _lives(self, driver: str) -> bool:
         if driver == self.driver:
             return True
-        lock = self._lock(driver, wait=0.005)  # Someone else may be looking at this very moment.
-        try:
-            lock.acquire(poll_interval=0.002)
-        except TimeoutError:
-            return True
-        _drop(lock)
-        return False
+        # To look is to take the lock, so two who looked at once would take each other for it.
+        with self._lock("looking", self._lock_wait).acquire(poll_interval=0.001):
+            lock = self._lock(driver)
+            try:
+                lock.acquire()
+            except TimeoutError:
+                return True
+            _drop(lock)
+            return False
 
     def show_presence(self, db: Connection, held: Collection[int]) -> None:
         if self._presence is None:
