@@ -13,6 +13,8 @@ from dataclasses import replace
 from itertools import cycle
 from statistics import fmean
 
+import yaml
+
 from benchmarks.peers.workload import ceremony
 from concilio import Engine
 from concilio.domain.chance import wilson
@@ -61,8 +63,8 @@ async def as_the_peers(engine, model):
     return len(used), sum(t.input - (t.cached or 0) for t in used), sum(t.output for t in used)
 
 
-async def as_concilio(engine, fast):
-    record = await engine.run(DRONE, BRIEF, fast=fast)
+async def as_concilio(engine, fast, **changes):
+    record = await engine.run(yaml.safe_load(DRONE.read_text()) | changes, BRIEF, fast=fast)
     assert record.status == "completed", record.reason
     used = record.usage
     return used.calls, used.input_tokens - (used.cached_tokens or 0), used.output_tokens
@@ -75,6 +77,7 @@ async def times(engine, options):
         "The peers' calls": lambda: as_the_peers(engine, options.model),
         "Full": lambda: as_concilio(engine, False),
         "Fast": lambda: as_concilio(engine, True),
+        "Fast, with `method: score`": lambda: as_concilio(engine, True, judge={"method": "score"}),
     }
     samples = {name: [] for name in contenders}
     for _ in range(options.repeats):
@@ -98,7 +101,7 @@ async def answers(engine, options):
     for question in list(QUESTIONS) * options.repeats:
         for fast, made in records.items():
             made.append(await engine.ask(question, fast=fast))
-    print("| Protocol | Seconds | Calls | Tokens written | Right |\n|---|--:|--:|--:|--:|")
+    print("| Protocol | Calls | Revised | Tokens written | Right |\n|---|--:|--:|--:|--:|")
     for fast, made in records.items():
         pairs = zip(made, cycle(QUESTIONS.values()))
         right = sum(
@@ -107,8 +110,8 @@ async def answers(engine, options):
         low, high = wilson(right / len(made), len(made))
         print(
             f"| {'Fast' if fast else 'Full'} "
-            f"| {fmean((r.ended - r.started).total_seconds() for r in made):.1f} "
             f"| {fmean(r.usage.calls for r in made):.1f} "
+            f"| {fmean(len(p.versions) > 1 for r in made for p in r.steps[0].proposals):.0%} "
             f"| {fmean(r.usage.output_tokens for r in made):.0f} "
             f"| {right} of {len(made)} ({low:.0%} to {high:.0%}) |"
         )

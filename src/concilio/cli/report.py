@@ -124,16 +124,22 @@ def _result(step: Step, title: str) -> Iterator[RenderableType]:
 def question_parts(record: Record, question: Question) -> Iterator[RenderableType]:
     yield from ["", heading("Waiting for a person"), prose(question.shown), ""]
     if len(question.options) > 1:
-        step = next(step for step in record.steps if step.key == question.options_of)
-        table = grid("", "", "", "")
-        for proposal in map(step.proposal, question.options):
-            score = "" if proposal.score is None else f"{proposal.score:.2f}"
-            won = (" (winner)", "green") if proposal.id == step.winner else None
-            cells = [line(proposal.author, won), line(score), line(excerpt(proposal.text, 200))]
-            table.add_row(line((proposal.id, "bold")), *cells)
-        whole = f"Each in full: concilio why {record.id[:8]} {step.key} --full"
-        yield Group(table, line((whole, "dim")), "")
+        yield from _options(record, question)
     yield line((question.prompt, "bold"))
+
+
+def _options(record: Record, question: Question) -> Iterator[RenderableType]:
+    step = next(step for step in record.steps if step.key == question.options_of)
+    if question.kind == "tie" and step.ranking and all(map(step.ranking.allows, question.options)):
+        return  # The question has shown each of them whole.
+    table = grid("", "", "", "")
+    for proposal in map(step.proposal, question.options):
+        score = "" if proposal.score is None else f"{proposal.score:.2f}"
+        won = (" (winner)", "green") if proposal.id == step.winner else None
+        cells = [line(proposal.author, won), line(score), line(excerpt(proposal.text, 200))]
+        table.add_row(line((proposal.id, "bold")), *cells)
+    whole = f"Each in full: concilio why {record.id[:8]} {step.key} --full"
+    yield Group(table, line((whole, "dim")), "")
 
 
 def _people(record: Record) -> Iterator[RenderableType]:
