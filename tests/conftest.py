@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 from concilio import Engine
 from tests.support.servers import simulator
 
+pytest.register_assert_rewrite("tests.telemetry.collector")
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -2,9 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-pytest.register_assert_rewrite("tests.telemetry.collector")
-
-from tests.telemetry.collector import Certificates, receiving  # noqa: E402
+from tests.telemetry.collector import Certificates, receiving
 
 
 @pytest.fixture(autouse=True)
