@@ -13,6 +13,7 @@ from concilio.assess.marks import Marks, longer_text_wins, mark
 from concilio.assess.pairs import EXAM, Pair, read_pairs
 from concilio.domain import phrases
 from concilio.domain.ceremony import Config, Method
+from concilio.domain.chance import above_chance
 from concilio.domain.errors import ConcilioError, NoSuchRun, UsageError
 from concilio.domain.prompts import Script
 from concilio.domain.record import Record, Step
@@ -136,7 +137,7 @@ def _recommended(results: Sequence[Marks]) -> tuple[Marks, str]:
     marked = (marks for marks in results if marks.interval)
     best, *others = sorted(marked, key=right_answers, reverse=True)
     assert best.interval
-    if best.interval[0] <= 0.5:
+    if not above_chance(best.interval[0]):
         return (
             best,
             f"Use none of these: the best, {named(best)}, is not clearly better than chance.",

@@ -6,6 +6,7 @@ from datetime import datetime
 from concilio.audit.ledger import Standing, standings
 from concilio.domain import phrases
 from concilio.domain.ceremony import Method
+from concilio.domain.chance import above_chance
 from concilio.domain.errors import UsageError, suggest
 from concilio.domain.figures import judges_of, seconds_of
 from concilio.domain.record import (
@@ -151,7 +152,7 @@ def _calibration(record: Record, judge: str, method: Method | None) -> Note:
                 f"{judge} was right on {result.accuracy:.0%} ({result.low:.0%} to "
                 f"{result.high:.0%}) of {count(result.pairs, 'pair')} in {result.exam}"
             )
-            return Note(text=text, doubt=not result.beats_chance)
+            return Note(text=text, doubt=not above_chance(result.low))
     return Note(text=f"{judge} has no calibration result", doubt=True)
 
 

@@ -123,13 +123,12 @@ def _result(step: Step, title: str) -> Iterator[RenderableType]:
 
 def question_parts(record: Record, question: Question) -> Iterator[RenderableType]:
     yield from ["", heading("Waiting for a person"), prose(question.shown), ""]
-    if len(question.options) > 1:
-        yield from _options(record, question)
+    if len(question.options) > 1 and (step := record.step_of(question)):
+        yield from _options(record, step, question)
     yield line((question.prompt, "bold"))
 
 
-def _options(record: Record, question: Question) -> Iterator[RenderableType]:
-    step = next(step for step in record.steps if step.key == question.options_of)
+def _options(record: Record, step: Step, question: Question) -> Iterator[RenderableType]:
     if question.kind == "tie" and step.ranking and all(map(step.ranking.allows, question.options)):
         return  # The question has shown each of them whole.
     table = grid("", "", "", "")

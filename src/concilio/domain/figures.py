@@ -10,6 +10,7 @@ from itertools import pairwise
 from operator import attrgetter
 from typing import Any
 
+from concilio.domain.chance import above_chance
 from concilio.domain.record import Record, Step
 from concilio.domain.text import same_words
 
@@ -63,7 +64,7 @@ def figures_of(record: Record) -> dict[str, Any]:
         "cost": record.usage.cost,
         "models": models,
         "review_calls": len(reviewing),
-        "calibrated": [result.judge for result in record.calibrations if result.beats_chance],
+        "calibrated": [result.judge for result in record.calibrations if above_chance(result.low)],
         "noop": "noop" in models,
         "rejudges": bool(record.rejudges),
         "fast": record.setup.fast,

@@ -361,6 +361,10 @@ class Record(Entity):
         """The last visit to a step."""
         return next((visit for visit in reversed(self.steps) if visit.id == step), None)
 
+    def step_of(self, question: Question) -> Step | None:
+        """The visit whose proposals a question offers."""
+        return next((step for step in self.steps if step.key == question.options_of), None)
+
     def prompt_of(self, call: Call) -> str:
         return "".join(self.texts[index] for index in call.prompt)
 

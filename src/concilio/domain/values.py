@@ -265,7 +265,3 @@ class Calibration(Value):
     high: float
     ties: float
     at: float
-
-    @property
-    def beats_chance(self) -> bool:
-        return self.low > 0.5

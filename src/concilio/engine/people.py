@@ -88,7 +88,7 @@ def authorise(record: Record, question: Question, by: Person, approved: bool) ->
 
 
 def _chosen(record: Record, question: Question, choice: str) -> str:
-    step = next((step for step in record.steps if step.key == question.options_of), None)
+    step = record.step_of(question)
     options = [step.proposal(name) for name in question.options] if step else []
     for proposal in options:
         if choice in (proposal.id, proposal.author):

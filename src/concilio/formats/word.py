@@ -3,6 +3,7 @@
 import io
 import zipfile
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 import docx
@@ -35,15 +36,11 @@ def text_of(data: bytes) -> str:
         """Each section may repeat it."""
         return list(dict.fromkeys(x for part in parts(kind) for x in _lines(part, {}) if x.strip()))
 
-    notes = {
-        (
-            qn(f"w:{kind}Reference"),
-            note.get(_ID),
-        ): f" [{kind}: {' '.join(_lines(note, {})).strip()}]"
-        for kind in ("footnote", "endnote")
-        for part in parts(f"{kind}s")
-        for note in part
-    }
+    notes = {}
+    for kind in ("footnote", "endnote"):
+        for note in chain.from_iterable(parts(f"{kind}s")):
+            text = " ".join(_lines(note, {})).strip()
+            notes[qn(f"w:{kind}Reference"), note.get(_ID)] = f" [{kind}: {text}]"
     body = _lines(_seen(document.element.body), notes)
     return "\n".join([*margin("header"), *body, *margin("footer")])
 
