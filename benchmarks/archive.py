@@ -19,9 +19,8 @@ from pathlib import Path
 from statistics import median
 
 from concilio import Archive, Engine
-from concilio.domain.summary import index_of
-from concilio.engine.journal import Journal
-from concilio.ports import Batch
+from concilio.journal.journal import Batch, Journal
+from concilio.journal.summary import index_of
 from tests.audit.runs import bytes_in
 from tests.support.command import COMMAND
 from tests.support.servers import simulator

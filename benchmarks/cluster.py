@@ -17,8 +17,8 @@ from pathlib import Path
 
 import yaml
 
-from concilio.domain.summary import Query
-from concilio.wiring import open_store
+from concilio.api.wiring import open_store
+from concilio.journal.summary import Query
 from tests.support.drill import CEREMONY, drill, examine, site
 from tests.support.postgres import postgres_server, query
 from tests.support.servers import eventually

@@ -17,9 +17,9 @@ import yaml
 
 from benchmarks.peers.workload import ceremony
 from concilio import Engine
-from concilio.domain.chance import wilson
-from concilio.domain.prompt import Prompt
-from concilio.domain.prompts import shortened
+from concilio.journal.confidence import wilson
+from concilio.prompts.deliberation import shortened
+from concilio.prompts.prompt import Prompt
 from tests.support.workloads import BRIEF, DRONE
 
 QUESTIONS = {

@@ -18,11 +18,12 @@ from statistics import fmean, stdev
 from concilio import Engine
 from concilio.assess.calibrate import METHODS, contests_of, sit, steps_of
 from concilio.assess.contests import Contest, Entry
-from concilio.assess.marks import credit, longer_text_wins, mark
 from concilio.assess.pairs import read_pairs
-from concilio.domain.chance import Z, wilson
-from concilio.domain.prompt import Prompt, record_schema
-from concilio.domain.ranking import rank
+from concilio.assess.scores import credit, longer_text_wins, mark
+from concilio.journal.confidence import Z, wilson
+from concilio.prompts.prompt import Prompt
+from concilio.rules.v1.ranking import rank
+from concilio.text.json_schema import record_schema
 
 BLIND = (
     "Rate the quality of this proposal from 0 (useless) to 100 (excellent).\n\n{}\n\n"

@@ -18,8 +18,8 @@ from statistics import median, quantiles
 
 import aiohttp
 
-from concilio.archive import Archive
-from concilio.domain.summary import Query
+from concilio.api.archive import Archive
+from concilio.journal.summary import Query
 from tests.support.servers import simulator
 from tests.support.serving import serving
 from tests.support.workloads import BRIEF, DRONE, one_step

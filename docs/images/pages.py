@@ -7,9 +7,9 @@ from pathlib import Path
 
 from concilio import Engine
 from concilio.audit.pages import page
-from concilio.domain.values import Tokens
 from concilio.ports import Reply
 from concilio.testing import Scripted
+from concilio.values import Tokens
 from tests.support.browser import browser
 
 QUESTION = "The orders table has 900 million rows and checkout is slowing. Should we shard it?"

@@ -5,13 +5,14 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, runtime_checkable
 
-from concilio.domain.chain import SaltedText
-from concilio.domain.errors import ConcilioError
-from concilio.domain.events import Event
-from concilio.domain.prompt import Prompt
-from concilio.domain.record import Record
-from concilio.domain.summary import Index, Query, Summary
-from concilio.domain.values import Calibration, Failure, FailureKind, RunStatus, Tokens
+from concilio.errors import ConcilioError
+from concilio.journal.events import Event
+from concilio.journal.journal import Batch, Stored
+from concilio.journal.record import Record
+from concilio.journal.summary import Query, Summary
+from concilio.journal.values import Calibration, Failure, FailureKind, RunStatus
+from concilio.prompts.prompt import Prompt
+from concilio.values import Tokens
 
 Heard = Callable[[int], None]
 """Told how many characters arrived, each time that some do."""
@@ -110,13 +111,6 @@ class Done:
 Executor = Callable[[Job], Awaitable[Done]]
 
 
-class Signer(Protocol):
-    @property
-    def public_key(self) -> str: ...
-
-    def sign(self, message: bytes) -> str: ...
-
-
 class Watcher(Protocol):
     """Is told of whatever this process commits, as a run's driver or not.
 
@@ -132,32 +126,6 @@ class Watcher(Protocol):
 
 class Stale(ConcilioError):
     """Someone else has claimed, cancelled or amended the run. Its driver must stop."""
-
-
-@dataclass(frozen=True)
-class Stored:
-    """A run's journal, as the store holds it."""
-
-    id: str
-    bodies: list[bytes]
-    texts: list[SaltedText]
-    attended: bool
-    """A live process drives it, or it is queued for one."""
-
-
-@dataclass(frozen=True)
-class Batch:
-    """Events to commit together, with the texts that they bring."""
-
-    first: int
-    """The number of the first event, which must follow the last one stored."""
-    bodies: list[bytes]
-    texts: list[SaltedText]
-    index: Index | None = None
-    erased: Sequence[str] = ()
-    """The hashes of texts to destroy."""
-    last: bool = False
-    """The driver lets go of the run with this batch."""
 
 
 @dataclass(frozen=True, eq=False)

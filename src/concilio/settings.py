@@ -12,9 +12,10 @@ from urllib.parse import urlsplit
 import platformdirs
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from concilio.domain.errors import UsageError
-from concilio.domain.text import whole
-from concilio.domain.values import Person, Tokens
+from concilio.errors import UsageError
+from concilio.journal.values import Person
+from concilio.text.strings import whole
+from concilio.values import Tokens
 
 
 def _url(url: str) -> str:

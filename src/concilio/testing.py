@@ -5,9 +5,10 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from concilio.domain.prompt import Prompt
-from concilio.domain.values import FailureKind, Tokens
+from concilio.journal.values import FailureKind
 from concilio.ports import Heard, ProviderError, Reply
+from concilio.prompts.prompt import Prompt
+from concilio.values import Tokens
 
 Line = str | dict[str, Any] | Reply | Exception | Callable[[Prompt], Any]
 """A reply's text, its JSON, the whole `Reply`, an error to raise, or a function that gives one."""

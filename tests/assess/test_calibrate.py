@@ -6,9 +6,9 @@ import pytest
 
 from concilio import ConcilioError, UsageError
 from concilio.assess.calibrate import calibrate
-from concilio.assess.marks import mark
 from concilio.assess.pairs import EXAM, Pair, read_pairs
 from concilio.assess.rejudge import changes, rejudge
+from concilio.assess.scores import mark
 from concilio.testing import Scripted, always, failure, prefers
 from tests.support.command import concilio, concilio_json
 from tests.support.workloads import BRIEF, DRONE

@@ -6,8 +6,8 @@ import pytest
 from concilio.audit.pages import environment, page, record_context
 from concilio.audit.route import route
 from concilio.audit.timeline import timeline
-from concilio.domain.recorder import Recorder
-from concilio.engine.journal import Journal
+from concilio.journal.journal import Journal
+from concilio.journal.recorder import Recorder
 from concilio.testing import Scripted
 from tests.audit.runs import HOSTILE, battery, crowded, everything, without_quorum
 from tests.support.browser import PHONE, browser

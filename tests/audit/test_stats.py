@@ -3,7 +3,7 @@ import pytest
 from concilio import Query, Seat
 from concilio.audit.findings import surely_above
 from concilio.audit.statistics import statistics
-from concilio.domain.values import Calibration
+from concilio.journal.values import Calibration
 from concilio.testing import Scripted, always, objections, prefers, revision
 from tests.audit.runs import battery, council, everything, without_quorum
 from tests.support.command import concilio, concilio_json

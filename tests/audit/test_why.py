@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from concilio import Seat, UsageError
 from concilio.audit.changes import abridged, changes, extent
 from concilio.audit.explanation import explain
-from concilio.domain.values import Calibration
+from concilio.journal.values import Calibration
 from concilio.testing import Scripted, always, failure, prefers
 from tests.audit.runs import HOSTILE, battery, council, everything
 from tests.support.command import concilio, concilio_json

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from concilio.formats.ceremony_file import catalog
+from concilio.ceremony.loading import catalog
 from tests.support.command import COMMAND, concilio, concilio_json
 from tests.support.workloads import DRONE, DRONE_ARGUMENTS, gated, one_step
 

@@ -9,10 +9,10 @@ import nkeys
 import pytest
 import trustme
 
-from concilio.bus.link import PAUSE, BusError
-from concilio.domain.errors import ConcilioError, UsageError
+from concilio.cluster.connection import PAUSE, BusError
+from concilio.cluster.settings import Cluster
+from concilio.errors import ConcilioError, UsageError
 from concilio.telemetry.metrics import Metrics
-from concilio.worker.cluster import Cluster
 from tests.support.nats import nats_server
 from tests.support.servers import free_port
 

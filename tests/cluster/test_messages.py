@@ -9,10 +9,10 @@ import jsonschema_rs
 import pytest
 import yaml
 
-from concilio.bus.streams import DEAD_LETTERS
-from concilio.service.admission import run_id
-from concilio.worker.messages import KINDS
-from concilio.worker.triggers import SENDER, Trigger
+from concilio.cluster.messages import KINDS
+from concilio.cluster.streams import DEAD_LETTERS
+from concilio.cluster.triggers import SENDER, Trigger
+from concilio.hosting.admission import run_id
 from tests.support.postgres import query
 from tests.support.servers import eventually
 from tests.support.workloads import gated, one_step

@@ -3,9 +3,9 @@ import asyncio
 import pytest
 
 from concilio import Conflict, Engine, Forbidden, Person, Query, Seat, UsageError
-from concilio.audit.verification import verify
-from concilio.domain.figures import seconds_of
+from concilio.journal.figures import seconds_of
 from concilio.testing import Scripted, always, failure, objections, prefers, revision
+from concilio.verify.verification import verify
 from tests.support.workloads import gated, one_step
 
 

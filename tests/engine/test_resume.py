@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from concilio import Conflict, Engine, Reply, UsageError
-from concilio.domain.chain import Chain
-from concilio.domain.events import CallEnded
-from concilio.engine.journal import Journal
+from concilio.journal.chain import Chain
+from concilio.journal.events import CallEnded
+from concilio.journal.journal import Journal
 from concilio.testing import Scripted, failure, objections, prefers, revision
 from tests.support.workloads import BRIEF, DRONE, one_step
 

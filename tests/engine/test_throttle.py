@@ -1,8 +1,8 @@
 import asyncio
 import time
 
-from concilio.engine.deadline import STALL_FLOOR, CallClock, StepClock
-from concilio.engine.throttle import Throttle
+from concilio.engine.calls.deadline import STALL_FLOOR, CallClock, StepClock
+from concilio.engine.calls.throttle import Throttle
 
 
 async def test_only_a_burst_of_429s_lowers_the_limit_and_replies_raise_it():

@@ -7,10 +7,10 @@ from contextlib import asynccontextmanager
 from mcp import Client, StdioServerParameters
 
 from concilio import Engine
+from concilio.hosting.admission import Admission
+from concilio.hosting.dispatch import InProcess
 from concilio.mcp import tools
-from concilio.mcp.desk import LONGEST_WAIT, Desk
-from concilio.service.admission import Admission
-from concilio.service.dispatch import InProcess
+from concilio.mcp.runs import LONGEST_WAIT, Desk
 from tests.support.command import COMMAND, concilio
 from tests.support.workloads import gated, one_step
 

@@ -3,7 +3,7 @@
 import asyncio
 
 from concilio import Engine
-from concilio.service.dispatch import InProcess
+from concilio.hosting.dispatch import InProcess
 from tests.support.workloads import one_step
 
 

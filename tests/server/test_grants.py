@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from concilio.service.policy import Policy
+from concilio.hosting.policy import Policy
 from concilio.settings import Settings
 from tests.support.servers import simulator
 from tests.support.serving import refusal

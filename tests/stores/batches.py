@@ -3,9 +3,9 @@
 import secrets
 from datetime import UTC, datetime
 
-from concilio.domain.chain import SaltedText, text_hash
-from concilio.domain.summary import Index, Summary
-from concilio.ports import Batch
+from concilio.journal.chain import SaltedText, text_hash
+from concilio.journal.journal import Batch
+from concilio.journal.summary import Index, Summary
 
 
 def salted(text):

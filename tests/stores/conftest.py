@@ -2,7 +2,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from concilio.wiring import open_store
+from concilio.api.wiring import open_store
 from tests.support.postgres import postgres_server
 
 

@@ -5,9 +5,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from concilio.domain.errors import Conflict, NoSuchRun
-from concilio.domain.summary import Query
-from concilio.ports import Backlog, Batch, Stale, Standing, Unpublished
+from concilio.errors import Conflict, NoSuchRun
+from concilio.journal.journal import Batch
+from concilio.journal.summary import Query
+from concilio.ports import Backlog, Stale, Standing, Unpublished
 from tests.stores.batches import created, event, index, queued, salted, stopped
 
 

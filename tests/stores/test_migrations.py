@@ -3,8 +3,8 @@ import asyncio
 import pytest
 from sqlalchemy import NullPool, create_engine, insert, inspect, update
 
-from concilio.domain.errors import StoreError
-from concilio.domain.summary import Query
+from concilio.errors import StoreError
+from concilio.journal.summary import Query
 from concilio.stores import schema
 from concilio.stores.migrate import is_current, migrate, upgrade
 from tests.stores.batches import created, event

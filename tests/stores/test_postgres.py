@@ -6,10 +6,10 @@ from contextlib import suppress
 import psycopg
 import pytest
 
-from concilio.domain.errors import ConcilioError, Conflict, StoreError
+from concilio.api.wiring import open_store
+from concilio.errors import ConcilioError, Conflict, StoreError
 from concilio.stores.postgres import Postgres
 from concilio.stores.sql import SqlStore
-from concilio.wiring import open_store
 from tests.stores.batches import created, event, queued
 from tests.support.command import concilio, concilio_json
 from tests.support.postgres import postgres_server, query, tool

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from concilio import Engine
-from concilio.domain.errors import StoreError
+from concilio.errors import StoreError
 from concilio.stores.sql import SqlStore
 from concilio.stores.sqlite import QUICK_REWRITE, Sqlite
 from tests.stores.batches import created, event, queued, stopped

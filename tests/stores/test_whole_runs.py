@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from concilio import Engine
-from concilio.domain.errors import Conflict
-from concilio.domain.values import Calibration
+from concilio.errors import Conflict
+from concilio.journal.values import Calibration
 from concilio.testing import Scripted
 from tests.stores.batches import queued
 from tests.support.command import concilio, concilio_json, launch

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 
 import psycopg
 
-from concilio.audit.verification import verify
-from concilio.domain.recorder import moment
-from concilio.engine.journal import Journal
-from concilio.wiring import open_store
+from concilio.api.wiring import open_store
+from concilio.journal.journal import Journal
+from concilio.journal.recorder import moment
+from concilio.verify.verification import verify
 from tests.support.cluster import working
 from tests.support.nats import nats_server
 from tests.support.postgres import postgres_server

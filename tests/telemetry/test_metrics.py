@@ -3,8 +3,8 @@ import asyncio
 import pytest
 
 from concilio import Engine
-from concilio.domain import events as e
-from concilio.domain.values import Setup
+from concilio.ceremony.council import Setup
+from concilio.journal import events as e
 from concilio.telemetry import labels
 from concilio.telemetry.facts import Clock
 from concilio.telemetry.metrics import Metrics

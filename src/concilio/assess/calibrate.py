@@ -6,20 +6,21 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from concilio.api import Engine
-from concilio.archive import Archive
+from concilio.api.archive import Archive
+from concilio.api.engine import Engine
 from concilio.assess.contests import Contest, Entry, prepare_contests
-from concilio.assess.marks import Marks, longer_text_wins, mark
 from concilio.assess.pairs import EXAM, Pair, read_pairs
-from concilio.domain import phrases
-from concilio.domain.ceremony import Config, Method
-from concilio.domain.chance import above_chance
-from concilio.domain.errors import ConcilioError, NoSuchRun, UsageError
-from concilio.domain.prompts import Script
-from concilio.domain.record import Record, Step
-from concilio.domain.values import FINISHED, Calibration
-from concilio.engine.retry import MISCONFIGURED
+from concilio.assess.scores import Marks, longer_text_wins, mark
+from concilio.ceremony.model import Config
+from concilio.engine.calls.retry import MISCONFIGURED
+from concilio.errors import ConcilioError, NoSuchRun, UsageError
+from concilio.journal import phrases
+from concilio.journal.confidence import above_chance
+from concilio.journal.record import Record, Step
+from concilio.journal.values import FINISHED, Calibration
+from concilio.prompts.deliberation import Script
 from concilio.settings import Settings
+from concilio.values import Method
 
 BATCH = 50
 METHODS: tuple[Method, ...] = ("pairwise", "score")

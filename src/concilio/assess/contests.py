@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Unpack
 
-from concilio.api import Engine, Prepared
-from concilio.domain import events as e
-from concilio.domain.values import Source
-from concilio.intake import Options
+from concilio.api.engine import Engine, Prepared
+from concilio.api.intake import Options
+from concilio.journal import events as e
+from concilio.journal.values import Source
 
 
 @dataclass(frozen=True)

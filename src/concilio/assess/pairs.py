@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from concilio.domain.errors import UsageError
-from concilio.domain.text import excerpt, whole
-from concilio.formats.decoding import decode, read_bytes
+from concilio.errors import UsageError
+from concilio.text.decoding import decode, read_bytes
+from concilio.text.strings import excerpt, whole
 
 EXAM = Path(__file__).with_name("exam.jsonl")
 FIELDS = ("task", "a", "b", "better")

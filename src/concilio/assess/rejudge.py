@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 from typing import Any, Unpack
 
-from concilio.api import Engine
+from concilio.api.engine import Engine
+from concilio.api.intake import Options
 from concilio.assess.contests import Contest, Entry, Material, prepare_contests
-from concilio.domain.ceremony import Method
-from concilio.domain.context import shared_text
-from concilio.domain.errors import NoSuchRun, UsageError
-from concilio.domain.ranking import distinct
-from concilio.domain.record import Entity, Record, Step
-from concilio.domain.values import Outcome
-from concilio.intake import Options
+from concilio.errors import NoSuchRun, UsageError
+from concilio.journal.record import Entity, Record, Step
+from concilio.prompts.context import shared_text
+from concilio.rules.v1.ranking import distinct
+from concilio.values import Method, Outcome
 
 
 class Opinion(Entity):

@@ -1,1 +1,1 @@
-"""Opening a decision: explaining, comparing, exporting, verifying and redacting stored runs."""
+"""Reading a record: explaining, comparing and exporting runs, and statistics over many."""

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, pairwise
 from typing import Literal
 
-from concilio.domain.record import Entity
-from concilio.domain.text import count
+from concilio.journal.record import Entity
+from concilio.text.strings import count
 
 Kind = Literal["same", "removed", "added"]
 Block = tuple[bool, str, str]

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 from concilio.audit.changes import Piece, changes
-from concilio.domain import phrases
-from concilio.domain.figures import seconds_of
-from concilio.domain.record import Entity, Record, Step
-from concilio.domain.summary import Summary, summary_of
+from concilio.journal import phrases
+from concilio.journal.figures import seconds_of
+from concilio.journal.record import Entity, Record, Step
+from concilio.journal.summary import Summary, summary_of
 
 Topic = Literal["ceremony", "inputs", "sources", "models", "winners", "results", "cost"]
 Facts = Mapping[str, str | None]

@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from concilio.audit.ledger import Standing, standings
-from concilio.domain import phrases
-from concilio.domain.ceremony import Method
-from concilio.domain.chance import above_chance
-from concilio.domain.errors import UsageError, suggest
-from concilio.domain.figures import judges_of, seconds_of
-from concilio.domain.record import (
+from concilio.audit.history import Standing, standings
+from concilio.errors import UsageError, suggest
+from concilio.journal import phrases
+from concilio.journal.confidence import above_chance
+from concilio.journal.figures import judges_of, seconds_of
+from concilio.journal.record import (
     Brief,
     Entity,
     Execution,
@@ -19,9 +18,10 @@ from concilio.domain.record import (
     Step,
     Usage,
 )
-from concilio.domain.summary import about
-from concilio.domain.text import count
-from concilio.domain.values import Outcome, RunStatus
+from concilio.journal.summary import about
+from concilio.journal.values import RunStatus
+from concilio.text.strings import count
+from concilio.values import Method, Outcome
 
 
 class Note(Entity):

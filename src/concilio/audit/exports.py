@@ -4,12 +4,11 @@ from typing import Literal
 
 from pydantic_core import to_json
 
-from concilio.archive import record_in
-from concilio.audit.integrity import first_uses
-from concilio.domain.chain import printable
-from concilio.domain.export import FORMAT, Export, ExportedJournal, ExportedText
-from concilio.engine.journal import Journal
-from concilio.ports import Stored
+from concilio.api.archive import record_in
+from concilio.journal.chain import printable
+from concilio.journal.export import FORMAT, Export, ExportedJournal, ExportedText
+from concilio.journal.journal import Journal, Stored
+from concilio.verify.integrity import first_uses
 
 Format = Literal["md", "html", "json"]
 MEDIA_TYPES: dict[Format, str] = {

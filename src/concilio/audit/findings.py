@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from concilio.audit.tallies import Pattern, Statistics
-from concilio.domain.chance import wilson
-from concilio.domain.text import count
+from concilio.journal.confidence import wilson
+from concilio.text.strings import count
 
 ANOTHER_JUDGE = "Try a stronger --judge; `concilio calibrate` measures one first."
 SHARPEN = "Give the judge `criteria` that tell proposals apart, or the seats different personas."

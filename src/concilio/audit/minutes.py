@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from concilio.audit.changes import Piece, abridged
 from concilio.audit.explanation import Account, Explanation, decided, explain
-from concilio.audit.ledger import Standing, checked
+from concilio.audit.history import Standing, checked
 from concilio.audit.prose import as_markdown, fenced, literal, quoted, table
-from concilio.domain import phrases
-from concilio.domain.record import Objection, Record
-from concilio.domain.text import count, excerpt
+from concilio.journal import phrases
+from concilio.journal.record import Objection, Record
+from concilio.text.strings import count, excerpt
 
 LONGEST_INPUT = 2000
 LONGEST_PIECE = 400

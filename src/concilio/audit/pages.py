@@ -11,15 +11,15 @@ from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictU
 from markupsafe import Markup
 
 from concilio.audit.explanation import decided, explain
-from concilio.audit.ledger import checked, duels_in
+from concilio.audit.history import checked, duels_in
 from concilio.audit.prose import as_html
 from concilio.audit.route import route
 from concilio.audit.timeline import timeline, usage_by
 from concilio.audit.transcript import transcript
-from concilio.domain import phrases
-from concilio.domain.ranking import CLEAR, LEAN
-from concilio.domain.record import Record
-from concilio.domain.text import clean, count, excerpt
+from concilio.journal import phrases
+from concilio.journal.record import Record
+from concilio.rules.v1.ranking import CLEAR, LEAN
+from concilio.text.strings import clean, count, excerpt
 
 STYLE = (files(__package__) / "templates/page.css").read_text(encoding="utf-8")
 SCRIPT = (files(__package__) / "templates/page.js").read_text(encoding="utf-8")

@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 from markupsafe import Markup
 
-from concilio.domain.text import clean, squeezed
+from concilio.text.strings import clean, squeezed
 
 LONGEST_LAID_OUT = 100_000
 MOST_TOKENS = 10_000

@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from itertools import count
 
-from concilio.domain.diagram import condition
-from concilio.domain.record import Record
+from concilio.ceremony.diagram import condition
+from concilio.journal.record import Record
 
 MOST_LANES = 6
 """Transitions that find no lane are still listed in their rows."""

@@ -1,7 +1,7 @@
 """The shape of the statistics, as `stats --json` prints them."""
 
-from concilio.domain.record import Entity
-from concilio.domain.values import Outcome
+from concilio.journal.record import Entity
+from concilio.values import Outcome
 
 
 class Day(Entity):

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 
-from concilio.domain.events import place_of
-from concilio.domain.record import Call, Record, Usage
+from concilio.journal.events import place_of
+from concilio.journal.record import Call, Record, Usage
 
 LONGEST_PAUSE = 2.0
 """Seconds. A longer time with no call in flight, such as a wait for a person, is left out."""

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from concilio.domain.record import Record
+from concilio.journal.record import Record
 
 LONGEST_REPEATED = 400
 """Characters. A longer part of several prompts is in the page once, and they point to it."""

@@ -9,7 +9,7 @@ import sys
 from cyclopts import App, CycloptsError, Group, Parameter, UnusedCliTokensError
 
 from concilio import __version__
-from concilio.domain.errors import ConcilioError, UsageError
+from concilio.errors import ConcilioError, UsageError
 
 COMMANDS = {
     "Decide": {
@@ -33,10 +33,10 @@ COMMANDS = {
         "why": ("explain:why", "Explain a run or a step, from the record alone."),
         "diff": ("explain:diff", "Compare two runs."),
         "stats": ("explain:stats", "Find the poor deliberations among many runs."),
-        "export": ("keep:export", "Write a run as Markdown minutes, a page or JSON."),
-        "verify": ("keep:verify", "Check a run's chain, seals and results."),
-        "redact": ("keep:redact", "Mask a text wherever it occurs in a finished run."),
-        "delete": ("keep:delete", "Delete a run."),
+        "export": ("records:export", "Write a run as Markdown minutes, a page or JSON."),
+        "verify": ("records:verify", "Check a run's chain, seals and results."),
+        "redact": ("records:redact", "Mask a text wherever it occurs in a finished run."),
+        "delete": ("records:delete", "Delete a run."),
     },
     "Prove the judge": {
         "calibrate": ("assess:calibrate", "Measure judges on pairs with a known answer."),

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from concilio.cli.terminal import say
-from concilio.domain.errors import UsageError
-from concilio.domain.text import count
-from concilio.domain.values import SkippedFile, Source
-from concilio.formats import sources as files
-from concilio.formats.decoding import read_bytes, read_stream
+from concilio.errors import UsageError
+from concilio.journal.values import SkippedFile, Source
+from concilio.sources import files as files
+from concilio.text.decoding import read_bytes, read_stream
+from concilio.text.strings import count
 
 SKIPPED_SHOWN = 10
 

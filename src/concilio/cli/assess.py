@@ -18,16 +18,16 @@ from rich.progress import (
 
 from concilio.assess import calibrate as exams
 from concilio.assess import rejudge as second
-from concilio.assess.marks import Marks, Share
+from concilio.assess.scores import Marks, Share
 from concilio.cli.browse import with_archive
 from concilio.cli.report import EXIT_STATUS, present
 from concilio.cli.session import Basics, driven
 from concilio.cli.terminal import Run, badge, emit, err, grid, line, print_json, say
-from concilio.domain import events as e
-from concilio.domain import phrases
-from concilio.domain.ceremony import Method
-from concilio.domain.record import Record
-from concilio.domain.text import clean, count
+from concilio.journal import events as e
+from concilio.journal import phrases
+from concilio.journal.record import Record
+from concilio.text.strings import clean, count
+from concilio.values import Method
 
 
 class _Counter:

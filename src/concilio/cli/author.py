@@ -1,18 +1,20 @@
 """`check`, `catalog`, `new` and `schema`: for whoever writes ceremonies."""
 
 import json as jsonlib
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from concilio.ceremony import loading
+from concilio.ceremony.checks import find_checks
+from concilio.ceremony.diagram import mermaid
+from concilio.ceremony.schema import DIALECT, Schema, ceremony_schema
 from concilio.cli.terminal import Json, complain, emit, grid, line, out, print_json, say
-from concilio.domain.diagram import mermaid
-from concilio.domain.errors import BadCeremony, Problem, UsageError
-from concilio.domain.text import clean, count
-from concilio.formats import ceremony_file, schemas
-from concilio.plugins import find_checks
+from concilio.errors import BadCeremony, Problem, UsageError
+from concilio.text.strings import clean, count
 
 STARTER = """\
 name: {name}
@@ -55,7 +57,7 @@ def check(
     for name in ceremony:
         problems: tuple[Problem, ...] = ()
         try:
-            loaded = ceremony_file.load(name, find_checks)
+            loaded = loading.load(name, find_checks)
         except UsageError as error:
             whole_file = (Problem((), error.message, error.fix),)
             problems = error.problems if isinstance(error, BadCeremony) else whole_file
@@ -72,7 +74,7 @@ def check(
 
 def catalog(*, json: Json = False) -> int:
     """List the ceremonies that come with Concilio."""
-    ceremonies = {name: ceremony_file.load(path) for name, path in ceremony_file.catalog().items()}
+    ceremonies = {name: loading.load(path) for name, path in loading.catalog().items()}
     if json:
         print_json(
             [
@@ -109,7 +111,7 @@ def new(
     path = Path(name if name.endswith((".yaml", ".yml")) else f"{name}.yaml")
     text = STARTER.format(name=jsonlib.dumps(path.stem, ensure_ascii=False))
     if template:
-        _, _, rest = ceremony_file.locate(template).read_text("utf-8").partition("\n")
+        _, _, rest = loading.locate(template).read_text("utf-8").partition("\n")
         text = text.partition("\n")[0] + "\n" + rest
     try:
         with path.open("x", encoding="utf-8") as file:
@@ -121,7 +123,26 @@ def new(
     return 0
 
 
+def record_schema() -> Schema:
+    from concilio.journal.record import Record
+
+    return {"$schema": DIALECT, **Record.model_json_schema(mode="serialization")}
+
+
+def export_schema() -> Schema:
+    from concilio.journal.export import Export
+
+    return {"$schema": DIALECT, **Export.model_json_schema(mode="serialization")}
+
+
+SCHEMAS: dict[str, Callable[[], Schema]] = {
+    "ceremony": ceremony_schema,
+    "record": record_schema,
+    "export": export_schema,
+}
+
+
 def schema(of: Literal["ceremony", "record", "export"] = "ceremony", /) -> int:
     """Print a JSON Schema: of ceremony files, for editors, of the record, or of its export."""
-    print_json(schemas.SCHEMAS[of]())
+    print_json(SCHEMAS[of]())
     return 0

@@ -9,13 +9,14 @@ from cyclopts import Parameter, validators
 from rich.console import RenderableType
 from rich.text import Text
 
-from concilio.archive import Archive, within
+from concilio.api.archive import Archive, within
 from concilio.cli.report import present
 from concilio.cli.terminal import Json, Run, badge, emit, grid, line, out, print_json, say
-from concilio.domain.phrases import money
-from concilio.domain.summary import Query, Summary
-from concilio.domain.text import excerpt
-from concilio.domain.values import Outcome, RunStatus
+from concilio.journal.phrases import money
+from concilio.journal.summary import Query, Summary
+from concilio.journal.values import RunStatus
+from concilio.text.strings import excerpt
+from concilio.values import Outcome
 
 NARROWEST_TITLE = 24
 

@@ -7,16 +7,16 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from concilio import adhoc
-from concilio.api import Engine, Prepared
+from concilio.api import adhoc
+from concilio.api.engine import Engine, Prepared
+from concilio.ceremony.estimate import Estimate, Range
+from concilio.ceremony.model import Inputs
 from concilio.cli.arguments import inputs_given, sources_given, text_argument
 from concilio.cli.session import Choices, Work, carry_on, with_engine
 from concilio.cli.terminal import Run, emit, grid, line, print_json
-from concilio.domain.ceremony import Inputs
-from concilio.domain.errors import UsageError
-from concilio.domain.estimate import Estimate, Range
-from concilio.domain.phrases import money
-from concilio.domain.record import Record
+from concilio.errors import UsageError
+from concilio.journal.phrases import money
+from concilio.journal.record import Record
 
 
 @Parameter(name="*")

@@ -9,8 +9,8 @@ from concilio.audit.difference import Difference
 from concilio.cli.report import heading
 from concilio.cli.terminal import badge, grid, line
 from concilio.cli.why_view import GIST, indented, marked
-from concilio.domain.phrases import listed
-from concilio.domain.text import excerpt
+from concilio.journal.phrases import listed
+from concilio.text.strings import excerpt
 
 
 def difference_parts(difference: Difference) -> Iterator[RenderableType]:

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from concilio.archive import Archive
+from concilio.api.archive import Archive
 from concilio.cli.browse import UNFILTERED, Filters, Words, nothing_found, with_archive
 from concilio.cli.terminal import Json, Run, emit, print_json
-from concilio.domain.record import Record
+from concilio.journal.record import Record
 
 
 def why(

@@ -10,15 +10,15 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
+from concilio.ceremony.council import Seat
 from concilio.cli.report import step_cells
 from concilio.cli.terminal import err, grid, line
-from concilio.domain import events as e
-from concilio.domain import phrases
-from concilio.domain.phrases import step_name
-from concilio.domain.record import Call, Record, Step
-from concilio.domain.recorder import seat_order
-from concilio.domain.text import clean, count, excerpt
-from concilio.domain.values import Seat
+from concilio.journal import events as e
+from concilio.journal import phrases
+from concilio.journal.phrases import step_name
+from concilio.journal.record import Call, Record, Step
+from concilio.journal.recorder import seat_order
+from concilio.text.strings import clean, count, excerpt
 
 DOING = {
     "draft": "drafting",

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from concilio.api import Engine
+from concilio.api.engine import Engine
 from concilio.cli.arguments import text_argument
 from concilio.cli.report import present
 from concilio.cli.session import Basics, carry_on, with_engine

@@ -7,12 +7,12 @@ from rich.rule import Rule
 from rich.text import Text
 
 from concilio.cli.terminal import badge, emit, grid, line, out, print_json, prose
-from concilio.domain import phrases
-from concilio.domain.figures import seconds_of
-from concilio.domain.flow import is_stuck
-from concilio.domain.phrases import step_name
-from concilio.domain.record import Question, Record, Step
-from concilio.domain.text import count, excerpt
+from concilio.journal import phrases
+from concilio.journal.figures import seconds_of
+from concilio.journal.phrases import step_name
+from concilio.journal.record import Question, Record, Step
+from concilio.rules.v1.transitions import is_stuck
+from concilio.text.strings import count, excerpt
 
 EXIT_STATUS = {"completed": 0, "running": 0, "waiting": 3, "interrupted": 130}
 MARKS = {"COMPLETED": ("✓", "green"), "FAILED": ("✗", "red"), "WAITING_FOR_HUMAN": ("?", "yellow")}

@@ -10,7 +10,7 @@ from typing import Annotated
 from cyclopts import App, Parameter
 
 from concilio.cli.terminal import Json, emit, grid, line, print_json, say
-from concilio.domain.errors import UsageError, needs_extra
+from concilio.errors import UsageError, needs_extra
 from concilio.server.tokens import Right, TokenFile, tokens_path
 from concilio.settings import Settings
 

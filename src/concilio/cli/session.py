@@ -11,15 +11,15 @@ from typing import Annotated, Any, TypeVar
 
 from cyclopts import Parameter
 
-from concilio.api import Engine
-from concilio.archive import within
+from concilio.api.archive import within
+from concilio.api.engine import Engine
+from concilio.api.intake import Deciding, Options
 from concilio.cli import live
 from concilio.cli.report import present, question_parts
 from concilio.cli.terminal import complain, emit, err, line, say
-from concilio.domain.errors import Forbidden, UsageError
-from concilio.domain.events import Event
-from concilio.domain.record import Question, Record
-from concilio.intake import Deciding, Options
+from concilio.errors import Forbidden, UsageError
+from concilio.journal.events import Event
+from concilio.journal.record import Question, Record
 
 T = TypeVar("T")
 Work = Callable[[Engine], Awaitable[T]]

@@ -10,8 +10,8 @@ from concilio.audit.tallies import Statistics
 from concilio.cli.report import heading
 from concilio.cli.terminal import badge, grid, line
 from concilio.cli.why_view import indented
-from concilio.domain.phrases import duration, money
-from concilio.domain.text import count
+from concilio.journal.phrases import duration, money
+from concilio.text.strings import count
 
 MOST_ROWS = 20
 NOTED = {

@@ -9,8 +9,8 @@ from rich.console import Console, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from concilio.domain.errors import BadCeremony, ConcilioError
-from concilio.domain.text import clean
+from concilio.errors import BadCeremony, ConcilioError
+from concilio.text.strings import clean
 
 if TYPE_CHECKING:
     from rich.table import Table

@@ -8,11 +8,11 @@ from rich.text import Text
 
 from concilio.audit.changes import Piece, abridged
 from concilio.audit.explanation import Account, Explanation, decided
-from concilio.audit.ledger import Entry, Standing
+from concilio.audit.history import Entry, Standing
 from concilio.cli.report import heading
 from concilio.cli.terminal import badge, grid, line, out, prose
-from concilio.domain import phrases
-from concilio.domain.text import excerpt, squeezed
+from concilio.journal import phrases
+from concilio.text.strings import excerpt, squeezed
 
 GIST = 300
 MOST_PIECES = 13

@@ -10,8 +10,8 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from concilio.api import Engine
-from concilio.domain.errors import needs_extra
+from concilio.api.engine import Engine
+from concilio.errors import needs_extra
 from concilio.settings import Settings
 from concilio.telemetry import logs
 
@@ -48,12 +48,12 @@ def worker(
 
 async def _work(config: Path | None, runs: int | None, host: str, port: int | None) -> None:
     try:
-        from concilio.service.policy import Policy
-        from concilio.service.shelf import Shelf
+        from concilio.cluster.probes import probes
+        from concilio.cluster.settings import Cluster
+        from concilio.cluster.worker import Worker
+        from concilio.hosting.ceremony_registry import Shelf
+        from concilio.hosting.policy import Policy
         from concilio.telemetry.metrics import Metrics
-        from concilio.worker.cluster import Cluster
-        from concilio.worker.probes import probes
-        from concilio.worker.work import Worker
     except ImportError as error:
         raise needs_extra("cluster", error) from None
 

@@ -1,1 +1,1 @@
-"""Drives runs. It knows the domain and the ports, and no provider or database."""
+"""Drives runs. It reaches models and stores only through the ports."""

@@ -3,20 +3,21 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 
-from concilio.domain import events as e
-from concilio.domain import flow
-from concilio.domain.ceremony import Kind, Step
-from concilio.domain.phrases import firmness
-from concilio.domain.values import RunStatus
-from concilio.engine.deadline import Deadline
-from concilio.engine.delegate import delegate
-from concilio.engine.deliberate import deliberate
-from concilio.engine.execute import execute
+from concilio.ceremony.model import Kind, Step
+from concilio.engine.calls.deadline import Deadline
 from concilio.engine.preflight import preflight
 from concilio.engine.run import Run
+from concilio.engine.steps.delegate import delegate
+from concilio.engine.steps.deliberate.protocol import deliberate
+from concilio.engine.steps.execute import execute
 from concilio.engine.visit import Visit
 from concilio.engine.waiting import Waiting, together
+from concilio.journal import events as e
+from concilio.journal.phrases import firmness
+from concilio.journal.values import RunStatus
 from concilio.ports import Stale
+from concilio.rules.moves import Ask, Halt, Take
+from concilio.rules.v1 import transitions
 
 KINDS: dict[Kind, Callable[[Visit], Awaitable[e.StepEnded]]] = {
     "deliberate": deliberate,
@@ -55,12 +56,12 @@ async def _walk(run: Run) -> tuple[RunStatus, str | None]:
         for group in _side_by_side(ceremony.steps_in(record.state)):
             if not all(await together(_complete(run, step) for step in group)):
                 break
-        match flow.next_move(record):
-            case flow.Take(index, way):
+        match transitions.next_move(record):
+            case Take(index, way):
                 run.add(e.Transitioned(index=index, source=way.source, target=way.to))
-            case flow.Ask(guard, way):
+            case Ask(guard, way):
                 run.put_to_a_person(_gate(run, guard, way.to))
-            case flow.Halt(status, reason):
+            case Halt(status, reason):
                 return status, reason
     return "completed", None
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Collection
 
-from concilio.domain import events as e
-from concilio.domain.errors import Conflict, Forbidden, UsageError, suggest
-from concilio.domain.flow import failed_steps
-from concilio.domain.record import Question, Record
-from concilio.domain.text import whole
-from concilio.domain.values import FINISHED, Council, Person, QuestionKind, Setup
-from concilio.engine.journal import Journal
-from concilio.ports import Signer
+from concilio.ceremony.council import Council, Setup
+from concilio.errors import Conflict, Forbidden, UsageError, suggest
+from concilio.journal import events as e
+from concilio.journal.journal import Journal, Signer
+from concilio.journal.record import Question, Record
+from concilio.journal.values import FINISHED, Person, QuestionKind
+from concilio.rules.v1.transitions import failed_steps
+from concilio.text.strings import whole
 
 
 def answered(

@@ -1,12 +1,13 @@
 """A tiny call to every model, so that a wrong key or name is found before the seats are paid."""
 
-from concilio.domain import events as e
-from concilio.domain import phrases, prompts
-from concilio.domain.record import Gap, Record
-from concilio.engine.call import Request, call
-from concilio.engine.retry import MISCONFIGURED
+from concilio.engine.calls.call import Request, call
+from concilio.engine.calls.retry import MISCONFIGURED
 from concilio.engine.run import Run
 from concilio.engine.waiting import together
+from concilio.journal import events as e
+from concilio.journal import phrases
+from concilio.journal.record import Gap, Record
+from concilio.prompts import deliberation
 
 SEAT_TIMEOUT = 20.0
 
@@ -26,7 +27,7 @@ async def preflight(run: Run) -> str | None:
         key = f"/check/{len(record.stops)}/{number}"
         # A seat that is only down for now may come back, and the quorum allows for it.
         once, timeout = (False, None) if model in judges else (True, SEAT_TIMEOUT)
-        prompt = prompts.check()
+        prompt = deliberation.check()
         await call(
             run, Request(key, roles[model], [model], prompt, _any, timeout=timeout, once=once)
         )

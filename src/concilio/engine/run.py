@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from concilio.domain import events as e
-from concilio.domain.record import Record
-from concilio.domain.text import masked, whole
-from concilio.engine.budget import Budget
-from concilio.engine.journal import Journal
-from concilio.engine.scribe import Scribe
+from concilio.engine.calls.budget import Budget
+from concilio.engine.journal_writer import Scribe
 from concilio.engine.waiting import Waiting
-from concilio.ports import Check, Deployment, Executor, Signer
+from concilio.journal import events as e
+from concilio.journal.journal import Journal, Signer
+from concilio.journal.record import Record
+from concilio.ports import Check, Deployment, Executor
+from concilio.text.strings import masked, whole
 
 Added = TypeVar("Added", bound=e.Event)
 

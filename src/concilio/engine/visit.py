@@ -4,20 +4,20 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TypeVar
 
-from concilio.domain import events as e
-from concilio.domain import phrases
-from concilio.domain.context import shared_text
-from concilio.domain.contract import evidence_of
-from concilio.domain.door import Door
-from concilio.domain.prompt import Prompt
-from concilio.domain.prompts import Script
-from concilio.domain.record import Step
-from concilio.domain.replies import Said
-from concilio.domain.values import Outcome
-from concilio.engine.call import Request, call
-from concilio.engine.deadline import StepClock
-from concilio.engine.journal import Fact
+from concilio.ceremony.contract import evidence_of
+from concilio.engine.calls.call import Request, call
+from concilio.engine.calls.deadline import StepClock
 from concilio.engine.run import Run
+from concilio.journal import events as e
+from concilio.journal import phrases
+from concilio.journal.journal import Fact
+from concilio.journal.record import Step
+from concilio.prompts.brief_checks import Door
+from concilio.prompts.context import shared_text
+from concilio.prompts.deliberation import Script
+from concilio.prompts.prompt import Prompt
+from concilio.prompts.replies import Said
+from concilio.values import Outcome
 
 T = TypeVar("T")
 

@@ -1,11 +1,11 @@
 """The MCP server as a process. It drives only the runs that its own assistant asks about."""
 
-from concilio.api import Engine
-from concilio.mcp.desk import Desk
+from concilio.api.engine import Engine
+from concilio.hosting.admission import Admission
+from concilio.hosting.dispatch import InProcess
+from concilio.hosting.policy import Policy
+from concilio.mcp.runs import Desk
 from concilio.mcp.tools import build
-from concilio.service.admission import Admission
-from concilio.service.dispatch import InProcess
-from concilio.service.policy import Policy
 from concilio.settings import Settings
 from concilio.telemetry import logs
 

@@ -6,11 +6,12 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field
 
-from concilio.domain import phrases
-from concilio.domain.flow import is_stuck
-from concilio.domain.record import Question, Record, Step
-from concilio.domain.text import count
-from concilio.domain.values import Outcome, RunStatus, SkippedFile
+from concilio.journal import phrases
+from concilio.journal.record import Question, Record, Step
+from concilio.journal.values import RunStatus, SkippedFile
+from concilio.rules.v1.transitions import is_stuck
+from concilio.text.strings import count
+from concilio.values import Outcome
 
 WAIT = "Call `wait` with this id."
 MOST_LISTED = 20

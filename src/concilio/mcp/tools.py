@@ -13,14 +13,14 @@ from pydantic import Field, JsonValue, ValidationError
 
 from concilio import __version__
 from concilio.audit.minutes import minutes
-from concilio.domain.errors import ConcilioError
-from concilio.domain.phrases import spending
-from concilio.domain.record import Record
-from concilio.mcp.desk import LONGEST_WAIT, Desk, Moved
+from concilio.errors import ConcilioError
+from concilio.hosting.listing import Ceremonies, Checked
+from concilio.hosting.remedies import remedy
+from concilio.hosting.requests import DeliberationRequest, RunRequest
+from concilio.journal.phrases import spending
+from concilio.journal.record import Record
 from concilio.mcp.progress import Progress
-from concilio.service.listing import Ceremonies, Checked
-from concilio.service.remedies import remedy
-from concilio.service.requests import DeliberationRequest, RunRequest
+from concilio.mcp.runs import LONGEST_WAIT, Desk, Moved
 
 CUT_OFF = 44
 """Seconds after which any tool gives up. Hosts often drop a call at 60."""

@@ -5,12 +5,12 @@ from typing import Any, ClassVar, Literal, TypedDict
 
 from msgspec import Raw, Struct, json
 
-from concilio.domain.prompt import Prompt
-from concilio.domain.replies import odds_at
-from concilio.domain.values import Tokens
 from concilio.ports import Heard, Reply
-from concilio.providers.served import Served, cut_short
-from concilio.providers.wire import Json
+from concilio.prompts.prompt import Prompt
+from concilio.prompts.replies import odds_at
+from concilio.providers.http import Json
+from concilio.providers.http_model import Served, cut_short
+from concilio.values import Tokens
 
 ENDINGS: dict[str, Literal["complete", "truncated", "refused"]] = {
     "length": "truncated",

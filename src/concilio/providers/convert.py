@@ -9,7 +9,7 @@ import numpy as np
 from gguf.utility import LocalTensor, SafetensorsLocal
 from numpy.typing import NDArray
 
-from concilio.domain.errors import UsageError
+from concilio.errors import UsageError
 
 Weights = NDArray[np.float32]
 Q8 = gguf.GGMLQuantizationType.Q8_0

@@ -8,8 +8,8 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from concilio.domain.text import excerpt, whole
-from concilio.domain.values import FailureKind
+from concilio.journal.values import FailureKind
+from concilio.text.strings import excerpt, whole
 
 # An empty account answers 429 at OpenAI and 400 or 429 at Anthropic, so the body decides.
 _NO_MONEY = re.compile(

@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from concilio.domain.prompt import Prompt
 from concilio.ports import Heard, Reply
+from concilio.prompts.prompt import Prompt
 from concilio.threads import called
 
 

@@ -11,10 +11,11 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 import xllamacpp
 
-from concilio.domain.errors import UsageError
-from concilio.domain.prompt import Prompt, Schema
+from concilio.errors import UsageError
+from concilio.prompts.prompt import Prompt
 from concilio.providers.chat import Chat
-from concilio.providers.wire import Json
+from concilio.providers.http import Json
+from concilio.text.json_schema import Schema
 
 SLOTS = 3
 SMALL_PARAMETERS = 3_000_000_000

@@ -7,11 +7,11 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any, ClassVar, Literal
 
-from concilio.domain.prompt import Prompt
-from concilio.domain.values import Tokens
 from concilio.ports import Heard, ProviderError, Reply
-from concilio.providers.served import Served, cut_short
-from concilio.providers.wire import Json
+from concilio.prompts.prompt import Prompt
+from concilio.providers.http import Json
+from concilio.providers.http_model import Served, cut_short
+from concilio.values import Tokens
 
 API_VERSION = "2026-10-21"
 CACHEABLE_CHARACTERS = 4096

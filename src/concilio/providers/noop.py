@@ -4,10 +4,11 @@ import json
 import re
 from typing import Any
 
-from concilio.domain.prompt import Prompt, Schema
-from concilio.domain.text import excerpt
-from concilio.domain.values import Tokens
 from concilio.ports import Heard, Reply
+from concilio.prompts.prompt import Prompt
+from concilio.text.json_schema import Schema
+from concilio.text.strings import excerpt
+from concilio.values import Tokens
 
 _ECHOED = re.compile(r"<(task|perspective|question)\b[^>]*>\n\Z")
 

@@ -2,8 +2,8 @@
 
 from functools import lru_cache
 
-from concilio.domain.values import Tokens
 from concilio.ports import Price
+from concilio.values import Tokens
 
 
 @lru_cache(maxsize=256)

@@ -12,7 +12,7 @@ import huggingface_hub as hub
 from filelock import FileLock
 from huggingface_hub import errors
 
-from concilio.domain.errors import UsageError, suggest
+from concilio.errors import UsageError, suggest
 from concilio.providers.convert import check_convertible, convert
 
 QUANTISATIONS = ("q4_k_m", "q8_0", "q5_k_m", "q4_0")

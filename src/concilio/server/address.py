@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 
 from pydantic import Field
 
-from concilio.domain.errors import UsageError
-from concilio.service.policy import FromEnvironment, Names
+from concilio.errors import UsageError
+from concilio.hosting.policy import FromEnvironment, Names
 
 
 class Address(FromEnvironment):

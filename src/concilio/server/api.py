@@ -7,16 +7,16 @@ from fastapi import APIRouter, Header, Query, Response
 from fastapi.responses import StreamingResponse
 
 from concilio.audit.exports import MEDIA_TYPES, Format, export
-from concilio.domain.estimate import Estimate
-from concilio.domain.record import Record
-from concilio.domain.values import FINISHED
+from concilio.ceremony.estimate import Estimate
+from concilio.hosting.listing import Ceremonies, Checked, Described
+from concilio.hosting.requests import Choices, DeliberationRequest, RunRequest
+from concilio.journal.record import Record
+from concilio.journal.values import FINISHED
 from concilio.server import bodies
 from concilio.server.bodies import Accepted, Page, Search, Standing
 from concilio.server.callers import Caller
 from concilio.server.site import Approver, Here, Reader, RunId, Runner, Site
 from concilio.server.stream import RETRY, end, events_of
-from concilio.service.listing import Ceremonies, Checked, Described
-from concilio.service.requests import Choices, DeliberationRequest, RunRequest
 
 router = APIRouter(prefix="/v1")
 Key = Annotated[

@@ -5,12 +5,13 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, Field
 
-from concilio.archive import Archive
-from concilio.domain.summary import Query, Summary
-from concilio.domain.values import Outcome, RunStatus
+from concilio.api.archive import Archive
+from concilio.hosting.listing import Described
+from concilio.hosting.requests import Body, Definition, Name
+from concilio.journal.summary import Query, Summary
+from concilio.journal.values import RunStatus
 from concilio.server.callers import Caller
-from concilio.service.listing import Described
-from concilio.service.requests import Body, Definition, Name
+from concilio.values import Outcome
 
 Moment = Annotated[datetime, AfterValidator(lambda at: at if at.tzinfo else at.replace(tzinfo=UTC))]
 Reason = Annotated[str, Field(max_length=100_000, description="It goes into the record.")]

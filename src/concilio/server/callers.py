@@ -9,11 +9,11 @@ from typing import get_args
 
 from starlette.requests import HTTPConnection
 
-from concilio.archive import Archive
-from concilio.domain.errors import ConcilioError, Forbidden, UsageError
-from concilio.domain.text import whole
-from concilio.domain.values import Person
+from concilio.api.archive import Archive
+from concilio.errors import ConcilioError, Forbidden, UsageError
+from concilio.journal.values import Person
 from concilio.server.tokens import Right, Token, TokenFile, hashed
+from concilio.text.strings import whole
 
 COOKIE = "concilio_session"
 SESSION_SECONDS = 12 * 3600

@@ -9,11 +9,11 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from concilio.domain.text import excerpt
 from concilio.server.callers import Unknown
 from concilio.server.priority import reading
 from concilio.server.problems import ForeignHost, ForeignOrigin
 from concilio.server.site import Site
+from concilio.text.strings import excerpt
 
 PROBES = ("/healthz", "/readyz")
 """A probe knows neither our name nor a token."""

@@ -5,9 +5,9 @@ import asyncio
 from fastapi import APIRouter, HTTPException, Response
 from pydantic import BaseModel
 
-from concilio.domain.errors import StoreError
+from concilio.errors import StoreError
+from concilio.hosting.gauges import PATIENCE, exposition
 from concilio.server.site import Here, Scraper
-from concilio.service.gauges import PATIENCE, exposition
 
 router = APIRouter(tags=["operate"])
 

@@ -8,13 +8,13 @@ from pydantic import BaseModel, Field, ValidationError
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from concilio.domain import errors
-from concilio.domain.errors import BadCeremony, ConcilioError, Problem
-from concilio.domain.text import excerpt, whole
+from concilio import errors
+from concilio.errors import BadCeremony, ConcilioError, Problem
+from concilio.hosting.admission import Busy, KeyReused, NotGranted
+from concilio.hosting.ceremony_registry import NoSuchCeremony
+from concilio.hosting.remedies import remedy
 from concilio.server.callers import Unknown
-from concilio.service.admission import Busy, KeyReused, NotGranted
-from concilio.service.remedies import remedy
-from concilio.service.shelf import NoSuchCeremony
+from concilio.text.strings import excerpt, whole
 
 log = logging.getLogger("concilio")
 MEDIA_TYPE = "application/problem+json"

@@ -12,25 +12,25 @@ from typing import TYPE_CHECKING
 
 import uvicorn
 
-from concilio.api import Engine
-from concilio.domain.errors import UsageError, needs_extra
-from concilio.domain.text import count
+from concilio.api.engine import Engine
+from concilio.errors import UsageError, needs_extra
+from concilio.hosting.admission import Admission
+from concilio.hosting.dispatch import InProcess
+from concilio.hosting.following import Feeds
+from concilio.hosting.policy import Policy
 from concilio.server.address import Address
 from concilio.server.app import build
 from concilio.server.callers import Callers
 from concilio.server.priority import RequestsFirst, background
 from concilio.server.site import Site
 from concilio.server.tokens import TokenFile, tokens_path
-from concilio.service.admission import Admission
-from concilio.service.dispatch import InProcess
-from concilio.service.following import Feeds
-from concilio.service.policy import Policy
 from concilio.settings import Settings
 from concilio.telemetry import logs
 from concilio.telemetry.metrics import Metrics
+from concilio.text.strings import count
 
 if TYPE_CHECKING:
-    from concilio.worker.dispatch import OverNats
+    from concilio.cluster.dispatch import OverNats
 
 log = logging.getLogger("concilio.server")
 SWEEP_EVERY = 10.0
@@ -76,7 +76,7 @@ def _dispatcher(engine: Engine, policy: Policy) -> "InProcess | OverNats":
     if not engine.settings.nats_url:
         return InProcess(engine, policy.max_running, background)
     try:
-        from concilio.worker.dispatch import OverNats
+        from concilio.cluster.dispatch import OverNats
     except ImportError as error:
         raise needs_extra("cluster", error) from None
     return OverNats(engine)

@@ -7,15 +7,15 @@ from typing import Annotated, Any
 
 from fastapi import Depends, Path, Request
 
-from concilio.api import Engine
-from concilio.domain.errors import NoSuchRun
-from concilio.domain.text import excerpt
+from concilio.api.engine import Engine
+from concilio.errors import NoSuchRun
+from concilio.hosting.admission import Admission
+from concilio.hosting.following import Feeds
 from concilio.server.address import Address
 from concilio.server.callers import Caller, Callers
 from concilio.server.tokens import Right
-from concilio.service.admission import Admission
-from concilio.service.following import Feeds
 from concilio.telemetry.metrics import Metrics
+from concilio.text.strings import excerpt
 
 
 @dataclass

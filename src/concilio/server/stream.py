@@ -4,11 +4,11 @@ import time
 from collections.abc import AsyncIterator
 from typing import Any
 
-from concilio.domain.errors import ConcilioError
-from concilio.domain.events import Event
-from concilio.domain.values import RunStatus
+from concilio.errors import ConcilioError
+from concilio.hosting.following import Snapshot
+from concilio.journal.events import Event
+from concilio.journal.values import RunStatus
 from concilio.server.site import Site
-from concilio.service.following import Snapshot
 
 RETRY = b"retry: 2000\n\n"
 HEARTBEAT = 15.0

@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 from filelock import FileLock
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from concilio.domain.errors import UsageError, suggest
+from concilio.errors import UsageError, suggest
 from concilio.settings import Settings
 
 log = logging.getLogger("concilio")

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from sqlalchemy import ColumnElement, Connection
 
-from concilio.domain.errors import StoreError
+from concilio.errors import StoreError
 
 
 class Unavailable(StoreError):

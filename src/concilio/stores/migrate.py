@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection, insert, inspect, select
 
-from concilio.domain.errors import StoreError, needs_extra
+from concilio.errors import StoreError, needs_extra
 from concilio.stores.schema import VERSION, metadata, version
 
 

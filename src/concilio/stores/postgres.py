@@ -26,11 +26,11 @@ from sqlalchemy import (
 )
 from sqlalchemy.engine import ExceptionContext
 
-from concilio.domain.errors import StoreError, UsageError
-from concilio.domain.text import masked, squeezed
+from concilio.errors import StoreError, UsageError
 from concilio.stores.database import Unavailable
 from concilio.stores.migrate import is_current, migrate
 from concilio.stores.schema import QUEUED, runs
+from concilio.text.strings import masked, squeezed
 
 OWN_PARAMETERS = {"pool_size": (10, 2), "lease": (12, 2)}
 """Those in the address that are not libpq's, each with its default and its least value."""

@@ -16,12 +16,12 @@ from sqlalchemy import (
     update,
 )
 
-from concilio.domain.chain import SaltedText
-from concilio.domain.errors import StoreError
-from concilio.domain.summary import Index, Query
-from concilio.domain.text import whole
-from concilio.ports import Batch
+from concilio.errors import StoreError
+from concilio.journal.chain import SaltedText
+from concilio.journal.journal import Batch
+from concilio.journal.summary import Index, Query
 from concilio.stores.schema import events, indexes, runs, texts
+from concilio.text.strings import whole
 
 WORTH_PACKING = 400
 """Characters. Packing a shorter text takes five times as long, and saves a few dozen bytes."""

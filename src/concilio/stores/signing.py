@@ -8,8 +8,8 @@ from pathlib import Path
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from concilio.domain.chain import printable
-from concilio.domain.errors import StoreError
+from concilio.errors import StoreError
+from concilio.journal.chain import printable
 
 
 class KeyFile:

@@ -12,10 +12,11 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, insert, select, update
 from sqlalchemy.exc import IntegrityError
 
-from concilio.domain.errors import ConcilioError, Conflict, NoSuchRun
-from concilio.domain.summary import Query, Summary
-from concilio.domain.values import GOING, Calibration, RunStatus
-from concilio.ports import Backlog, Batch, Claim, Stale, Standing, Stored
+from concilio.errors import ConcilioError, Conflict, NoSuchRun
+from concilio.journal.journal import Batch, Stored
+from concilio.journal.summary import Query, Summary
+from concilio.journal.values import GOING, Calibration, RunStatus
+from concilio.ports import Backlog, Claim, Stale, Standing
 from concilio.stores import rows
 from concilio.stores.database import Database, Unavailable
 from concilio.stores.outbox import SqlOutbox

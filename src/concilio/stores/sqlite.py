@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from sqlalchemy import ColumnElement, Connection, QueuePool, create_engine, select
 
-from concilio.domain.errors import StoreError
+from concilio.errors import StoreError
 from concilio.stores.migrate import is_current, migrate
 from concilio.stores.schema import QUEUED, runs
 

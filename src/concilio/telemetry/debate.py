@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterator
 
-from concilio.domain import events as e
-from concilio.domain.record import Step
-from concilio.domain.recorder import seat_order
+from concilio.journal import events as e
+from concilio.journal.record import Step
+from concilio.journal.recorder import seat_order
 from concilio.telemetry.attributes import Attributes, private
 from concilio.telemetry.tree import Followed, Node
 

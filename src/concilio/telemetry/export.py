@@ -12,9 +12,9 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, Spa
 from opentelemetry.trace import SpanKind
 
 from concilio import __version__
-from concilio.domain.text import excerpt
 from concilio.telemetry.logs import without_passwords
 from concilio.telemetry.otlp import Destination, pairs
+from concilio.text.strings import excerpt
 
 log = logging.getLogger("concilio.traces")
 

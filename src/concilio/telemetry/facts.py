@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from hashlib import sha256
 from itertools import pairwise
 
-from concilio.domain import events as e
-from concilio.domain.record import Record, Step
+from concilio.journal import events as e
+from concilio.journal.record import Record, Step
 
 
 def span_id(run: str, opened: int = 0, key: str = "") -> int:

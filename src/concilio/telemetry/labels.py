@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import get_args
 
-from concilio.domain.text import excerpt
-from concilio.domain.values import Answer, FailureKind, Outcome, Phase
+from concilio.journal.values import Answer, FailureKind, Phase
+from concilio.text.strings import excerpt
+from concilio.values import Outcome
 
 OTHER = "other"
 LONGEST = 100

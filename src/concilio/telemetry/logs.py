@@ -9,12 +9,12 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from concilio.domain import events as e
-from concilio.domain.errors import UsageError, suggest
-from concilio.domain.record import Record
-from concilio.domain.text import masked
-from concilio.domain.values import Failure
+from concilio.errors import UsageError, suggest
+from concilio.journal import events as e
+from concilio.journal.record import Record
+from concilio.journal.values import Failure
 from concilio.telemetry.facts import Clock
+from concilio.text.strings import masked
 
 log = logging.getLogger("concilio.runs")
 

@@ -4,15 +4,17 @@ from collections.abc import Iterable, Sequence
 
 from prometheus_client import Counter
 
-from concilio.domain import events as e
-from concilio.domain import flow
-from concilio.domain.ceremony import Ceremony
-from concilio.domain.record import Record, Step
-from concilio.domain.values import Ranking, Tokens
+from concilio.ceremony.model import Ceremony
+from concilio.journal import events as e
+from concilio.journal.record import Record, Step
+from concilio.journal.values import Ranking
+from concilio.rules.moves import Halt
+from concilio.rules.v1 import transitions
 from concilio.telemetry import labels, quality
 from concilio.telemetry.facts import Clock, provider_of, step_at
 from concilio.telemetry.instruments import Instruments
 from concilio.telemetry.labels import Names
+from concilio.values import Tokens
 
 JUDGING = ("compare", "rate", "validate")
 
@@ -123,9 +125,9 @@ class Metrics(Instruments):
         [ceremony] = self._ceremony(record.ceremony)
         self.ceremonies.labels(ceremony, stop.status).inc()
         self.ceremony_seconds.labels(ceremony).observe(seconds)
-        if stop.status == "failed" and not flow.failed_steps(record):
-            move = flow.next_move(record)
-            if isinstance(move, flow.Halt) and move.reason == stop.reason:
+        if stop.status == "failed" and not transitions.failed_steps(record):
+            move = transitions.next_move(record)
+            if isinstance(move, Halt) and move.reason == stop.reason:
                 self.blocked.labels(*self._within(record.ceremony, self._state, record.state)).inc()
 
     def _within(

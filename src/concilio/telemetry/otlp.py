@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from opentelemetry.sdk.trace.export import SpanExporter
 
-from concilio.domain.errors import UsageError
+from concilio.errors import UsageError
 
 PREFIX = "OTEL_EXPORTER_OTLP_"
 PROTOCOLS = ("grpc", "http/protobuf")

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from concilio.domain.ranking import distinct
-from concilio.domain.record import Step
-from concilio.domain.values import Ranking
+from concilio.journal.record import Step
+from concilio.journal.values import Ranking
+from concilio.rules.v1.ranking import distinct
 
 
 def discrimination(step: Step, ranking: Ranking) -> str | None:

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from concilio.domain import events as e
-from concilio.domain import phrases
-from concilio.domain.record import Record, Step, Usage
+from concilio.journal import events as e
+from concilio.journal import phrases
+from concilio.journal.record import Record, Step, Usage
 from concilio.telemetry.attributes import HOW_TO_CAPTURE, Attributes, private
 from concilio.telemetry.debate import Note, debate
 from concilio.telemetry.facts import provider_of, step_at

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
-from concilio.domain.errors import ConcilioError, UsageError, needs_extra
+from concilio.errors import ConcilioError, UsageError, needs_extra
 from concilio.ports import Watcher
 
 if TYPE_CHECKING:

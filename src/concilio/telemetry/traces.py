@@ -10,8 +10,8 @@ from opentelemetry.context import Context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from concilio import __version__
-from concilio.domain import events as e
-from concilio.domain.record import Record
+from concilio.journal import events as e
+from concilio.journal.record import Record
 from concilio.telemetry import attributes
 from concilio.telemetry.attributes import Private, fitted
 from concilio.telemetry.facts import span_id

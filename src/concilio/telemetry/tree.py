@@ -10,8 +10,8 @@ from typing import Any, Literal
 
 from opentelemetry.trace import Link
 
-from concilio.domain import events as e
-from concilio.domain.record import Record
+from concilio.journal import events as e
+from concilio.journal.record import Record
 from concilio.telemetry.facts import Clock
 
 

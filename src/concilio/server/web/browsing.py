@@ -9,12 +9,13 @@ from fastapi import APIRouter, Query, Request, Response
 from concilio.audit.difference import compare
 from concilio.audit.statistics import statistics
 from concilio.audit.tallies import Day
-from concilio.domain.errors import UsageError
-from concilio.domain.summary import Query as Which
-from concilio.domain.values import Outcome, RunStatus
+from concilio.errors import UsageError
+from concilio.journal.summary import Query as Which
+from concilio.journal.values import RunStatus
 from concilio.server.bodies import Search
 from concilio.server.site import Here, Reader, Site, find
 from concilio.server.web.frame import render
+from concilio.values import Outcome
 
 router = APIRouter()
 PERIODS = {"7": "Last 7 days", "30": "Last 30 days", "90": "Last 90 days", "all": "All time"}

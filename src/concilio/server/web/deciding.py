@@ -8,8 +8,8 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import ValidationError
 
 from concilio.audit.pages import record_context
-from concilio.domain.errors import ConcilioError, UsageError
-from concilio.domain.record import Record
+from concilio.errors import ConcilioError, UsageError
+from concilio.journal.record import Record
 from concilio.server.bodies import Deciding, Search
 from concilio.server.callers import Caller
 from concilio.server.problems import Details, details_of

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 from fastapi import Depends, Request
 from starlette.datastructures import FormData, UploadFile
 
-from concilio.domain.errors import UsageError
+from concilio.errors import UsageError
+from concilio.hosting.requests import Choices
 from concilio.server.site import Here
-from concilio.service.requests import Choices
 
 
 class Sent:

@@ -13,9 +13,9 @@ from jinja2 import Environment, PackageLoader
 
 from concilio.audit import pages
 from concilio.audit.findings import share
-from concilio.domain.flow import is_stuck
-from concilio.domain.phrases import step_name
-from concilio.domain.record import Proposal, Step
+from concilio.journal.phrases import step_name
+from concilio.journal.record import Proposal, Step
+from concilio.rules.v1.transitions import is_stuck
 from concilio.server.problems import Details
 from concilio.server.site import Site
 

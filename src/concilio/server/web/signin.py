@@ -4,7 +4,7 @@ import re
 
 from fastapi import APIRouter, Request, Response
 
-from concilio.domain.errors import ConcilioError
+from concilio.errors import ConcilioError
 from concilio.server.callers import COOKIE, SESSION_SECONDS
 from concilio.server.problems import details_of
 from concilio.server.site import Here, Reader

@@ -11,16 +11,16 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from pydantic import ValidationError
 
-from concilio.domain.errors import ConcilioError, UsageError
-from concilio.formats.sources import text_of
+from concilio.errors import ConcilioError, UsageError
+from concilio.hosting.ceremony_registry import Entry
+from concilio.hosting.listing import Ceremonies, Described
+from concilio.hosting.requests import DeliberationRequest, File, RunRequest
 from concilio.server.callers import Caller
 from concilio.server.problems import Details, details_of
 from concilio.server.site import Here, Reader, Runner, Site, find
 from concilio.server.web.forms import Form, Sent
 from concilio.server.web.frame import render, see
-from concilio.service.listing import Ceremonies, Described
-from concilio.service.requests import DeliberationRequest, File, RunRequest
-from concilio.service.shelf import Entry
+from concilio.sources.files import text_of
 
 router = APIRouter()
 

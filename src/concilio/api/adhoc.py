@@ -1,0 +1,93 @@
+"""One-step ceremonies, for callers who have a task and no file."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import cycle
+from typing import Any
+
+from concilio.api.intake import ModelLike, Own
+from concilio.ceremony.council import Setup
+from concilio.ceremony.model import MAX_ROUNDS, MAX_SEATS
+from concilio.errors import UsageError
+from concilio.ports import Check
+
+SEATS = 3
+Definition = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Seat:
+    """A place on a council. Without a model it gets the engine's."""
+
+    name: str | None = None
+    persona: str | None = None
+    model: ModelLike | None = None
+    human: bool = False
+
+
+def one_step(
+    name: str, step: str, task: str, config: Mapping[str, Any], kind: str = "deliberate"
+) -> Definition:
+    if not task.strip():
+        raise UsageError("the question is blank")
+    return {
+        "name": name,
+        "steps": [{"id": step, "kind": kind, "config": {"prompt": task, **config}}],
+    }
+
+
+def question(
+    text: str, seats: int | None, rounds: int, models: int, inputs: Sequence[str], **config: Any
+) -> Definition:
+    """Three seats, or one for each model if there are more."""
+    size = max(SEATS, models) if seats is None else seats
+    if size not in range(1, MAX_SEATS + 1) or rounds not in range(MAX_ROUNDS + 1):
+        raise UsageError(f"a council has 1 to {MAX_SEATS} seats and 0 to {MAX_ROUNDS} rounds")
+    definition = one_step("ask", "answer", text, {"num_agents": size, "rounds": rounds, **config})
+    return definition | {"inputs": {"required": inputs}}
+
+
+def deliberation(
+    task: str,
+    council: Sequence[Seat | ModelLike],
+    checks: Sequence[Check | str | Mapping[str, Any]],
+    config: Mapping[str, Any],
+    setup: Setup,
+    own: Own,
+) -> Definition:
+    council = [council] if isinstance(council, str) else council
+    seats = _participants(council or [Seat()] * max(SEATS, len(setup.models)), setup.models, own)
+    # A plain function that writes proposals cannot be expected to judge them too.
+    candidates = filter(None, [*setup.models, *(s["model"] for s in seats), setup.default_model])
+    judges = setup.judges or [m for m in candidates if not own.is_a_function(m)][:1]
+    judge = config.get("judge", {})
+    if isinstance(judge, Mapping):
+        judge = {"model": judges, **judge} if judges or judge else False
+    validators = [own.check(check) if callable(check) else check for check in checks]
+    step = {"participants": seats, "validators": validators, **config, "judge": judge}
+    return one_step("deliberate", "deliberate", task, step)
+
+
+def delegation(
+    task: str, workers: Sequence[ModelLike], config: Mapping[str, Any], setup: Setup, own: Own
+) -> Definition:
+    lead = next(iter(setup.models), setup.default_model)
+    step = {
+        "model": lead,
+        "participants": [{"model": model} for model in own.model_list(workers) or setup.models],
+        "join": "write" if lead else "list",
+    }
+    return one_step("delegate", "delegate", task, step | dict(config), "delegate")
+
+
+def _participants(
+    council: Sequence[Seat | ModelLike], spare: Sequence[str], own: Own
+) -> list[Definition]:
+    """A string is a seat's label, as in a file. Seats with no model take the spare ones in turn."""
+    turn, seats = cycle(spare or [None]), []
+    for member in council:
+        if not isinstance(member, Seat):
+            member = Seat(name=member) if isinstance(member, str) else Seat(model=member)  # noqa: PLW2901
+        model = None if member.human else own.model(member.model) if member.model else next(turn)
+        seats.append(vars(member) | {"model": model})
+    return seats

@@ -1,0 +1,59 @@
+"""`run` and `ask` for programs that are not async. Each opens an engine for that one run."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from typing import Any
+
+from concilio.api.archive import within
+from concilio.api.engine import CeremonyLike, Engine
+from concilio.api.intake import Sources
+from concilio.journal.record import Record
+
+
+def run(
+    ceremony: CeremonyLike,
+    inputs: Mapping[str, Any] | None = None,
+    sources: Sources = (),
+    **settings: Any,
+) -> Record:
+    """Run a ceremony. `settings` are those of `Engine`, such as `model` and `budget`."""
+    return _block(lambda engine: engine.run(ceremony, inputs, sources), settings)
+
+
+def ask(
+    question: str,
+    *,
+    seats: int | None = None,
+    rounds: int = 1,
+    baseline: bool = False,
+    inputs: Mapping[str, Any] | None = None,
+    sources: Sources = (),
+    **settings: Any,
+) -> Record:
+    """Put one question to a council. `settings` are those of `Engine`."""
+    return _block(
+        lambda e: e.ask(
+            question, seats=seats, rounds=rounds, baseline=baseline, inputs=inputs, sources=sources
+        ),
+        settings,
+    )
+
+
+def _block(work: Callable[[Engine], Awaitable[Record]], settings: dict[str, Any]) -> Record:
+    def record() -> Record:
+        return within(lambda: Engine(**settings), work)
+
+    if not _in_a_loop():
+        return record()
+    with ThreadPoolExecutor(1) as thread:  # As in a notebook.
+        return thread.submit(copy_context().run, record).result()
+
+
+def _in_a_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True

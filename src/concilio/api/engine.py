@@ -1,0 +1,405 @@
+"""The engine as programs use it. Every front door goes through this."""
+
+import asyncio
+import logging
+import secrets
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Unpack
+
+from concilio import __version__
+from concilio.api import adhoc, intake
+from concilio.api.adhoc import Seat
+from concilio.api.archive import Archive
+from concilio.api.intake import Deciding, ModelLike, Options, Own, Sources
+from concilio.api.wiring import Wiring
+from concilio.ceremony import loading
+from concilio.ceremony.casting import cast
+from concilio.ceremony.checks import find_checks
+from concilio.ceremony.council import Council, Setup
+from concilio.ceremony.estimate import Estimate, estimate
+from concilio.ceremony.lint import check_names
+from concilio.ceremony.model import Ceremony
+from concilio.engine import people
+from concilio.engine.drive import drive
+from concilio.engine.journal_writer import Scribe, tell
+from concilio.engine.run import Means, Run
+from concilio.errors import Conflict, StoreError, UsageError
+from concilio.journal import events as e
+from concilio.journal.journal import Journal
+from concilio.journal.record import Record
+from concilio.journal.values import FINISHED, GOING, Person, QuestionKind
+from concilio.ports import Check, Job, OwnModel, Stale, Store, Watcher
+from concilio.rules.v1.ranking import RULES
+from concilio.settings import Settings
+from concilio.text.strings import masked
+
+log = logging.getLogger("concilio")
+
+CeremonyLike = str | PathLike[str] | Mapping[str, Any] | Ceremony
+"""A path, a name in the catalogue, a definition, or what `Engine.load` gave."""
+APPROVABLE: tuple[QuestionKind, ...] = ("approval", "tie", "execution")
+SEAT: tuple[QuestionKind, ...] = ("seat",)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A run that passed every check and has yet to be stored."""
+
+    start: e.RunStarted
+    ceremony: Ceremony
+    own: Own
+    given: Sequence[e.Event] = ()
+    """Facts that it starts with, such as proposals that are only to be judged."""
+
+    def journal(self) -> Journal:
+        """As of now: loading a model is not part of the run's time."""
+        now = {"at": e.now()}
+        journal = Journal.begin(self.start.model_copy(update=now))
+        for event in self.given:
+            journal.add(event.model_copy(update=now))
+        return journal
+
+    def with_start(self, **fields: Any) -> "Prepared":
+        """With another `id`, a `traceparent` and so on."""
+        return replace(self, start=self.start.model_copy(update=fields))
+
+
+class Engine(Archive):
+    """Runs ceremonies. Use it as `async with`, on one event loop, for any number of runs."""
+
+    def __init__(
+        self,
+        *,
+        store: str | PathLike[str] | Store | None = None,
+        config: str | PathLike[str] | None = None,
+        env: Mapping[str, str] | None = None,
+        models: Mapping[str, OwnModel] | None = None,
+        validators: Mapping[str, Check] | None = None,
+        executors: Mapping[str, Callable[[Job], Any]] | None = None,
+        watchers: Sequence[Watcher] = (),
+        stream: bool = False,
+        notify: Callable[[str], None] = log.info,
+        **options: Unpack[Options],
+    ) -> None:
+        super().__init__(store, settings=Settings.load(config, env))
+        self.wiring = Wiring(self.settings, executors or {}, notify)
+        self.watchers = [*watchers, *self.wiring.telemetry.watchers]
+        self._own = Own(
+            {f"python:{n}": m for n, m in (models or {}).items()}, dict(validators or {})
+        )
+        self._own_of: dict[str, Own] = {}
+        self._options, self._stream = options, stream
+        intake.setup_of(options, self._own, Setup())
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        await self.wiring.close()
+        await super().__aexit__(kind, error, trace)
+
+    def load(self, ceremony: CeremonyLike, own: Own | None = None) -> Ceremony:
+        """The checked ceremony. Raises `BadCeremony`, which lists every mistake."""
+        if isinstance(ceremony, Ceremony):
+            return ceremony
+
+        def checks(names: Any) -> Mapping[str, Check]:
+            return find_checks(names, (own or self._own).checks)
+
+        if isinstance(ceremony, Mapping):
+            return loading.define(ceremony, checks)
+        return loading.load(Path(ceremony), checks)
+
+    async def run(
+        self,
+        ceremony: CeremonyLike,
+        inputs: Mapping[str, Any] | None = None,
+        sources: Sources = (),
+        *,
+        by: str | Person | None = None,
+        **options: Unpack[Options],
+    ) -> Record:
+        """Run to the end, or until it must wait. A run that fails is returned, not raised."""
+        return await self.start(await self.prepare(ceremony, inputs, sources, by=by, **options))
+
+    async def ask(
+        self,
+        question: str,
+        *,
+        seats: int | None = None,
+        rounds: int = 1,
+        baseline: bool = False,
+        inputs: Mapping[str, Any] | None = None,
+        sources: Sources = (),
+        **options: Unpack[Options],
+    ) -> Record:
+        models = len(self.setup(options, self._own.copy()).models)
+        definition = adhoc.question(
+            question, seats, rounds, models, list(inputs or {}), baseline=baseline
+        )
+        return await self.run(definition, inputs, sources, **options)
+
+    async def deliberate(
+        self,
+        task: str,
+        *,
+        council: Sequence[Seat | ModelLike] = (),
+        constraints: Sequence[str] = (),
+        validators: Sequence[Check | str | Mapping[str, Any]] = (),
+        rounds: int = 1,
+        sources: Sources = (),
+        config: Mapping[str, Any] | None = None,
+        **options: Unpack[Options],
+    ) -> Record:
+        """One deliberation. `config` takes any other key of a step's `config`."""
+        own = self._own.copy()
+        setup = self.setup(options, own)
+        step = {"constraints": constraints, "rounds": rounds, **(config or {})}
+        definition = adhoc.deliberation(task, council, validators, step, setup, own)
+        return await self._run_as_cast(definition, sources, setup, own)
+
+    async def delegate(
+        self,
+        task: str,
+        sources: Sources,
+        *,
+        briefs: Sequence[Mapping[str, Any]] = (),
+        workers: Sequence[ModelLike] = (),
+        config: Mapping[str, Any] | None = None,
+        **options: Unpack[Options],
+    ) -> Record:
+        """One delegate step. The first model plans, unless `briefs` are given, and joins."""
+        own = self._own.copy()
+        setup = self.setup(options, own)
+        step = {"briefs": briefs, **(config or {})}
+        definition = adhoc.delegation(task, workers, step, setup, own)
+        return await self._run_as_cast(definition, sources, setup, own)
+
+    async def _run_as_cast(
+        self, definition: CeremonyLike, sources: Sources, setup: Setup, own: Own
+    ) -> Record:
+        """The definition already names each seat's model, so the setup must not replace them."""
+        setup = setup.model_copy(update={"models": ()})
+        return await self.start(await self.prepare_with(setup, own, definition, {}, sources))
+
+    def setup(self, options: Options, own: Own) -> Setup:
+        """A new run's options, over the engine's."""
+        base = Setup(default_model=self.settings.default_model)
+        return intake.setup_of(options, own, intake.setup_of(self._options, own, base))
+
+    async def prepare(
+        self,
+        ceremony: CeremonyLike,
+        inputs: Mapping[str, Any] | None = None,
+        sources: Sources = (),
+        *,
+        by: str | Person | None = None,
+        **options: Unpack[Options],
+    ) -> Prepared:
+        """Check a run and choose its councils. Nothing is stored, loaded or called."""
+        own = self._own.copy()
+        return await self.prepare_with(self.setup(options, own), own, ceremony, inputs, sources, by)
+
+    async def prepare_with(
+        self,
+        setup: Setup,
+        own: Own,
+        ceremony: CeremonyLike,
+        inputs: Mapping[str, Any] | None = None,
+        sources: Sources = (),
+        by: str | Person | None = None,
+    ) -> Prepared:
+        ceremony, keys = self.load(ceremony, own), self.settings.keys
+        given = intake.inputs_of(ceremony, inputs or {}, keys)
+        if sources:
+            read, skipped = await asyncio.to_thread(intake.sources_of, ceremony, sources, keys)
+        else:
+            read, skipped = intake.sources_of(ceremony, (), keys)
+        intake.check_material(ceremony, given, read)
+        councils = cast(ceremony, setup, self.wiring.addresses())
+        self.wiring.check_prices(_models(councils), setup)
+        judging = {(judge, c.method) for c in councils.values() for judge in c.judges}
+        examined = await self.store.calibrations(list({judge for judge, _ in judging}))
+        start = e.RunStarted(
+            id=secrets.token_hex(16),
+            definition=masked(
+                ceremony.model_dump_json(exclude={"sources"}, exclude_none=True), keys
+            ),
+            inputs=given,
+            sources=read,
+            skipped=skipped,
+            setup=setup,
+            cast=councils,
+            calibrations=tuple(c for c in examined if (c.judge, c.method) in judging),
+            rules=RULES,
+            versions={"concilio": __version__, **self.wiring.price_list_version(_models(councils))},
+            requested_by=self.settings.person(by),
+        )
+        return Prepared(start, ceremony, own)
+
+    def estimate(self, prepared: Prepared) -> Estimate:
+        """The calls, tokens and price that a run will take."""
+        record = prepared.journal().record
+        return estimate(record, {model: self.wiring.price(model) for model in record.models})
+
+    async def start(self, prepared: Prepared) -> Record:
+        """Store a prepared run and drive it."""
+        means = await self._means(prepared.start.cast, prepared.ceremony, prepared.own)
+        journal = prepared.journal()
+        claim = await self.store.create(journal.record.id, batch := journal.take_batch())
+        tell(self.watchers, journal, batch, left=False)
+        scribe = Scribe(journal, self.store, claim, self.watchers)
+        return await self._drive(scribe, means, prepared.own)
+
+    async def submit(self, prepared: Prepared) -> str:
+        """Store a prepared run for `take_up`, here or elsewhere. `Conflict` if its id is taken."""
+        await self._means(prepared.start.cast, prepared.ceremony, prepared.own)
+        journal = prepared.journal()
+        await self.store.enqueue(prepared.start.id, batch := journal.take_batch())
+        tell(self.watchers, journal, batch, left=True)
+        return prepared.start.id
+
+    async def resume(self, run: str, **options: Unpack[Options]) -> Record:
+        """Go on from the journal, on the run's own models and limits unless others are given."""
+        return await self._claim(await self.store.find(run), options)
+
+    async def take_up(self, run: str) -> Record:
+        """Drive a run that is queued or was interrupted. One that has stopped is left as it is."""
+        return await self._claim(await self.store.find(run), None)
+
+    async def requeue(self, run: str, **options: Unpack[Options]) -> Record:
+        """Like `resume`, but leave the driving to `take_up`."""
+
+        def reopen(journal: Journal, attended: bool) -> None:
+            if attended:
+                raise Conflict(f"run {journal.record.id[:8]} is already running")
+            for event in self._resumption(journal.record, options, self._own.copy()):
+                journal.add(event)
+
+        return await self.amend(run, reopen, queue=True)
+
+    async def approve(
+        self, run: str, reason: str, *, choose: str | None = None, **how: Unpack[Deciding]
+    ) -> Record:
+        """Open a gate, settle a tie or confirm an execution, and carry the run on.
+
+        `choose` names another proposal than the judge's, by its id or its author.
+        """
+        return await self._decide(run, APPROVABLE, True, reason, choose, **how)
+
+    async def reject(self, run: str, reason: str, **how: Unpack[Deciding]) -> Record:
+        """Refuse what the run waits for. For a person's seat, that is to make no proposal."""
+        return await self._decide(run, APPROVABLE + SEAT, False, reason, None, **how)
+
+    async def answer(self, run: str, text: str, **how: Unpack[Deciding]) -> Record:
+        """Give the proposal of a person's seat, and carry the run on."""
+        return await self._decide(run, SEAT, True, text, None, **how)
+
+    async def _decide(
+        self,
+        run: str,
+        kinds: Collection[QuestionKind],
+        approved: bool,
+        text: str,
+        choice: str | None,
+        *,
+        by: str | Person | None = None,
+        subject: str | None = None,
+        shown: str | None = None,
+        queue: bool = False,
+    ) -> Record:
+        who, text = self.settings.person(by), masked(text, self.settings.keys)
+
+        def decide(journal: Journal, _attended: bool) -> None:
+            question = people.question_meant(journal.record, kinds, subject, shown)
+            journal.add(people.answered(journal.record, question, who, approved, text, choice))
+            if journal.record.status == "waiting":  # For someone else too, so this is a stop.
+                journal.seal(self.signer)
+
+        record = await self.amend(run, decide, queue=queue)
+        if record.status == "running" and not queue:
+            with suppress(Conflict):  # A server on the same store was quicker.
+                return await self.take_up(record.id)
+        return record
+
+    def _resumption(self, record: Record, options: Options, own: Own) -> list[e.Event]:
+        setup, councils = intake.setup_of(options, own, record.setup), None
+        if _choices(setup) != _choices(record.setup):
+            councils = cast(record.definition, setup, self.wiring.addresses())
+        self.wiring.check_prices(_models(councils or record.cast), setup)
+        return people.resumption(record, setup, councils)
+
+    async def _claim(self, run: str, options: Options | None) -> Record:
+        own = self._own_of.get(run, self._own).copy()
+        claim, stored = await self.store.claim(run)
+        try:
+            journal = Journal.open(stored)
+            record, events = journal.record, []
+            if options is not None:
+                events = self._resumption(record, options, own)
+            elif record.status not in GOING:
+                await self.store.release(claim)
+                return record
+            elif len(journal.events) > 1 and not isinstance(
+                journal.events[-1], e.RunResumed | e.StepReopened
+            ):
+                events = people.resumption(record, record.setup, None)
+            recast = events[0].cast if events and isinstance(events[0], e.RunResumed) else None
+            means = await self._means(recast or record.cast, record.definition, own)
+        except BaseException:
+            await self.store.release(claim)
+            raise
+        scribe = Scribe(journal, self.store, claim, self.watchers)
+        for event in events:
+            scribe.add(event)
+        return await self._drive(scribe, means, own)
+
+    async def _means(self, councils: Mapping[str, Council], ceremony: Ceremony, own: Own) -> Means:
+        names = check_names(ceremony)
+        checks = find_checks(names, own.checks)
+        if missing := names - set(checks):
+            fix = "Install its package, or pass it as Engine(validators={NAME: ...})."
+            raise UsageError(f"the check `{min(missing)}` is not here", fix)
+        wanted = {step.config.executor for step in ceremony.steps}
+        return Means(
+            executors={name: self.wiring.executor(name) for name in wanted if name},
+            deployments={
+                name: await self.wiring.deploy(name, own.models) for name in _models(councils)
+            },
+            checks=checks,
+            signer=self.signer,
+            keys=self.settings.keys,
+            stream=self._stream,
+        )
+
+    async def _drive(self, scribe: Scribe, means: Means, own: Own) -> Record:
+        record = scribe.journal.record
+        self._own_of[record.id] = own
+        try:
+            await drive(Run(scribe, means))
+        except Stale:
+            record = await self.record(record.id)
+        except StoreError as error:
+            fix = (
+                f"{error.fix} What was stored is safe. Go on with: concilio resume {record.id[:8]}"
+            )
+            raise StoreError(error.message, fix.strip()) from error
+        finally:
+            if record.status in FINISHED or own == self._own:
+                self._own_of.pop(record.id, None)
+        return record
+
+
+def _models(councils: Mapping[str, Council]) -> list[str]:
+    return list(dict.fromkeys(m for c in councils.values() for m in (*c.models, *c.fallbacks)))
+
+
+def _choices(setup: Setup) -> tuple[Any, ...]:
+    return setup.models, setup.judges, setup.fallbacks

@@ -1,0 +1,231 @@
+"""Chooses an adapter for each name. Heavy packages are imported only when one is chosen."""
+
+import pkgutil
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from concilio.ceremony.casting import HOW_TO_NAME_A_MODEL
+from concilio.ceremony.council import Setup
+from concilio.errors import UsageError, needs_extra, suggest
+from concilio.journal.journal import Signer
+from concilio.ports import Deployment, Executor, Job, Model, OwnModel, Price, Store
+from concilio.providers import executors
+from concilio.providers.function import Function
+from concilio.providers.noop import Noop
+from concilio.providers.prices import free, listed_price
+from concilio.settings import BUILT_IN, URL_VARIABLES, Settings
+from concilio.telemetry.switch import Telemetry
+from concilio.threads import in_a_thread
+
+if TYPE_CHECKING:
+    from concilio.providers.http import Wire
+
+WITH_PASSWORDS = {"CONCILIO_STORE", "CONCILIO_NATS_URL", "PGPASSWORD"}
+SMALL_MODEL = (
+    "{name} is a small model: it shows the process and gives poor advice. For real work use a "
+    "hosted model, or one of 20 billion parameters or more on vLLM or Ollama."
+)
+
+
+def open_store(location: str) -> Store:
+    from concilio.stores.sql import SqlStore
+    from concilio.stores.sqlite import Sqlite
+
+    if location.startswith(("postgresql://", "postgres://")):
+        try:
+            from concilio.stores.postgres import Postgres
+
+            return SqlStore(Postgres(location))
+        except ImportError as error:
+            raise needs_extra("cluster", error) from None
+    if "://" in location:
+        fix = "Give a file's path, or a postgresql:// address."
+        raise UsageError(f"a store cannot be at {location.partition('://')[0]}://", fix)
+    return SqlStore(Sqlite(Path(location)))
+
+
+def open_signer(path: Path) -> Signer:
+    from concilio.stores.signing import KeyFile
+
+    return KeyFile(path)
+
+
+class Wiring:
+    def __init__(
+        self,
+        settings: Settings,
+        own_executors: Mapping[str, Callable[[Job], Any]],
+        notify: Callable[[str], None],
+    ) -> None:
+        self.settings = settings
+        self._executors, self._notify = own_executors, notify
+        self._deployments: dict[str, Deployment] = {}
+        self._wires: dict[str, Wire] = {}
+        self.telemetry = Telemetry(settings.environment, notify)
+
+    def addresses(self) -> dict[str, str]:
+        urls = {name: self.settings.endpoint(name).url for name in self.settings.endpoint_names}
+        return {name: url for name, url in urls.items() if url}
+
+    def executor(self, name: str) -> Executor:
+        settings, declared = self.settings, self.settings.file.executors.get(name)
+        if name in self._executors:
+            executor = executors.function(self._executors[name])
+        elif declared is None:
+            near = suggest(name, [*self._executors, *settings.file.executors])
+            fix = f"{near} Declare it as [executors.{name}] in {settings.config}."
+            raise UsageError(f"the executor `{name}` is not configured", fix)
+        elif declared.command:
+            withheld = (settings.key_variables | WITH_PASSWORDS) - {declared.key_variable}
+            executor = executors.command(declared.command, withheld)
+        elif declared.url:
+            executor = executors.webhook(declared.url, settings.key(declared.key_variable))
+        else:
+            try:
+                executor = executors.function(pkgutil.resolve_name(declared.python or ""))
+            except (ImportError, AttributeError) as error:
+                raise UsageError(f"the executor `{name}` cannot be loaded: {error}") from error
+        return executors.bounded(executor, declared.timeout if declared else 300)
+
+    def price(self, name: str) -> Price | None:
+        """None if it is unknown. No model is loaded or called for this."""
+        provider, _, model = name.partition(":")
+        if provider in ("noop", "local"):
+            return free
+        if provider == "python":
+            return None
+        self._known(name)
+        endpoint = self.settings.endpoint(provider)
+        if own := endpoint.prices.get(model):
+            return own
+        return listed_price(endpoint.price_list, model) if endpoint.price_list else None
+
+    def price_list_version(self, models: Iterable[str]) -> dict[str, str]:
+        listed = any(self.price(name) and "genai_prices" in sys.modules for name in models)
+        return {"genai-prices": sys.modules["genai_prices"].__version__} if listed else {}
+
+    def check_prices(self, models: Iterable[str], setup: Setup) -> None:
+        for name in models:
+            if self.price(name) is None and setup.budget is not None:
+                provider, _, model = name.partition(":")
+                table = f'[endpoints.{provider}.prices."{model}"]'
+                fix = (
+                    f"Use --max-calls, or give its price in dollars a million tokens in "
+                    f"{self.settings.config}:\n    {table}\n    input = 0.50\n    output = 1.50"
+                )
+                raise UsageError(
+                    f"a budget cannot be kept, because `{name}` has no known price",
+                    "Use max_calls." if provider == "python" else fix,
+                )
+
+    async def deploy(self, name: str, own: Mapping[str, OwnModel]) -> Deployment:
+        if model := own.get(name):
+            plain = not isinstance(model, Model)
+            adapter = Function(model) if plain else model  # type: ignore[arg-type]
+            return Deployment(name, adapter, name, drafts_only=plain)  # type: ignore[arg-type]
+        if name not in self._deployments:
+            if name == "noop":
+                deployment = Deployment(name, Noop(), name, price=free)
+            elif name.startswith("local:"):
+                deployment = await self._local(name)
+            else:
+                deployment = self._served(name)
+            self._deployments.setdefault(name, deployment)
+        return self._deployments[name]
+
+    def _known(self, name: str) -> None:
+        provider, _, model = name.partition(":")
+        if provider == "python":
+            fix = "Pass it again, as in Engine(models={NAME: ...}), or resume with --model."
+            raise UsageError(
+                f"`{name}` was a Python object in the program that started the run", fix
+            )
+        if not model:
+            raise UsageError(f"`{name}` does not name a model", HOW_TO_NAME_A_MODEL)
+        if provider not in self.settings.endpoint_names:
+            near = suggest(provider, [*self.settings.endpoint_names, "local"])
+            fix = f"{near} Or declare [endpoints.{provider}] in {self.settings.config}."
+            raise UsageError(f"`{name}` names an unknown provider", fix)
+
+    def _served(self, name: str) -> Deployment:
+        from concilio.providers.chat import Chat, OpenAI
+        from concilio.providers.http import Wire
+        from concilio.providers.messages import Messages
+
+        self._known(name)
+        provider, _, model = name.partition(":")
+        endpoint = self.settings.endpoint(provider)
+        url_setting = URL_VARIABLES.get(provider, f"`url` under [endpoints.{provider}]")
+        if endpoint.url is None:
+            fix = f"Set {url_setting}, for example to http://localhost:8000/v1."
+            raise UsageError(f"`{name}` has no address", fix)
+        key = self.settings.key(endpoint.key_variable)
+        # A server of one's own may need no key; a hosted one, or one declared with a key, does.
+        hosted = provider not in BUILT_IN or endpoint.url == BUILT_IN[provider].get("url")
+        if endpoint.key_variable and hosted and not key:
+            raise UsageError(f"`{name}` needs a key", f"Set {endpoint.key_variable}.")
+        if provider not in self._wires:
+            self._wires[provider] = Wire(
+                endpoint.url,
+                key,
+                key_header=endpoint.key_header,
+                key_setting=endpoint.key_variable or f"`key_variable` under [endpoints.{provider}]",
+                url_setting=url_setting,
+            )
+        protocol = {"chat": Chat, "openai": OpenAI, "anthropic": Messages}[endpoint.protocol]
+        return Deployment(
+            name,
+            protocol(self._wires[provider], model, endpoint.extra, endpoint.stream),
+            endpoint.url,
+            concurrency=endpoint.concurrency,
+            max_tokens=endpoint.max_tokens,
+            timeout=endpoint.timeout,
+            price=self.price(name),
+            remote=True,
+        )
+
+    async def _local(self, name: str) -> Deployment:
+        from concilio.providers.chat import Chat
+        from concilio.providers.http import Wire
+
+        try:
+            from concilio.providers import local, weights
+        except ImportError as error:
+            raise needs_extra("local", error) from None
+
+        def start() -> local.Embedded:
+            place = name.removeprefix("local:")
+            gguf = weights.gguf_of(place, self.settings.cache, self._notify)
+            return local.embedded(gguf, **vars(self.settings.file.local))
+
+        try:
+            server = await in_a_thread(start)
+        except UsageError as error:
+            raise UsageError(f"`{name}` cannot be used: {error.message}", error.fix) from error
+        wire = self._wires.setdefault(
+            name,
+            Wire(
+                f"{server.url}/v1",
+                server.key,
+                context_setting="`context` under [local] in concilio.toml",
+            ),
+        )
+        if server.small:
+            self._notify(SMALL_MODEL.format(name=name))
+        return Deployment(
+            name,
+            (local.Small if server.small else Chat)(wire, "local"),
+            server.url,
+            concurrency=local.SLOTS,
+            max_tokens=local.SMALL_ROOM if server.small else 4096,
+            timeout=3600,
+            price=free,
+            sentences=local.SENTENCES if server.small else None,
+        )
+
+    async def close(self) -> None:
+        for wire in self._wires.values():
+            await wire.close()
+        await self.telemetry.close()

@@ -1,1 +1,0 @@
-"""NATS JetStream: the work queue, events out and triggers in. It is never the truth."""

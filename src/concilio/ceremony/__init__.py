@@ -1,0 +1,1 @@
+"""The ceremony file: its model, loading, lint, casting, contracts and estimates."""

@@ -1,0 +1,209 @@
+"""`export`, `verify`, `redact` and `delete`."""
+
+import os
+import re
+import shlex
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+from rich.console import RenderableType
+
+from concilio.api.archive import Archive
+from concilio.audit import exports
+from concilio.cli.browse import with_archive
+from concilio.cli.terminal import Json, Run, emit, line, out, print_json, say
+from concilio.errors import UsageError
+from concilio.journal.phrases import listed
+from concilio.journal.summary import Query, Summary
+from concilio.text.decoding import read_bytes, read_stream
+from concilio.text.strings import count, excerpt, squeezed
+
+if TYPE_CHECKING:
+    from concilio.verify.redaction import Erasure
+    from concilio.verify.verification import Verification
+
+SUFFIXES: dict[str, exports.Format] = {
+    **dict.fromkeys(("", ".md", ".markdown", ".txt"), "md"),
+    **dict.fromkeys((".html", ".htm"), "html"),
+    ".json": "json",
+}
+LARGEST_EXPORT = 2**29
+WORDS_SHOWN = 20
+RUNS_SHOWN = 20
+
+
+def export(
+    run: Run = "last",
+    /,
+    *,
+    format: Annotated[
+        exports.Format | None, Parameter(help="By default the output's suffix says, or else md.")
+    ] = None,
+    output: Annotated[
+        Path | None, Parameter(alias="-o", help="A file to write, in place of standard output.")
+    ] = None,
+) -> int:
+    """Write a run as Markdown minutes, as one page that opens offline, or as verifiable JSON."""
+    suffix = output.suffix.lower() if output else ""
+    if not (format := format or SUFFIXES.get(suffix)):
+        fix = "Use .md, .html or .json, or give --format. For a PDF, print the page."
+        raise UsageError(f"there is no export to {suffix}", fix)
+    stored = with_archive(lambda archive: archive.stored(run))
+    data = exports.export(stored, format).encode()
+    if output is None:
+        sys.stdout.buffer.write(data)
+    else:
+        try:
+            output.expanduser().write_bytes(data)
+        except OSError as error:
+            raise UsageError(f"{output}: {error.strerror}", "Give another --output.") from None
+        say(f"Wrote {output}")
+    if format == "json":
+        from concilio.verify.verification import verify
+
+        checked = verify(stored)
+        trust = " ".join(f"--trust {key}" for key in _signers(checked))
+        say(
+            f"Check it anywhere with: concilio verify {shlex.quote(str(output or 'FILE'))} {trust}"
+            if checked.verified
+            else f"It will not verify: {checked.faults[0]}"
+        )
+    return 0
+
+
+def verify(
+    target: Annotated[
+        str,
+        Parameter(name="RUN|FILE", help="A stored run, or a JSON export; - for standard input."),
+    ] = "last",
+    /,
+    *,
+    trust: Annotated[
+        tuple[str, ...],
+        Parameter(
+            help="A public key to expect, or a file with one. Every seal must be by such a key.",
+            allow_leading_hyphen=True,
+            show_default=False,
+        ),
+    ] = (),
+    json: Json = False,
+) -> int:
+    """Check a run's chain and seals, and recompute its results from its verdicts. Works offline."""
+    from concilio.verify import verification
+    from concilio.verify.integrity import public_key
+
+    keys = [public_key(given) for given in trust]
+    if re.fullmatch(r"(?i)last|[0-9a-f]{1,32}", target) and not os.path.isfile(target):
+        result = verification.verify(with_archive(lambda archive: archive.stored(target)), keys)
+    else:
+        result = verification.verify_export(_exported(target), keys)
+    if json:
+        print_json(result)
+    else:
+        emit(_verification_parts(result))
+    return 0 if result.verified else 1
+
+
+def _exported(name: str) -> bytes:
+    if name == "-":
+        data = read_stream(sys.stdin.buffer, "standard input", LARGEST_EXPORT)
+    else:
+        data = read_bytes(Path(name).expanduser(), LARGEST_EXPORT)
+    if data.startswith((b"<!doctype", b"# ")):
+        fix = "Only the JSON export holds the journal: concilio export RUN --format json"
+        raise UsageError(f"{name} is a page or minutes, which cannot be verified", fix)
+    return data
+
+
+def _signers(result: "Verification") -> list[str]:
+    return list(dict.fromkeys(seal.signer for seal in result.seals))
+
+
+def _verification_parts(result: "Verification") -> Iterator[RenderableType]:
+    """No text from the run begins a line, where it could pass for a verdict or a signer."""
+    tone = "bold red" if result.faults else "bold green" if result.finished else "bold yellow"
+    yield line((result.verdict, tone), (f"  {excerpt(result.run or '', 40)}".rstrip(), "dim"))
+    yield from (line(("  ✗ ", "red"), fault) for fault in result.faults)
+    if not result.verified:
+        return
+    last = result.seals[-1]
+    yield line(
+        f"  {count(result.events, 'event')} under {count(len(result.seals), 'seal')}; "
+        f"the last, of {last.at:%Y-%m-%d %H:%M} UTC, has the run {last.status}"
+    )
+    if not result.finished:
+        yield line(("  That is not a finished state: the run may have gone on since.", "yellow"))
+    yield from (line(f"  Signed by {signer}") for signer in _signers(result))
+    for act in result.redactions:
+        reason = f": {act.reason}" if act.reason else ""
+        told = f"{act.by.name} redacted {count(act.texts, 'text')} on {act.at:%Y-%m-%d}{reason}"
+        yield line((f"  {squeezed(told)}", "yellow"))
+    if result.recomputed:
+        yield line(f"  Recomputed {listed([count(n, of) for of, n in result.recomputed.items()])}")
+    for what in result.not_recomputed:
+        yield line((f"  Not recomputed: {squeezed(what)}", "dim"))
+
+
+def redact(
+    run: Run,
+    /,
+    *,
+    text: Annotated[
+        list[str],
+        Parameter(help="The text to erase, or @FILE. Case does not count. May be repeated."),
+    ],
+    word: Annotated[bool, Parameter(help="Only where it is not part of a longer word.")] = False,
+    reason: Annotated[str | None, Parameter(help="Why; it is recorded.")] = None,
+    by: Annotated[str | None, Parameter(help="Your name. By default, your login.")] = None,
+    dry_run: Annotated[bool, Parameter(help="Show what would be erased.")] = False,
+    json: Json = False,
+) -> int:
+    """Erase a text wherever it occurs in a finished run, for good. The run still verifies."""
+    from concilio.cli.arguments import text_argument
+    from concilio.verify.redaction import redact
+
+    phrases = [text_argument(given) for given in text]
+
+    async def work(archive: Archive) -> tuple["Erasure", list[Summary]]:
+        erasure = await redact(
+            archive, run, phrases, whole_words=word, reason=reason, by=by, dry_run=dry_run
+        )
+        searches = [Query(text=phrase, limit=None) for phrase in phrases]
+        return erasure, [other for search in searches for other in await archive.runs(search)]
+
+    erasure, found = with_archive(work)
+    if json:
+        print_json(erasure if dry_run else erasure.model_dump(exclude={"words"}))
+        return 0
+    done = "Would mask" if dry_run else "Masked"
+    places = count(sum(erasure.words.values()), "place")
+    emit([line(f"{done} {places} in {count(erasure.texts, 'text')} of run {erasure.run[:8]}.")])
+    for matched, number in list(erasure.words.items())[: WORDS_SHOWN if dry_run else 0]:
+        emit([line(f"{number:6,}  {excerpt(matched, 100)}")])
+    if others := list(dict.fromkeys(other.id[:8] for other in found if other.id != erasure.run)):
+        more = [f"{len(others) - RUNS_SHOWN:,} more"] if others[RUNS_SHOWN:] else []
+        named = listed([*others[:RUNS_SHOWN], *more])
+        say(f"A search also finds it in {named}. Those are as they were.")
+    return 0
+
+
+def delete(
+    run: Run, /, *, yes: Annotated[bool, Parameter(help="Do not ask at a terminal.")] = False
+) -> int:
+    """Delete a run for good, with its texts and its place in the search index."""
+    whole_id = with_archive(lambda archive: archive.store.find(run))
+    if not yes and sys.stdin.isatty() and out.is_terminal:
+        from rich.prompt import Confirm
+
+        try:
+            agreed = Confirm.ask(f"Delete run {whole_id[:8]} for good?", default=False)
+        except EOFError:
+            agreed = False
+        if not agreed:
+            return 1
+    with_archive(lambda archive: archive.store.delete(whole_id))
+    emit([line(f"Deleted run {whole_id}.")])
+    return 0

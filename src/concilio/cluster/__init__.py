@@ -1,0 +1,1 @@
+"""Beyond one machine: NATS, the workers that drive queued runs, and how servers feed them."""

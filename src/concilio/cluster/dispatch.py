@@ -1,0 +1,48 @@
+"""A server's side of the bus: it queues runs for workers, and listens for triggers."""
+
+import asyncio
+import logging
+from contextlib import AsyncExitStack
+from typing import Self
+
+from concilio.api.engine import Engine
+from concilio.cluster.connection import BusError
+from concilio.cluster.periodic import Chore, Chores
+from concilio.cluster.settings import Cluster
+from concilio.cluster.triggers import Listener
+from concilio.hosting.admission import Admission
+from concilio.telemetry.metrics import Metrics
+
+log = logging.getLogger("concilio.server")
+LONGEST_OFFER = 1.0
+"""Seconds that a caller waits for NATS. The run is stored by then, so nothing depends on it."""
+
+
+class OverNats:
+    def __init__(self, engine: Engine) -> None:
+        self._cluster = Cluster.load(engine.settings.environment)
+        self._metrics = next((w for w in engine.watchers if isinstance(w, Metrics)), None)
+        self._open = AsyncExitStack()
+
+    async def __aenter__(self) -> Self:
+        bus = self._cluster.bus(self._metrics or Metrics())
+        self._bus = await self._open.enter_async_context(bus)
+        return self
+
+    def listen(self, admission: Admission) -> None:
+        """Start runs for triggers, until the dispatcher is closed."""
+        listener = Listener(admission, self._bus, self._cluster)
+        self._open.push_async_exit(Chores(Chore("taking triggers", listener.hear)))
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._open.aclose()
+
+    async def queued(self, run: str) -> None:
+        try:
+            await asyncio.wait_for(self._bus.offer(run), LONGEST_OFFER)
+        except (BusError, TimeoutError):
+            log.warning("NATS is away, so a worker's sweep will queue this", extra={"run_id": run})
+
+    async def ready(self) -> bool:
+        """Also while NATS is away: runs can be read, decided and stored, and go on afterwards."""
+        return True

@@ -1,0 +1,145 @@
+"""A worker: takes runs from the queue, drives each to its next stop, and hands back the rest."""
+
+import asyncio
+import logging
+from contextlib import suppress
+
+from concilio.api.engine import Engine
+from concilio.cluster.jetstream import Bus, Delivery, run_in
+from concilio.cluster.periodic import Chore, Chores
+from concilio.cluster.relay import Relay
+from concilio.cluster.settings import Cluster
+from concilio.errors import ConcilioError, Conflict, NoSuchRun, StoreError
+from concilio.journal.journal import Journal
+from concilio.journal.values import GOING
+from concilio.text.strings import excerpt, masked, whole
+
+log = logging.getLogger("concilio.worker")
+
+SUSPECT_CRASHES = 2
+"""From here on a run starts beside no other suspect, so that the innocent can be told apart."""
+MOST_CRASHES = 4
+MOST_TRIES = 4
+"""For a run that raises an error. Another worker may have the settings that this one lacks."""
+PUBLISH_EVERY = 0.5
+
+
+class Worker:
+    def __init__(self, engine: Engine, bus: Bus, cluster: Cluster) -> None:
+        self._engine, self._cluster = engine, cluster
+        self._inbox = bus.work(cluster.nats_ack_wait)
+        self._relay = Relay(engine.store, bus, cluster.nats_ack_wait)
+        self._held: dict[asyncio.Task[None], Delivery] = {}
+        self._suspect: str | None = None
+        self._stopping = asyncio.Event()
+        self._room = asyncio.Event()
+        self._to_hand_back: list[Delivery] = []
+
+    def stop(self) -> None:
+        """Each run is recorded as interrupted. Its calls in flight are dropped."""
+        if not self._stopping.is_set():
+            self._stopping.set()
+            self._room.set()
+            for task in self._held:
+                task.cancel()
+
+    async def work(self) -> None:
+        """Until `stop`."""
+        taking = Chore("taking runs", self._take)
+        async with Chores(
+            Chore("reporting progress", self._report, self._cluster.beat),
+            Chore("sweeping", self._relay.sweep, self._cluster.beat),
+            Chore("publishing events", self._relay.publish, PUBLISH_EVERY),
+        ):
+            while not self._stopping.is_set():
+                await taking.once()
+            await asyncio.gather(*self._held, return_exceptions=True)
+        # Only now that our last request for a run has lapsed, or they would come back to us.
+        for delivery in self._to_hand_back:
+            await delivery.again()
+        log.info("worker stopped", extra={"handed_back": len(self._to_hand_back)})
+
+    async def _take(self) -> None:
+        if len(self._held) >= self._cluster.worker_runs:
+            self._room.clear()
+            await self._room.wait()
+        elif delivery := await self._inbox.next():
+            if self._stopping.is_set():
+                self._to_hand_back.append(delivery)
+                return
+            self._held[task := asyncio.create_task(self._attend(delivery))] = delivery
+            task.add_done_callback(self._let_go)
+
+    def _let_go(self, task: asyncio.Task[None]) -> None:
+        delivery = self._held.pop(task)
+        self._room.set()
+        if task.cancelled():
+            self._to_hand_back.append(delivery)
+
+    async def _report(self) -> None:
+        for delivery in list(self._held.values()):
+            await delivery.in_progress()
+
+    async def _attend(self, delivery: Delivery) -> None:
+        run, pause = run_in(delivery), self._cluster.beat
+        try:
+            settled = await self._drive(run)
+        except NoSuchRun:
+            fix = "Unless it was deleted, this worker has another CONCILIO_STORE than the servers."
+            log.warning("a queued run is not in the store. %s", fix, extra={"run_id": run})
+            settled = True
+        except Conflict:
+            settled = False
+        except Exception as error:
+            unforeseen = not isinstance(error, ConcilioError)
+            log.warning("%s", error, extra={"run_id": run}, exc_info=unforeseen)
+            settled, pause = False, pause * min(delivery.times, 3)
+            if delivery.times >= MOST_TRIES and not isinstance(error, StoreError):
+                cause = f"{type(error).__name__}: {error}" if unforeseen else str(error)
+                settled = await self._fail(run, f"no worker could drive it: {excerpt(cause, 500)}")
+        if settled:
+            await delivery.done()
+        else:
+            self._relay.put_back(run)
+            await delivery.again(pause)
+
+    async def _drive(self, run: str) -> bool:
+        """Whether the run has ended or waits, and so needs no worker."""
+        standing = await self._engine.store.standing(run)
+        if standing.status not in GOING:
+            return True
+        if standing.driven:  # Its message stays in the queue, in case that driver dies.
+            return False
+        if standing.crashes >= MOST_CRASHES:
+            reason = f"its worker died {standing.crashes} times in a row without getting further"
+            return await self._fail(run, f"{reason}. Look in the workers' logs, then resume it.")
+        if standing.crashes >= SUSPECT_CRASHES and not await self._admit_suspect(run):
+            return False
+        log.info("taking a run up", extra={"run_id": run, "crashes": standing.crashes or None})
+        try:
+            return (await self._engine.take_up(run)).status not in GOING
+        finally:
+            if self._suspect == run:
+                self._suspect = None
+
+    async def _admit_suspect(self, run: str) -> bool:
+        """One run that kills its worker takes all that the worker holds with it."""
+        other = self._suspect
+        cleared = other is None or not (await self._engine.store.standing(other)).crashes
+        if cleared and self._suspect in (other, None):
+            self._suspect = run
+        return self._suspect == run
+
+    async def _fail(self, run: str, reason: str) -> bool:
+        reason = whole(masked(reason, self._engine.settings.keys))
+
+        def fail(journal: Journal, attended: bool) -> None:
+            if attended or journal.record.status not in GOING:
+                raise Conflict("someone else has taken the run up or ended it")
+            journal.stop(self._engine.signer, "failed", reason)
+
+        with suppress(ConcilioError):
+            await self._engine.amend(run, fail)
+            log.error("run given up", extra={"run_id": run, "reason": reason})
+            return True
+        return False

@@ -1,1 +1,0 @@
-"""What a ceremony, a journal and a record are, and the rules over them. No I/O."""

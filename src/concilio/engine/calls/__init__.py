@@ -1,0 +1,1 @@
+"""Calling a model: retries, concurrency, deadlines and the budget."""

@@ -1,0 +1,243 @@
+"""The one place that calls a model. Only a whole, readable reply gets past it."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import starmap, takewhile
+from operator import eq
+from typing import Generic, TypeVar
+
+from concilio.engine.calls import retry
+from concilio.engine.calls.deadline import CallClock, Deadline, StepClock
+from concilio.engine.calls.throttle import Throttle, throttle_of
+from concilio.engine.run import Run
+from concilio.journal import events as e
+from concilio.journal.record import Call, Record
+from concilio.journal.values import Failure
+from concilio.ports import Deployment, ProviderError, Reply
+from concilio.prompts import deliberation
+from concilio.prompts.prompt import Prompt
+from concilio.prompts.replies import Said, split_reasoning
+from concilio.text.json_values import Unreadable
+from concilio.text.strings import about_tokens, excerpt, most_tokens
+from concilio.values import Tokens
+
+T = TypeVar("T")
+
+ABANDONED = Failure(kind="abandoned", cause="the call was dropped before its reply came")
+USE_ANOTHER = "Try another model, or name one as `fallback`."
+
+
+@dataclass(frozen=True, slots=True)
+class Request(Generic[T]):
+    key: str
+    who: str
+    """The seat or role, for messages."""
+    models: Sequence[str]
+    """The first choice, then the fallbacks."""
+    prompt: Prompt
+    read: Callable[[Said, str], T]
+    """Takes the reply and the model that gave it. Raises `Unreadable` to have it repaired."""
+    clock: StepClock = field(default_factory=StepClock)
+    max_tokens: int | None = None
+    timeout: float | None = None
+    once: bool = False
+
+
+async def call(run: Run, request: Request[T]) -> T | None:
+    """What `read` makes of the reply, from the journal if it is there. None if we gave up."""
+    journal, key = run.journal, request.key
+    if journal.find(e.GaveUp, key):
+        return None
+    if (stored := journal.attempts(key)) and stored[-1].reply and not stored[-1].failure:
+        return request.read(Said(stored[-1].reply, stored[-1].odds), stored[-1].model)
+    for model in dict.fromkeys(request.models):
+        deployment = run.means.deployments[model]
+        failures = [
+            attempt.failure
+            for attempt in stored
+            if attempt.model == model and attempt.failure and attempt.failure != ABANDONED
+        ]
+        wait = 0.0
+        while not (retry.exhausted(failures) or (failures and request.once)):
+            if wait:
+                await asyncio.sleep(wait)
+            match await _attempt(run, request, deployment, failures):
+                case ProviderError() as error:
+                    failures.append(error.failure)
+                    wait = retry.pause(failures, error.wait)
+                case (value,):
+                    return value
+    run.add(e.GaveUp(key=key, who=request.who, model=model, failure=failures[-1]))
+    return None
+
+
+def _fitted(request: Request[T], deployment: Deployment, failures: Sequence[Failure]) -> Prompt:
+    prompt = request.prompt
+    room = retry.room(failures)
+    if deployment.sentences:
+        prompt = deliberation.shortened(prompt, deployment.sentences)
+        if room > 1:  # A small model that ran out of room was rambling, and would fill any more.
+            prompt, room = deliberation.mended(prompt, "it was far too long"), 2
+    if faults := [failure.cause for failure in failures if failure.kind == "unreadable"]:
+        prompt = deliberation.mended(prompt, faults[-1])
+    cap = prompt.max_tokens or request.max_tokens or deployment.max_tokens
+    return replace(prompt, max_tokens=cap * room)
+
+
+def dearest(prompt: Prompt, deployment: Deployment) -> float:
+    """A generous count of the prompt, none of it cached, and all the room used."""
+    assert deployment.price
+    tokens = sum(map(most_tokens, [*prompt.parts, str(prompt.schema)]))
+    return deployment.price(Tokens(input=tokens, output=prompt.max_tokens or 0))
+
+
+async def _attempt(
+    run: Run, request: Request[T], deployment: Deployment, failures: Sequence[Failure]
+) -> tuple[T] | ProviderError:
+    prompt, clock = _fitted(request, deployment, failures), request.clock
+    throttle = throttle_of(deployment.endpoint, deployment.concurrency)
+    most = dearest(prompt, deployment) if run.record.setup.budget is not None else None
+    await run.budget.reserve(most or 0.0)
+    made: Call | None = None
+    try:
+        clock.elapsed(queued=1)
+        try:
+            await throttle.enter()
+        finally:
+            clock.elapsed(queued=-1)
+        clock.elapsed(sent=1)
+        try:
+            kept = _shared_with_last_call(run.record, prompt.parts)
+            run.add(
+                e.CallStarted(
+                    key=request.key,
+                    phase=prompt.phase,
+                    model=deployment.name,
+                    kept=kept,
+                    prompt=prompt.parts[kept:],
+                    reserved=most,
+                )
+            )
+            made = run.record.calls[-1]
+            await run.scribe.committed()
+            stalls = retry.times("stalled", failures)
+            reply = await _send(run, request, deployment, prompt, throttle, stalls, made)
+        finally:
+            clock.elapsed(sent=-1)
+            throttle.leave()
+        return _take(run, request, deployment, reply)
+    except ProviderError as error:
+        cause = run.storable(error.failure.cause)
+        error.failure = error.failure.model_copy(update={"cause": cause})
+        if error.failure.kind == "context":
+            error.failure = _too_long(error.failure, prompt, run.record)
+        run.add(e.CallEnded(key=request.key, failure=error.failure, sent=error.sent))
+        return error
+    except asyncio.CancelledError:
+        if made:
+            run.add(e.CallEnded(key=request.key, failure=ABANDONED))
+        raise
+    finally:
+        run.budget.settle(most or 0.0, made)
+
+
+def _shared_with_last_call(record: Record, parts: Sequence[str]) -> int:
+    last = record.calls[-1].prompt if record.calls else []
+    pairs = zip(parts, map(record.texts.__getitem__, last), strict=False)
+    return sum(takewhile(bool, starmap(eq, pairs)))
+
+
+async def _send(
+    run: Run,
+    request: Request[T],
+    deployment: Deployment,
+    prompt: Prompt,
+    throttle: Throttle,
+    stalls: int,
+    made: Call,
+) -> Reply:
+    timeout = request.timeout or deployment.timeout
+    clock = CallClock(deployment.name, timeout, stalls, throttle, request.clock)
+
+    def heard(characters: int) -> None:
+        made.heard += characters
+        clock.heard()
+
+    stream = run.means.stream or request.clock.idle_limit
+    try:
+        async with Deadline(clock.left, clock.first_look):
+            reply = await deployment.model.ask(prompt, heard if stream else None)
+    except TimeoutError:
+        raise clock.error() from None
+    except ProviderError as error:
+        if error.wait and error.wait > retry.LONGEST_WAIT:
+            cause = f"{error.failure.cause} (it asks for a wait of {error.wait:.0f} s)"
+            raise ProviderError("out_of_quota", cause, "Resume the run after that.") from None
+        if error.failure.kind == "rate_limited":
+            throttle.rate_limited(error.wait)
+        raise
+    except Exception as error:  # A caller's own model, which may raise anything.
+        cause = f"{type(error).__name__}: {excerpt(run.storable(str(error)), 500)}"
+        raise ProviderError("exception", cause, "Mend the function, then resume.") from error
+    clock.heard()
+    throttle.replied(None if prompt.phase == "check" else deployment.name, clock.sent)
+    return reply
+
+
+def _take(
+    run: Run, request: Request[T], deployment: Deployment, reply: Reply
+) -> tuple[T] | ProviderError:
+    """Record a reply, and read it unless it is damaged."""
+    at = e.now()
+    text, inline = split_reasoning(run.storable(reply.text))
+    result: tuple[T] | ProviderError | None = None
+    if request.prompt.phase != "check":
+        result = _damage(reply, text)
+    try:
+        result = result or (request.read(Said(text, reply.odds), deployment.name),)
+    except Unreadable as fault:
+        result = ProviderError("unreadable", f"the reply was unusable: {fault}", USE_ANOTHER)
+    price = deployment.price
+    run.add(
+        e.CallEnded(
+            at=at,
+            key=request.key,
+            reply=text,
+            reasoning=run.storable(reply.reasoning) if reply.reasoning else inline,
+            failure=result.failure if isinstance(result, ProviderError) else None,
+            served_by=reply.served_by and run.storable(reply.served_by),
+            sent=reply.sent,
+            odds=reply.odds,
+            tokens=reply.tokens,
+            cost=price(reply.tokens) if price and reply.tokens else None,
+        )
+    )
+    return result
+
+
+def _damage(reply: Reply, text: str) -> ProviderError | None:
+    if reply.ending == "refused":
+        cause = f"the model refused: {excerpt(text, 200) or 'no reason given'}"
+        return ProviderError("refused", cause, USE_ANOTHER)
+    if reply.ending == "truncated":
+        remedy = "Ask for a shorter answer, or raise `provider.max_tokens` or the server's context."
+        return ProviderError("truncated", "the reply was cut off at its length limit", remedy)
+    if not text:
+        return ProviderError("empty_content", "the reply held no answer", USE_ANOTHER)
+    return None
+
+
+def _too_long(failure: Failure, prompt: Prompt, record: Record) -> Failure:
+    names = {
+        **{step.text or "": f"the result of `{step.id}`" for step in record.steps},
+        **{text: f"the input `{name}`" for name, text in record.inputs.items()},
+        **{source.text: f"the source `{source.id}`" for source in record.sources},
+    }
+    largest = max(prompt.parts, key=len)
+    name = names.get(largest) or f'the text "{excerpt(largest, 40)}"'
+    size = (
+        f"The prompt is about {sum(map(about_tokens, prompt.parts)):,} tokens, "
+        f"of which {name} is {about_tokens(largest):,}."
+    )
+    return failure.model_copy(update={"remedy": f"{size} {failure.remedy}"})

@@ -1,0 +1,1 @@
+"""The `deliberate` step: seats propose, critique and revise, and a judge compares."""

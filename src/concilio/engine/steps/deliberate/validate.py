@@ -1,0 +1,161 @@
+"""Validation: cheap checks first, then those that need a model, then one repair."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import count
+from statistics import fmean
+from typing import Any
+
+from concilio.ceremony.checks import BUILT_IN
+from concilio.ceremony.contract import Faults, claims_of, contract_checks
+from concilio.ceremony.council import Seat
+from concilio.ceremony.model import Evidence, Validator
+from concilio.engine.steps.deliberate.judge import Bench
+from concilio.engine.steps.deliberate.seats import repair
+from concilio.engine.visit import Visit
+from concilio.engine.waiting import together
+from concilio.journal import events as e
+from concilio.journal.record import Proposal
+from concilio.prompts import deliberation
+from concilio.prompts.prompt import Prompt
+from concilio.prompts.replies import Said
+from concilio.text.json_values import Unreadable, label, read_document, read_object, words
+from concilio.text.strings import excerpt
+from concilio.threads import called
+
+Result = tuple[bool | None, str]
+"""Whether a check passed, None if it could not be made, and why."""
+Named = tuple[str, Callable[[str], Awaitable[Result]]]
+"""A check's name, and the check as a function of its key."""
+
+NO_VERDICT: Result = (None, "the judge gave no verdict")
+
+
+async def validate(visit: Visit, bench: Bench, seat: Seat) -> Proposal | None:
+    """The seat's proposal, if it is valid or can be made so."""
+    proposal = visit.step.proposal(seat.id)
+    for number in count(1):
+        key = visit.key("repair", number, seat.id)
+        if visit.find(e.Proposed, key):
+            continue
+        await _check(visit, bench, proposal)
+        failed = [
+            f"{v.validator}: {v.reason}" for v in proposal.final_verdicts if v.passed is False
+        ]
+        if not failed or number > visit.step.repairs or not await repair(visit, seat, key, failed):
+            break
+    return proposal if proposal.valid else None
+
+
+async def _check(visit: Visit, bench: Bench, proposal: Proposal) -> None:
+    numbers = count(1)
+
+    async def verdict(number: int, name: str, check: Callable[[str], Awaitable[Result]]) -> bool:
+        key = visit.key("validate", proposal.id, len(proposal.versions), number)
+        if not (fact := visit.find(e.Validated, key)):
+            passed, reason = await check(key)
+            reason = visit.run.storable(reason)
+            fact = visit.run.add(
+                e.Validated(
+                    key=key, proposal=proposal.id, validator=name, passed=passed, reason=reason
+                )
+            )
+        return bool(fact.passed)
+
+    cheap = [await verdict(next(numbers), *named) for named in _cheap(visit, proposal.text)]
+    if all(cheap) and (costly := list(_costly(visit, bench, proposal))):
+        await together([verdict(next(numbers), *named) for named in costly])
+
+
+def _cheap(visit: Visit, text: str) -> Iterator[Named]:
+    contract = visit.config.output_contract
+    if contract:
+        yield "json", partial(_breaches, lambda _: iter(()), text)
+        with suppress(Unreadable):
+            read_object(text)
+            for name, faults in contract_checks(contract, visit.evidence).items():
+                yield name, partial(_breaches, faults, text)
+    listed = [validator for validator in visit.config.validators if validator.check]
+    if not contract and all(validator.check != "not_empty" for validator in listed):
+        listed.insert(0, Validator(check="not_empty"))
+    for validator in listed:
+        yield validator.check or "", partial(_own_check, visit, validator, text)
+
+
+def _costly(visit: Visit, bench: Bench, proposal: Proposal) -> Iterator[Named]:
+    config = visit.config
+    for validator in config.validators:
+        if validator.question:
+            prompt = visit.script.question(validator.question, proposal.text)
+            yield validator.question, partial(_yes, visit, prompt, None, proposal.text)
+    evidence = config.output_contract.evidence if config.output_contract else None
+    if evidence and evidence.semantic_support:
+        yield "semantic_support", partial(_supported, visit, evidence, proposal.text)
+    if config.judge and config.judge.threshold is not None:
+        yield "threshold", partial(_rated, bench, proposal, config.judge.threshold)
+
+
+async def _breaches(faults: Faults, text: str, _key: str) -> Result:
+    try:
+        read_document(text)
+        found = list(faults(read_object(text)))
+    except Unreadable as error:
+        found = [str(error)]
+    return not found, "; ".join(found)
+
+
+async def _own_check(visit: Visit, validator: Validator, text: str, _key: str) -> Result:
+    function = visit.run.means.checks[validator.check or ""]
+    check = partial(function, **validator.options)
+    try:
+        said: Any = check(text) if function in BUILT_IN.values() else await called(check, text)
+    except Exception as error:  # The caller's code: its failure is not the proposal's.
+        return None, f"it raised {type(error).__name__}: {excerpt(str(error), 500)}"
+    match said:
+        case bool(passed):
+            return passed, "" if passed else "it did not pass"
+        case str(reason) if reason:
+            return False, reason
+        case (bool(passed), str(reason)):
+            return passed, reason
+    return None, f"it returned {excerpt(repr(said), 60)}, not True, False or a reason"
+
+
+async def _yes(visit: Visit, prompt: Prompt, sure: int | None, text: str, key: str) -> Result:
+    def read(said: Said, _model: str) -> Result:
+        fields = read_object(said.text, quoted=[text])
+        yes = label(fields, "answer", ("yes", "no")) == "yes"
+        reason = words(fields, "reason", required=False)
+        if sure is None:
+            return yes, reason
+        confidence: Any = fields.get("confidence")
+        if type(confidence) not in (int, float) or not 0 <= confidence <= 100:
+            raise Unreadable('"confidence" must be a number from 0 to 100')
+        return yes and confidence >= sure, f"{reason} (confidence {confidence})"
+
+    return await visit.call(key, "judge", visit.step.council.judges[0], prompt, read) or NO_VERDICT
+
+
+async def _supported(visit: Visit, evidence: Evidence, text: str, key: str) -> Result:
+    assert evidence.semantic_support
+    sure = evidence.semantic_support.min_confidence
+    asked = [
+        deliberation.support(claim, {ref: visit.evidence[ref] or "" for ref in refs})
+        for claim, refs in claims_of(evidence, text)
+    ]
+    results = await together(
+        _yes(visit, p, sure, text, f"{key}/{n}") for n, p in enumerate(asked, 1)
+    )
+    if faults := [f"claim {n}: {why}" for n, (ok, why) in enumerate(results, 1) if ok is False]:
+        return False, "; ".join(faults)
+    return NO_VERDICT if NO_VERDICT in results else (True, "")
+
+
+async def _rated(bench: Bench, proposal: Proposal, threshold: float, _key: str) -> Result:
+    await bench.rate(proposal)
+    if not (ratings := proposal.final_ratings):
+        return NO_VERDICT
+    mean = round(fmean(rating.rating for rating in ratings), 6)
+    reason = f"rated {mean:.2f} against a threshold of {threshold:g}. {ratings[0].reason}"
+    return mean >= threshold, reason.strip()

@@ -1,0 +1,222 @@
+"""The door for runs that other people submit: grants, limits and idempotency."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from hashlib import sha256
+
+from concilio.api.engine import Engine, Prepared
+from concilio.ceremony.estimate import Estimate
+from concilio.ceremony.model import Ceremony
+from concilio.errors import ConcilioError, Conflict, Forbidden, UsageError
+from concilio.hosting.ceremony_registry import Entry, Shelf
+from concilio.hosting.dispatch import Dispatcher
+from concilio.hosting.policy import Policy, configured_endpoints
+from concilio.hosting.requests import Choices, DeliberationRequest, RunRequest
+from concilio.journal.record import Record
+from concilio.journal.values import Person
+from concilio.text.strings import count, excerpt, whole
+
+
+class Busy(ConcilioError):
+    """The queue is full. The same request may succeed later."""
+
+
+class NotGranted(Forbidden):
+    """The run would use a model or an executor that the operator keeps from callers."""
+
+
+class KeyReused(UsageError):
+    """The idempotency key belongs to another request."""
+
+
+@dataclass(frozen=True)
+class Admitted:
+    id: str
+    replayed: bool
+    """The run was started by an earlier request with the same key."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    prepared: Prepared
+    entry: Entry
+    estimate: Estimate
+
+
+def run_id(caller: str, key: str) -> str:
+    """The same on every replica, so that the store's unique id settles a race."""
+    return sha256(json.dumps(["concilio run", caller, key]).encode()).hexdigest()[:32]
+
+
+class Admission:
+    def __init__(self, engine: Engine, dispatcher: Dispatcher, policy: Policy | None = None):
+        self.engine, self.dispatcher = engine, dispatcher
+        self.policy = policy or Policy.load(engine.settings.environment)
+        self.shelf = Shelf(self.policy)
+        self._entering = 0
+
+    def check(self) -> None:
+        """At the start: the operator's own mistakes, before a caller meets them."""
+        self.shelf.check()
+        for model in [*self.usual_models, *self.policy.replace_judges]:
+            self.engine.wiring.price(model)  # It raises for a name that cannot be a model's.
+
+    @property
+    def usual_models(self) -> list[str]:
+        """Those that a run gets if its caller names none."""
+        default = self.engine.settings.default_model
+        return list(self.policy.replace_models or filter(None, [default]))
+
+    @property
+    def usable_models(self) -> list[str]:
+        """The names and patterns that a caller may choose from."""
+        endpoints = configured_endpoints(self.engine.settings)
+        patterns = self.policy.allowed_models or [f"{name}:*" for name in endpoints]
+        return list(dict.fromkeys([*self.usual_models, *patterns, "noop"]))
+
+    async def submit(
+        self,
+        request: RunRequest,
+        by: Person,
+        *,
+        key: str | None = None,
+        traceparent: str | None = None,
+        correlation_id: str | None = None,
+        causation_id: str | None = None,
+    ) -> Admitted:
+        """Check a run, store it as queued and tell the dispatcher. No model is called."""
+        run = run_id(by.name, key) if key else None
+        if run and await self.engine.store.count(run):
+            return await self._replay(run, request, by)
+        links = {
+            "traceparent": traceparent,
+            "correlation_id": correlation_id,
+            "causation_id": causation_id,
+        }
+        async with self._place_in_the_queue():
+            prepared = (await self.plan(request, by)).prepared
+            prepared = prepared.with_start(
+                id=run or prepared.start.id, **{k: whole(v) for k, v in links.items() if v}
+            )
+            with suppress(Conflict):
+                await self.dispatcher.queued(await self.engine.submit(prepared))
+                return Admitted(prepared.start.id, replayed=False)
+        return await self._replay(prepared.start.id, request, by)
+
+    async def plan(self, request: RunRequest, by: Person) -> Plan:
+        """Every check but that of the queue. Nothing is stored or loaded."""
+        self._check_choices(request)
+        entry = await asyncio.to_thread(self.shelf.resolve, request.ceremony)
+        if entry.origin == "submitted" and self.shelf.imitates(entry.ceremony):
+            raise NotGranted(
+                f"`{entry.name}` is the name of one of the operator's ceremonies",
+                "Give that name as `ceremony` to run it, or give yours another `name`.",
+            )
+        self._check_calls(_drafts(entry.ceremony))  # Before thousands of seats are cast.
+        sources = await asyncio.to_thread(request.read_sources) if request.sources else []
+        options = request.options() | {
+            "model": request.models or self.policy.replace_models,
+            "judge": request.judges or self.policy.replace_judges,
+            "max_calls": request.max_calls or self.policy.max_calls,
+        }
+        prepared = await self.engine.prepare(
+            entry.ceremony, request.inputs, sources, by=by, **options
+        )
+        if entry.origin != "operator":
+            self._check_grants(prepared)
+        estimate = await asyncio.to_thread(self.engine.estimate, prepared)
+        self._check_calls(int(estimate.total.calls.low))
+        return Plan(prepared, entry, estimate)
+
+    async def resume(self, run: str, choices: Choices) -> None:
+        """Queue a run that failed, was interrupted or reached a limit."""
+        self._check_choices(choices)
+        record = await self.engine.record(run)
+        if record.waiting_for:
+            fix = "Approve, reject or answer it."  # This caller may have no right to read it.
+            raise Conflict(f"run {record.id[:8]} waits for a person", fix)
+        limit = choices.max_calls or record.setup.max_calls or self.policy.max_calls
+        if record.status == "waiting" and record.usage.calls >= limit:
+            raise UsageError(
+                f"the run has made {count(record.usage.calls, 'call')}, which is its limit",
+                f"Give a higher max_calls. This server allows {self.policy.max_calls:,}.",
+            )
+        async with self._place_in_the_queue():
+            await self.engine.requeue(record.id, **choices.options() | {"max_calls": limit})
+            await self.dispatcher.queued(record.id)
+
+    def deliberation(self, request: DeliberationRequest) -> RunRequest:
+        """It has three seats, or one for each model if there are more."""
+        return request.as_run(len(request.models or self.policy.replace_models))
+
+    async def carry_on(self, record: Record) -> None:
+        """After a person's decision, which was made with `queue=True`."""
+        if record.status == "running":
+            await self.dispatcher.queued(record.id)
+
+    @asynccontextmanager
+    async def _place_in_the_queue(self) -> AsyncIterator[None]:
+        """Those still being checked count too, or a burst would all see the same free place."""
+        ahead = self._entering
+        self._entering += 1
+        try:
+            most = self.policy.max_queued
+            if ahead >= most or ahead + (await self.engine.store.backlog()).queued >= most:
+                raise Busy(f"the queue is full, with {count(most, 'run')}", "Try again shortly.")
+            yield
+        finally:
+            self._entering -= 1
+
+    async def _replay(self, run: str, request: RunRequest, by: Person) -> Admitted:
+        plan = await self.plan(request, by)
+        first, again = await self.engine.record(run), plan.prepared.journal().record
+        # The operator may have edited a named ceremony between a request and its retry.
+        same = plan.entry.origin != "submitted" or first.definition == again.definition
+        if not (first.redactions or (same and _asked(first) == _asked(again))):
+            fix = "Use a new key for a new request."
+            raise KeyReused(f"this key started run {run[:8]}, which was another request", fix)
+        return Admitted(run, replayed=True)
+
+    def _check_calls(self, least: int) -> None:
+        if least > (most := self.policy.max_calls):
+            raise UsageError(
+                f"this run needs at least {count(least, 'call')}, and the limit is {most:,}",
+                "Use fewer seats, rounds or steps. The operator sets CONCILIO_MAX_CALLS.",
+            )
+
+    def _check_choices(self, choices: Choices) -> None:
+        self._check_models([*choices.models, *choices.judges])
+        if (choices.max_calls or 0) > self.policy.max_calls:
+            raise UsageError(f"max_calls cannot be above {self.policy.max_calls:,} on this server")
+
+    def _check_grants(self, prepared: Prepared) -> None:
+        for council in prepared.start.cast.values():
+            self._check_models([*council.models, *council.fallbacks])
+        for step in prepared.ceremony.steps:
+            if (name := step.config.executor) and name not in self.policy.allowed_executors:
+                raise NotGranted(
+                    f"step `{step.id}` uses the executor `{name}`, which was not granted",
+                    "The operator can add it to CONCILIO_ALLOWED_EXECUTORS, or put the ceremony "
+                    "in the server's own folder.",
+                )
+
+    def _check_models(self, models: Iterable[str]) -> None:
+        for model in models:
+            if not self.policy.grants(model, self.engine.settings):
+                raise NotGranted(
+                    f"the model `{excerpt(model, 100)}` was not granted",
+                    f"Use one of: {', '.join(self.usable_models)}. "
+                    "The operator sets CONCILIO_ALLOWED_MODELS.",
+                )
+
+
+def _drafts(ceremony: Ceremony) -> int:
+    councils = [step.config for step in ceremony.steps if step.kind == "deliberate"]
+    return sum(c.seats - sum(seat.human for seat in c.participants) for c in councils)
+
+
+def _asked(record: Record) -> object:
+    return record.ceremony, record.inputs, [(s.id, s.sha256) for s in record.sources]

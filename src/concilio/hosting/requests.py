@@ -1,0 +1,112 @@
+"""What a caller sends to start a run. Nothing in it is ever read as a path."""
+
+import base64
+import binascii
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
+
+from concilio.api import adhoc
+from concilio.api.intake import Options
+from concilio.ceremony.model import MAX_ROUNDS, MAX_SEATS
+from concilio.errors import UsageError
+from concilio.journal.values import Source
+from concilio.sources.files import MAX_SOURCES, source_of_bytes, source_of_text
+
+Name = Annotated[str, Field(min_length=1, max_length=300)]
+Models = Name | Annotated[list[Name], Field(max_length=MAX_SEATS)]
+Definition = Annotated[
+    str | dict[str, Any],
+    Field(
+        description="A name that the server knows, or a definition: an object, or YAML as text.",
+        examples=[{"steps": [{"id": "decide", "config": {"prompt": "Which battery?"}}]}],
+    ),
+]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, strict=True)
+
+
+class File(Body):
+    """A PDF, a Word document or a text file."""
+
+    filename: Name
+    base64: str
+
+    def source(self, name: str) -> Source:
+        try:
+            data = base64.b64decode("".join(self.base64.split()), validate=True)
+        except (binascii.Error, ValueError):
+            raise UsageError(f"the source `{name}` is not valid base64") from None
+        return source_of_bytes(name, data, self.filename)
+
+
+class Choices(Body):
+    """Models and limits, for a new run or for one that is resumed."""
+
+    model: Models | None = Field(default=None, description="Replaces every seat's model.")
+    judge: Models | None = Field(default=None, description="Several make a panel.")
+    max_calls: int | None = Field(default=None, ge=1, description="Then the run waits.")
+    budget: float | None = Field(default=None, ge=0, description="US dollars. Then the run waits.")
+
+    @property
+    def models(self) -> list[str]:
+        return _listed(self.model)
+
+    @property
+    def judges(self) -> list[str]:
+        return _listed(self.judge)
+
+    def options(self) -> Options:
+        return {
+            "model": self.models,
+            "judge": self.judges,
+            "max_calls": self.max_calls,
+            "budget": self.budget,
+        }
+
+
+def _listed(models: str | list[str] | None) -> list[str]:
+    return [name.strip() for name in ([models] if isinstance(models, str) else models or [])]
+
+
+class Material(Choices):
+    sources: dict[Name, str | File] = Field(
+        default={}, max_length=MAX_SOURCES, description="Texts or files, by id."
+    )
+    fast: bool = Field(default=False, description="Short critiques and bare verdicts.")
+
+    def read_sources(self) -> list[Source]:
+        return [
+            given.source(name) if isinstance(given, File) else source_of_text(name, given)
+            for name, given in self.sources.items()
+        ]
+
+    def options(self) -> Options:
+        return super().options() | {"fast": self.fast or None}
+
+
+class RunRequest(Material):
+    """A ceremony to run, and what it works on."""
+
+    ceremony: Definition
+    inputs: dict[str, JsonValue] = Field(
+        default={}, description="By name. A value that is not text is shown to the seats as JSON."
+    )
+
+
+class DeliberationRequest(Material):
+    """One question for one council, with no ceremony."""
+
+    question: str = Field(pattern=r"\S", examples=["Should we shard the orders table?"])
+    seats: int | None = Field(default=None, ge=1, le=MAX_SEATS, description="By default three.")
+    rounds: int = Field(default=1, ge=0, le=MAX_ROUNDS, description="Of critique and revision.")
+    constraints: list[str] = Field(default=[], description="Shown to every seat and judge.")
+    criteria: list[str] = Field(default=[], description="What the judge compares by.")
+
+    def as_run(self, models: int) -> RunRequest:
+        config = {"constraints": self.constraints, "judge": {"criteria": self.criteria}}
+        ceremony = adhoc.question(self.question, self.seats, self.rounds, models, [], **config)
+        material = {name: getattr(self, name) for name in Material.model_fields}
+        return RunRequest(ceremony=ceremony, **material)

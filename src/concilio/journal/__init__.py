@@ -1,0 +1,1 @@
+"""A run's journal: its events, their stored form, and the record that they make. No I/O."""

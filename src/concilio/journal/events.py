@@ -1,0 +1,332 @@
+"""The events of a run's journal. Their stored form must open in every later release."""
+
+import time
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from concilio.ceremony.council import Council, Setup
+from concilio.journal.values import (
+    Assignment,
+    Basis,
+    Calibration,
+    Failure,
+    Finding,
+    Input,
+    Person,
+    Phase,
+    QuestionKind,
+    Raised,
+    Ranking,
+    Reaction,
+    RunStatus,
+    SkippedFile,
+    Source,
+)
+from concilio.values import Outcome, Text, Tokens, Value
+
+
+def place_of(key: str) -> str:
+    """The key of the step's visit that holds this one."""
+    return "/".join(key.split("/", 2)[:2])
+
+
+def now() -> float:
+    return time.time_ns() // 100_000 / 10_000
+
+
+class Timed(Value):
+    at: float = Field(default_factory=now)
+
+
+class Keyed(Timed):
+    """An event with a place in the run, by which a resumed run finds it again.
+
+    A key is `STEP/VISIT`, then the phase and whatever else tells this event from its siblings.
+    It never depends on when a reply arrived. Keys outside any step start with `/`.
+    """
+
+    key: str
+
+    @property
+    def place(self) -> str:
+        return place_of(self.key)
+
+
+class RunStarted(Timed):
+    type: Literal["run_started"] = "run_started"
+    id: str
+    definition: Text
+    """The ceremony in its long form, as JSON."""
+    inputs: tuple[Input, ...] = ()
+    sources: tuple[Source, ...] = ()
+    skipped: tuple[SkippedFile, ...] = ()
+    setup: Setup
+    cast: dict[str, Council]
+    calibrations: tuple[Calibration, ...] = ()
+    rules: int
+    versions: dict[str, str]
+    """Of Concilio, and of the price list where one is used."""
+    requested_by: Person | None = None
+    rejudges: str | None = None
+    """The run whose proposals this one judges again."""
+    traceparent: Text | None = None
+    correlation_id: Text | None = None
+    causation_id: Text | None = None
+
+
+class RunResumed(Timed):
+    type: Literal["run_resumed"] = "run_resumed"
+    setup: Setup
+    cast: dict[str, Council] | None = None
+    """Only where other models were given."""
+
+
+class RunStopped(Timed):
+    type: Literal["run_stopped"] = "run_stopped"
+    status: RunStatus
+    reason: Text | None = None
+    by: Person | None = None
+
+
+class Sealed(Timed):
+    """A signature over the number of events before this one and the hash of the last."""
+
+    type: Literal["sealed"] = "sealed"
+    count: int
+    head: str
+    signer: str
+    signature: str
+
+
+class Redacted(Timed):
+    type: Literal["redacted"] = "redacted"
+    replaced: dict[str, Text]
+    """The hash of each erased text, and the masked text that is read in its place."""
+    by: Person
+    reason: Text | None = None
+
+
+class Transitioned(Timed):
+    type: Literal["transitioned"] = "transitioned"
+    index: int
+    """Its position among the ceremony's transitions."""
+    source: str
+    target: str
+
+
+class StepStarted(Keyed):
+    type: Literal["step_started"] = "step_started"
+    shared: tuple[Text, ...] | None = None
+    """Where the step judges another run's proposals: the text that their authors saw."""
+
+
+class StepEnded(Keyed):
+    type: Literal["step_ended"] = "step_ended"
+    outcome: Outcome
+    failed: bool = False
+    text: Text | None = None
+    """The result, unless it is the winner's text."""
+    reason: Text | None = None
+
+
+class StepReopened(Keyed):
+    """What the step gave up on may be tried again. What it finished stands."""
+
+    type: Literal["step_reopened"] = "step_reopened"
+    by: Literal["retry", "resume"]
+
+
+class CallStarted(Keyed):
+    type: Literal["call_started"] = "call_started"
+    phase: Phase
+    model: Text
+    kept: int = 0
+    """How many parts of the previous call's prompt this one begins with."""
+    prompt: tuple[Text, ...]
+    """The parts that follow those."""
+    reserved: float | None = None
+    """The most that it may cost, where the run has a budget."""
+
+
+class CallEnded(Keyed):
+    """The end of the latest attempt under this key."""
+
+    type: Literal["call_ended"] = "call_ended"
+    reply: Text | None = None
+    reasoning: Text | None = None
+    failure: Failure | None = None
+    served_by: Text | None = None
+    sent: Text | None = None
+    """The request's settings, as JSON."""
+    odds: dict[str, float] | None = None
+    tokens: Tokens | None = None
+    cost: float | None = None
+
+
+class GaveUp(Keyed):
+    type: Literal["gave_up"] = "gave_up"
+    who: Text
+    model: Text
+    failure: Failure
+
+
+class Skipped(Keyed):
+    """A proposal went on without this critique or revision, for good."""
+
+    type: Literal["skipped"] = "skipped"
+    proposal: str
+    reason: Text
+
+
+class Proposed(Keyed):
+    type: Literal["proposed"] = "proposed"
+    proposal: str
+    text: Text
+    model: Text | None = None
+    reactions: tuple[Reaction, ...] | None = None
+    """In a revision: one for each objection of the round, in order."""
+
+
+class Objected(Keyed):
+    type: Literal["objected"] = "objected"
+    proposal: str
+    round: int
+    critic: str
+    model: Text
+    objections: tuple[Raised, ...]
+
+
+class Validated(Keyed):
+    type: Literal["validated"] = "validated"
+    proposal: str
+    validator: Text
+    passed: bool | None = None
+    """None where the check could not be made."""
+    reason: Text = ""
+
+
+class Compared(Keyed):
+    type: Literal["compared"] = "compared"
+    first: str
+    second: str
+    panel: int
+    judge: Text
+    preference: float
+    basis: Basis
+    reason: Text
+
+
+class Rated(Keyed):
+    type: Literal["rated"] = "rated"
+    proposal: str
+    panel: int
+    judge: Text
+    rating: float
+    basis: Basis
+    reason: Text
+
+
+class Ranked(Keyed):
+    type: Literal["ranked"] = "ranked"
+    ranking: Ranking
+
+
+class Baselined(Keyed):
+    type: Literal["baselined"] = "baselined"
+    against: Literal["one_model", "first_draft"]
+    text: Text
+    model: Text | None = None
+    outcome: Literal["better", "tied", "worse"]
+    preference: float
+    """For the winner."""
+
+
+class Planned(Keyed):
+    type: Literal["planned"] = "planned"
+    briefs: tuple[Assignment, ...]
+
+
+class Reported(Keyed):
+    """A worker's reply as it stood at the door. It was accepted if there are no reasons."""
+
+    type: Literal["reported"] = "reported"
+    brief: str
+    model: Text
+    reply: Text
+    finding: Finding | None = None
+    reasons: tuple[Text, ...] = ()
+
+
+class Joined(Keyed):
+    type: Literal["joined"] = "joined"
+    finding: Finding
+
+
+class ExecutionStarted(Keyed):
+    type: Literal["execution_started"] = "execution_started"
+    executor: Text
+    idempotency_key: str
+    input: Text
+
+
+class ExecutionEnded(Keyed):
+    type: Literal["execution_ended"] = "execution_ended"
+    ok: bool | None = None
+    """None where nobody can tell whether it took effect."""
+    output: Text
+
+
+class Asked(Keyed):
+    type: Literal["asked"] = "asked"
+    kind: QuestionKind
+    subject: str
+    """The guard or the seat's id; for a tie or an execution, the step."""
+    prompt: Text
+    shown: Text
+    options: tuple[str, ...] = ()
+    """The proposals that the person may choose among."""
+    options_of: str | None = None
+    """The key of the step's visit that holds them."""
+
+
+class Answered(Keyed):
+    type: Literal["answered"] = "answered"
+    by: Person
+    approved: bool
+    text: Text
+    """The reason, or a person's proposal."""
+    shown: Text
+    choice: str | None = None
+
+
+Event = Annotated[
+    RunStarted
+    | RunResumed
+    | RunStopped
+    | Sealed
+    | Redacted
+    | Transitioned
+    | StepStarted
+    | StepEnded
+    | StepReopened
+    | CallStarted
+    | CallEnded
+    | GaveUp
+    | Skipped
+    | Proposed
+    | Objected
+    | Validated
+    | Compared
+    | Rated
+    | Ranked
+    | Baselined
+    | Planned
+    | Reported
+    | Joined
+    | ExecutionStarted
+    | ExecutionEnded
+    | Asked
+    | Answered,
+    Field(discriminator="type"),
+]

@@ -1,0 +1,134 @@
+"""The counts that statistics are made of, kept beside each journal so that none is read for them.
+
+They are plain JSON values, since `stats` reads those of every run.
+"""
+
+from bisect import bisect_left
+from collections import Counter
+from datetime import datetime
+from itertools import pairwise
+from operator import attrgetter
+from typing import Any
+
+from concilio.journal.confidence import above_chance
+from concilio.journal.record import Record, Step
+from concilio.text.strings import same_words
+
+LONGER_BY = 1.1
+"""Texts closer in length than this say nothing about a judge's taste for length."""
+
+
+def seconds_of(record: Record, step: Step | None = None) -> float | None:
+    """A run's time, or one step's, without the waits for a person, a budget or a resumption."""
+    part = step or record
+    if not part.ended:
+        return None
+    took = part.ended - part.started
+    for stop, following in pairwise(record.stops):
+        if part.started <= stop.at <= part.ended:
+            took -= min(_work_after(record, stop.at), following.at, part.ended) - stop.at
+    return max(0.0, took.total_seconds())
+
+
+def _work_after(record: Record, moment: datetime) -> datetime:
+    starts = (
+        work.started
+        for works in (record.calls, record.steps)
+        for first in [bisect_left(works, moment, key=attrgetter("started"))]
+        for work in works[first : first + 1]
+    )
+    return min(starts, default=record.stops[-1].at)
+
+
+def judges_of(step: Step) -> list[str]:
+    """The models that gave a verdict, which after a fallback are not those of the council."""
+    rated = (rating.judge for proposal in step.proposals for rating in proposal.ratings)
+    return list(dict.fromkeys([*(c.judge for c in step.comparisons), *rated]))
+
+
+def figures_of(record: Record) -> dict[str, Any]:
+    figures: dict[str, Any] = {"day": record.started.date().isoformat()}
+    if record.status == "running":
+        return figures
+    models: dict[str, dict[str, int]] = {}
+    for call in record.calls:
+        tally = models.setdefault(call.model, {"calls": 0})
+        tally["calls"] += 1
+        if call.failure:
+            tally[call.failure.kind] = tally.get(call.failure.kind, 0) + 1
+    reviewing = [call for call in record.calls if call.phase in ("critique", "revise")]
+    # The seats of an echo or of a second judging would count proposals that nobody made anew.
+    real = "noop" not in models and not record.rejudges
+    return figures | {
+        "seconds": round(seconds_of(record) or 0, 2),
+        "cost": record.usage.cost,
+        "models": models,
+        "review_calls": len(reviewing),
+        "calibrated": [result.judge for result in record.calibrations if above_chance(result.low)],
+        "noop": "noop" in models,
+        "rejudges": bool(record.rejudges),
+        "fast": record.setup.fast,
+        "fell_back": bool(record.fallbacks_used),
+        "steps": [
+            _step(record, s) for s in record.steps if real and s.kind == "deliberate" and s.outcome
+        ],
+    }
+
+
+def _step(record: Record, step: Step) -> dict[str, Any]:
+    ranking, objections = step.ranking, [o for p in step.proposals for o in p.objections]
+    decided = ranking is not None and step.outcome in ("clear", "lean")
+    contested = [p for p in step.proposals if p.score is not None or not p.valid]
+    reviewed = [p for p in step.proposals if p.critiques]
+    winner = step.proposal(ranking.winner) if ranking and ranking.winner and decided else None
+    flags = {
+        "failed": step.status == "FAILED",
+        "order": ranking and ranking.follows_order,
+        "fragile": decided and ranking and ranking.robustness and not ranking.robustness.holds,
+        "blocker": any(o.severity == "blocker" for o in step.open_objections),
+        "short": step.attendance,
+        "skipped": any(proposal.skipped for proposal in step.proposals),
+        "own_judge": step.judge_is_a_seat,
+        "override": step.chosen and step.chosen.override,
+    }
+    changed = sum(
+        _changed(p.versions, {o.version for o in p.objections if o.revised}) for p in reviewed
+    )
+    return {
+        "id": step.id,
+        "outcome": step.outcome,
+        "flags": [name for name, raised in flags.items() if raised],
+        "seconds": round(seconds_of(record, step) or 0, 2),
+        "cost": step.usage.cost,
+        "judges": _judges(step),
+        # The winner comes first. Only a step that the judge decided says anything about seats.
+        "seats": [[p.author, p.model] for p in sorted(contested, key=lambda p: p is not winner)]
+        if winner
+        else [],
+        "reviewed": len(reviewed),
+        "changed": changed,
+        "answers": dict(Counter(objection.answer for objection in objections)),
+        "baselines": {baseline.against: baseline.outcome for baseline in step.baselines},
+    }
+
+
+def _changed(versions: list[str], revised: set[int]) -> bool:
+    return not all(same_words(versions[n], versions[n + 1]) for n in revised)
+
+
+def _judges(step: Step) -> dict[str, list[int]]:
+    """By judge: pairs seen in both orders, those that went to one position both times, those
+    that went to one text where the lengths differ, and those of these that the longer won."""
+    tallies = {judge: [0, 0, 0, 0] for judge in judges_of(step)}
+    lengths = {proposal.id: len(proposal.text) for proposal in step.proposals}
+    seen = {(c.judge, c.first, c.second): c.preference for c in step.comparisons}
+    for (judge, a, b), one_way in seen.items():
+        if a < b and (other_way := seen.get((judge, b, a))) is not None:
+            tally, agreement = tallies[judge], (one_way - 0.5) * (0.5 - other_way)
+            tally[0] += 1
+            tally[1] += agreement < 0
+            short, long = sorted((lengths[a], lengths[b]))
+            if agreement > 0 and long >= short * LONGER_BY:
+                tally[2] += 1
+                tally[3] += (one_way > 0.5) == (lengths[a] > lengths[b])
+    return tallies

@@ -1,0 +1,427 @@
+"""The record: a run as people and programs read it. `recorder.py` builds it from the journal."""
+
+from datetime import datetime
+from hashlib import sha256
+from typing import Any, Literal
+
+from pydantic import Field, computed_field
+
+from concilio.ceremony.council import Council, Setup
+from concilio.ceremony.model import Ceremony, Kind, Status
+from concilio.journal.values import (
+    Answer,
+    Basis,
+    Calibration,
+    Failure,
+    Person,
+    Phase,
+    QuestionKind,
+    Quote,
+    Ranking,
+    RunStatus,
+    Severity,
+    SkippedFile,
+    Source,
+)
+from concilio.values import Lean, Outcome, Tokens
+
+
+class Entity(Lean):
+    pass
+
+
+class Usage(Entity):
+    """Totals over every attempt. One is None as soon as a reply did not report it."""
+
+    calls: int = 0
+    input_tokens: int | None = 0
+    cached_tokens: int | None = 0
+    output_tokens: int | None = 0
+    cost: float | None = 0.0
+
+
+class Call(Entity):
+    """One attempt at one prompt."""
+
+    key: str
+    attempt: int
+    phase: Phase
+    model: str
+    prompt: list[int]
+    """Indexes into the record's `texts`, which joined make the exact prompt."""
+    started: datetime
+    ended: datetime | None = None
+    reply: str | None = None
+    reasoning: str | None = None
+    failure: Failure | None = None
+    served_by: str | None = None
+    sent: str | None = None
+    odds: dict[str, float] | None = None
+    tokens: Tokens | None = None
+    cost: float | None = None
+    reserved: float | None = None
+    heard: int = Field(default=0, exclude=True)
+    """Characters streamed so far, for a live view. Never stored."""
+
+
+class Objection(Entity):
+    id: str
+    by: str
+    model: str
+    round: int
+    severity: Severity
+    text: str
+    version: int
+    """The index of the version objected to. If `revised`, the next one is the response."""
+    revised: bool = False
+    answer: Answer = "ignored"
+    note: str = ""
+
+
+class Critique(Entity):
+    """One round's review of a proposal, also where it found nothing."""
+
+    round: int
+    by: str
+    model: str
+    objections: int
+
+
+class Verdict(Entity):
+    validator: str
+    passed: bool | None
+    reason: str
+    version: int
+    key: str = Field(default="", exclude=True)
+
+
+class Rating(Entity):
+    panel: int
+    judge: str
+    rating: float
+    basis: Basis
+    reason: str
+    version: int
+
+
+class Proposal(Entity):
+    id: str
+    author: str
+    persona: str
+    model: str | None
+    """The model that wrote the last version; None for a person."""
+    versions: list[str]
+    critiques: list[Critique] = Field(default_factory=list)
+    objections: list[Objection] = Field(default_factory=list)
+    verdicts: list[Verdict] = Field(default_factory=list)
+    ratings: list[Rating] = Field(default_factory=list)
+    skipped: list[str] = Field(default_factory=list)
+    """Why it went without a critique or a revision."""
+    valid: bool = False
+    score: float | None = None
+
+    @property
+    def text(self) -> str:
+        return self.versions[-1]
+
+    @property
+    def unfixed(self) -> list[Objection]:
+        return [objection for objection in self.objections if objection.answer != "fixed"]
+
+    @property
+    def final_verdicts(self) -> list[Verdict]:
+        return [v for v in self.verdicts if v.version == len(self.versions) - 1]
+
+    @property
+    def final_ratings(self) -> list[Rating]:
+        return [r for r in self.ratings if r.version == len(self.versions) - 1]
+
+
+class Comparison(Entity):
+    first: str
+    second: str
+    panel: int
+    """The judge's position in the panel, from 0."""
+    judge: str
+    preference: float
+    basis: Basis
+    reason: str
+
+
+class Baseline(Entity):
+    against: Literal["one_model", "first_draft"]
+    text: str
+    model: str | None
+    outcome: Literal["better", "tied", "worse"]
+    preference: float
+
+
+class Report(Entity):
+    model: str
+    reply: str
+    reasons: list[str]
+
+
+class Brief(Entity):
+    id: str
+    question: str
+    sources: list[str]
+    accepted: bool = False
+    answer: str | None = None
+    cited: list[str] = Field(default_factory=list)
+    quotes: list[Quote] = Field(default_factory=list)
+    reasons: list[str] = Field(default_factory=list)
+    reports: list[Report] = Field(default_factory=list)
+    """Every reply that came to the door, the rejected ones too."""
+
+
+class Execution(Entity):
+    executor: str
+    idempotency_key: str
+    input: str
+    ok: bool | None = None
+    output: str | None = None
+
+
+class Gap(Entity):
+    """A call that was given up on."""
+
+    key: str
+    who: str
+    model: str
+    failure: Failure
+
+
+class Choice(Entity):
+    """A person's pick among a step's proposals."""
+
+    proposal: str
+    by: str
+    reason: str
+    override: bool
+    """It is not the judge's winner, nor tied with it."""
+
+
+class Step(Entity):
+    """One visit to one step."""
+
+    id: str
+    kind: Kind
+    visit: int
+    state: str
+    specialty: str
+    role: str | None
+    task: str | None
+    council: Council
+    started: datetime
+    ended: datetime | None = None
+    status: Status = "IN_PROGRESS"
+    outcome: Outcome | None = None
+    reason: str | None = None
+    text: str | None = None
+    winner: str | None = None
+    ranking: Ranking | None = None
+    chosen: Choice | None = None
+    proposals: list[Proposal] = Field(default_factory=list)
+    comparisons: list[Comparison] = Field(default_factory=list)
+    baselines: list[Baseline] = Field(default_factory=list)
+    briefs: list[Brief] = Field(default_factory=list)
+    cited: list[str] = Field(default_factory=list)
+    executions: list[Execution] = Field(default_factory=list)
+    gaps: list[Gap] = Field(default_factory=list)
+    usage: Usage = Field(default_factory=Usage)
+    reopened: int = 0
+    repairs: int = Field(default=1, exclude=True)
+    """How many an invalid proposal gets: one more each time that none was valid."""
+    retries: int = Field(default=0, exclude=True)
+    """Those made by the retry policy since a person last resumed the run."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.id}/{self.visit}"
+
+    def proposal(self, name: str) -> Proposal:
+        return next(proposal for proposal in self.proposals if proposal.id == name)
+
+    @property
+    def winning(self) -> Proposal | None:
+        return self.proposal(self.winner) if self.winner else None
+
+    @property
+    def open_objections(self) -> list[Objection]:
+        return winning.unfixed if (winning := self.winning) else []
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def attendance(self) -> str | None:
+        """Such as "2 of 3", where the step ended short of seats."""
+        seats = len(self.council.seats)
+        short = self.kind == "deliberate" and self.ended and len(self.proposals) < seats
+        return f"{len(self.proposals)} of {seats}" if short else None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def judge_is_a_seat(self) -> bool:
+        """A model may favour its own writing."""
+        judges = {comparison.judge for comparison in self.comparisons}
+        judges |= {rating.judge for p in self.proposals for rating in p.ratings}
+        return any(proposal.model in judges for proposal in self.proposals)
+
+
+class Decision(Entity):
+    by: Person
+    at: datetime
+    approved: bool
+    text: str
+    choice: str | None
+
+
+class Question(Entity):
+    """Something put to a person, and their decision once there is one."""
+
+    key: str
+    kind: QuestionKind
+    subject: str
+    state: str
+    visit: int
+    prompt: str
+    shown: str
+    options: list[str]
+    options_of: str | None
+    asked: datetime
+    decision: Decision | None = None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def digest(self) -> str:
+        """Of what is shown, on this visit. An answer that carries another is refused."""
+        return sha256(f"{self.key}\n{self.shown}".encode()).hexdigest()
+
+
+class Move(Entity):
+    """A transition that was taken."""
+
+    index: int
+    source: str
+    target: str
+    trigger: str | None
+    at: datetime
+
+
+class Stop(Entity):
+    status: RunStatus
+    reason: str | None
+    by: Person | None
+    at: datetime
+
+
+class Redaction(Entity):
+    by: Person
+    reason: str | None
+    texts: int
+    at: datetime
+
+
+class Record(Entity):
+    id: str
+    ceremony: str
+    status: RunStatus = "running"
+    reason: str | None = None
+    """Why it waits, or why it did not complete."""
+    started: datetime
+    ended: datetime | None = None
+    """When it last stopped."""
+    requested_by: Person | None
+    rejudges: str | None
+    inputs: dict[str, str]
+    sources: list[Source]
+    skipped: list[SkippedFile]
+    state: str
+    visits: dict[str, int]
+    steps: list[Step] = Field(default_factory=list)
+    transitions: list[Move] = Field(default_factory=list)
+    questions: list[Question] = Field(default_factory=list)
+    stops: list[Stop] = Field(default_factory=list)
+    redactions: list[Redaction] = Field(default_factory=list)
+    usage: Usage = Field(default_factory=Usage)
+    calls: list[Call] = Field(default_factory=list)
+    texts: list[str] = Field(default_factory=list)
+    definition: Ceremony
+    setup: Setup
+    cast: dict[str, Council]
+    calibrations: list[Calibration]
+    rules: int
+    versions: dict[str, str]
+    events: int = 0
+
+    def latest(self, step: str) -> Step | None:
+        """The last visit to a step."""
+        return next((visit for visit in reversed(self.steps) if visit.id == step), None)
+
+    def step_of(self, question: Question) -> Step | None:
+        """The visit whose proposals a question offers."""
+        return next((step for step in self.steps if step.key == question.options_of), None)
+
+    def prompt_of(self, call: Call) -> str:
+        return "".join(self.texts[index] for index in call.prompt)
+
+    def standing(self, step: str) -> Step | None:
+        """The visit to a step that still stands. Entering its state again supersedes the last."""
+        last = self.latest(step)
+        return last if last and last.visit == self.visits[last.state] else None
+
+    @property
+    def result(self) -> Step | None:
+        """The last step that decided something, unless a person's last word on it was no."""
+        decided = (s for s in self.steps if s.status == "COMPLETED" and s.kind != "execute")
+        standing = [step for step in decided if step.visit == self.visits[step.state]]
+        if not standing:
+            return None
+        last = standing[-1]
+        verdicts = [
+            q.decision.approved
+            for q in self.questions
+            if q.kind == "approval" and q.decision and last.ended and q.asked >= last.ended
+        ]
+        return last if verdicts[-1:] != [False] else None
+
+    @property
+    def decisive(self) -> Step | None:
+        """The step whose result is the decision. None unless the run completed."""
+        return self.result if self.status == "completed" else None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def text(self) -> str | None:
+        """The decision. None unless the run completed."""
+        return step.text if (step := self.decisive) else None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def outputs(self) -> dict[str, str | None]:
+        steps = {step.id for step in self.definition.steps}
+        outputs: dict[str, str | None] = {}
+        for name, output in self.definition.outputs.items():
+            source = output.step or (name if name in steps else None)
+            step = self.standing(source) if source else self.decisive
+            outputs[name] = step.text if step else None
+        return outputs
+
+    @property
+    def waiting_for(self) -> list[Question]:
+        unanswered = [question for question in self.questions if question.decision is None]
+        return unanswered if self.status == "waiting" else []
+
+    @property
+    def models(self) -> list[str]:
+        cast = [model for council in self.cast.values() for model in council.models]
+        return list(dict.fromkeys([*(call.model for call in self.calls), *cast]))
+
+    @property
+    def fallbacks_used(self) -> list[str]:
+        cast = {model for council in self.cast.values() for model in council.models}
+        spare = {model for council in self.cast.values() for model in council.fallbacks} - cast
+        return sorted(spare and {c.model for c in self.calls if c.phase != "check"} & spare)
+
+    def __repr_args__(self) -> list[tuple[str, Any]]:
+        return [("id", self.id), ("ceremony", self.ceremony), ("status", self.status)]

@@ -1,0 +1,310 @@
+"""Folds a journal's events into its record, which does not depend on the order of arrival."""
+
+from bisect import insort
+from datetime import UTC, datetime
+from functools import lru_cache
+
+from concilio.ceremony.model import Ceremony
+from concilio.journal import events as e
+from concilio.journal import record as r
+from concilio.journal.values import Ranking
+
+
+def moment(at: float) -> datetime:
+    return datetime.fromtimestamp(at, UTC)
+
+
+def seat_order(proposal: str) -> int:
+    return int(proposal[1:])
+
+
+@lru_cache(maxsize=8)
+def _ceremony(definition: str) -> Ceremony:
+    """Most runs in a process share one of a few, and each copy is a tenth of a run's objects."""
+    return Ceremony.model_validate_json(definition)
+
+
+class Recorder:
+    def __init__(self, start: e.RunStarted) -> None:
+        ceremony = _ceremony(start.definition)
+        self.record = r.Record(
+            id=start.id,
+            ceremony=ceremony.name,
+            started=moment(start.at),
+            requested_by=start.requested_by,
+            rejudges=start.rejudges,
+            inputs={given.name: given.text for given in start.inputs},
+            sources=list(start.sources),
+            skipped=list(start.skipped),
+            state=ceremony.initial.id,
+            visits={ceremony.initial.id: 1},
+            definition=ceremony,
+            setup=start.setup,
+            cast=start.cast,
+            calibrations=list(start.calibrations),
+            rules=start.rules,
+            versions=start.versions,
+            events=1,
+        )
+        self.steps: dict[str, r.Step] = {}
+        self.attempts: dict[str, list[r.Call]] = {}
+        self._texts: dict[str, int] = {}
+        self._briefs: dict[tuple[str, str], r.Brief] = {}
+
+    def apply(self, event: e.Event) -> None:
+        self.record.events += 1
+        match event:
+            case e.CallStarted():
+                self._call_started(event)
+            case e.CallEnded():
+                self._call_ended(event)
+            case e.StepStarted():
+                self._step_started(event)
+            case e.Asked():
+                self._asked(event)
+            case e.Answered():
+                self._answered(event)
+            case e.Keyed():
+                if step := self.steps.get(event.place):
+                    self._in_step(step, event)
+            case _:
+                self._in_run(event)
+
+    def _in_run(self, event: e.Event) -> None:
+        record, at = self.record, moment(event.at)
+        match event:
+            case e.RunResumed():
+                record.setup, record.cast = event.setup, event.cast or record.cast
+                self._go_on()
+            case e.RunStopped(status=status):
+                record.status, record.reason, record.ended = status, event.reason, at
+                record.stops.append(r.Stop(status=status, reason=event.reason, by=event.by, at=at))
+                for step in record.steps:
+                    if status == "cancelled" and step.ended is None:
+                        step.status = "CANCELLED"
+            case e.Transitioned(index=index, source=source, target=target):
+                trigger = record.definition.transitions[index].trigger
+                move = r.Move(index=index, source=source, target=target, trigger=trigger, at=at)
+                record.transitions.append(move)
+                record.state = target
+                record.visits[target] = record.visits.get(target, 0) + 1
+            case e.Redacted(by=by, reason=reason):
+                redaction = r.Redaction(by=by, reason=reason, texts=len(event.replaced), at=at)
+                record.redactions.append(redaction)
+
+    def _go_on(self) -> None:
+        record = self.record
+        record.status, record.reason, record.ended = "running", None, None
+        for step in record.steps:
+            if step.ended is None:
+                step.status, step.council = "IN_PROGRESS", record.cast[step.id]
+
+    def _step_started(self, event: e.StepStarted) -> None:
+        name, visit = event.key.split("/")
+        ceremony = self.record.definition
+        declared = ceremony.step(name)
+        step = self.steps[event.key] = r.Step(
+            id=name,
+            kind=declared.kind,
+            visit=int(visit),
+            state=self.record.state,
+            specialty=declared.specialty,
+            role=ceremony.role_of(name),
+            task=declared.config.prompt,
+            council=self.record.cast[name],
+            started=moment(event.at),
+        )
+        self.record.steps.append(step)
+
+    def _in_step(self, step: r.Step, event: e.Keyed) -> None:
+        match event:
+            case e.Proposed():
+                _proposed(step, event)
+            case e.Objected():
+                _objected(step, event)
+            case e.Skipped():
+                step.proposal(event.proposal).skipped.append(event.reason)
+            case e.Validated():
+                _validated(step.proposal(event.proposal), event)
+            case e.Compared():
+                insort(step.comparisons, r.Comparison(**vars(event)), key=_comparison_order)
+            case e.Rated():
+                proposal = step.proposal(event.proposal)
+                rating = r.Rating(**vars(event), version=len(proposal.versions) - 1)
+                insort(proposal.ratings, rating, key=lambda x: (x.version, x.panel))
+            case e.Ranked():
+                _ranked(step, event.ranking)
+            case e.Baselined():
+                insort(step.baselines, r.Baseline(**vars(event)), key=lambda x: x.against)
+            case e.Planned():
+                step.briefs = [r.Brief(**vars(brief)) for brief in event.briefs]
+                self._briefs |= {(step.key, brief.id): brief for brief in step.briefs}
+            case e.Reported():
+                _reported(self._briefs[step.key, event.brief], event)
+            case e.Joined():
+                step.cited = list(event.finding.sources)
+            case e.ExecutionStarted():
+                step.executions.append(r.Execution(**vars(event)))
+            case e.ExecutionEnded():
+                step.executions[-1].ok, step.executions[-1].output = event.ok, event.output
+            case e.GaveUp():
+                insort(step.gaps, r.Gap(**vars(event)), key=lambda gap: gap.key)
+                _, _, phase, name, *_ = f"{event.key}/".split("/")
+                if phase == "brief":
+                    self._briefs[step.key, name].reasons = [f"no reply: {event.failure.cause}"]
+            case e.StepEnded():
+                _ended(step, event)
+            case e.StepReopened():
+                step.status, step.council = "IN_PROGRESS", self.record.cast[step.id]
+                step.repairs += step.outcome == "no_valid_proposal"
+                step.ended = step.outcome = step.reason = step.ranking = step.winner = None
+                step.gaps = []
+                step.reopened += 1
+                step.retries = step.retries + 1 if event.by == "retry" else 0
+
+    def _call_started(self, event: e.CallStarted) -> None:
+        texts = self.record.texts
+        prompt = self.record.calls[-1].prompt[: event.kept] if event.kept else []
+        for part in event.prompt:
+            if (index := self._texts.setdefault(part, len(texts))) == len(texts):
+                texts.append(part)
+            prompt.append(index)
+        attempts = self.attempts.setdefault(event.key, [])
+        call = r.Call(
+            key=event.key,
+            attempt=len(attempts) + 1,
+            phase=event.phase,
+            model=event.model,
+            prompt=prompt,
+            started=moment(event.at),
+            reserved=event.reserved,
+        )
+        attempts.append(call)
+        self.record.calls.append(call)
+        for usage in self._usages(event):
+            usage.calls += 1
+
+    def _call_ended(self, event: e.CallEnded) -> None:
+        call = self.attempts[event.key][-1]
+        call.ended, call.failure, call.sent = moment(event.at), event.failure, event.sent
+        if event.reply is None:
+            return
+        call.reply, call.reasoning, call.served_by = event.reply, event.reasoning, event.served_by
+        call.odds, call.tokens, call.cost = event.odds, event.tokens, event.cost
+        tokens = event.tokens
+        for usage in self._usages(event):
+            usage.input_tokens = _plus(usage.input_tokens, tokens.input if tokens else None)
+            usage.cached_tokens = _plus(usage.cached_tokens, tokens.cached if tokens else None)
+            usage.output_tokens = _plus(usage.output_tokens, tokens.output if tokens else None)
+            if usage.cost is not None:
+                usage.cost = None if event.cost is None else round(usage.cost + event.cost, 10)
+
+    def _usages(self, event: e.Keyed) -> list[r.Usage]:
+        step = self.steps.get(event.place)
+        return [self.record.usage, step.usage] if step else [self.record.usage]
+
+    def _asked(self, event: e.Asked) -> None:
+        record = self.record
+        place = {"state": record.state, "visit": record.visits[record.state]}
+        record.questions.append(r.Question(**vars(event), **place, asked=moment(event.at)))  # type: ignore[arg-type]
+        if step := self.steps.get(event.place):
+            step.status = "WAITING_FOR_HUMAN"
+
+    def _answered(self, event: e.Answered) -> None:
+        question = next(q for q in self.record.questions if q.key == event.key)
+        question.decision = r.Decision.model_validate(vars(event) | {"at": moment(event.at)})
+        if event.choice and question.options_of:
+            step = self.steps[question.options_of]
+            step.chosen = r.Choice(
+                proposal=event.choice,
+                by=event.by.name,
+                reason=event.text,
+                override=not (step.ranking and step.ranking.allows(event.choice)),
+            )
+            step.winner = event.choice
+            step.text = step.proposal(event.choice).text
+        if not self.record.waiting_for:
+            self._go_on()
+
+
+def _plus(total: int | None, more: int | None) -> int | None:
+    return None if total is None or more is None else total + more
+
+
+def _comparison_order(comparison: r.Comparison) -> tuple[int, ...]:
+    first, second = seat_order(comparison.first), seat_order(comparison.second)
+    return min(first, second), max(first, second), comparison.panel, first
+
+
+def _proposed(step: r.Step, event: e.Proposed) -> None:
+    if all(proposal.id != event.proposal for proposal in step.proposals):
+        seat = step.council.seats[seat_order(event.proposal) - 1]
+        new = r.Proposal(
+            id=seat.id, author=seat.name, persona=seat.persona, model=None, versions=[]
+        )
+        insort(step.proposals, new, key=lambda proposal: seat_order(proposal.id))
+    proposal = step.proposal(event.proposal)
+    proposal.versions.append(event.text)
+    proposal.model, proposal.valid = event.model, False
+    if event.reactions:
+        answered = proposal.objections[-len(event.reactions) :]
+        for objection, reaction in zip(answered, event.reactions, strict=True):
+            objection.answer, objection.note = reaction.answer, reaction.note
+            objection.revised = True
+
+
+def _objected(step: r.Step, event: e.Objected) -> None:
+    proposal = step.proposal(event.proposal)
+    by = step.council.seats[seat_order(event.critic) - 1].name
+    proposal.critiques.append(
+        r.Critique(round=event.round, by=by, model=event.model, objections=len(event.objections))
+    )
+    for raised in event.objections:
+        proposal.objections.append(
+            r.Objection(
+                id=f"{proposal.id}.o{len(proposal.objections) + 1}",
+                by=by,
+                model=event.model,
+                round=event.round,
+                severity=raised.severity,
+                text=raised.text,
+                version=len(proposal.versions) - 1,
+            )
+        )
+
+
+def _validated(proposal: r.Proposal, event: e.Validated) -> None:
+    proposal.verdicts = [verdict for verdict in proposal.verdicts if verdict.key != event.key]
+    verdict = r.Verdict(**vars(event), version=len(proposal.versions) - 1)
+    insort(proposal.verdicts, verdict, key=lambda v: (v.version, int(v.key.rpartition("/")[2])))
+    proposal.valid = all(verdict.passed for verdict in proposal.final_verdicts)
+
+
+def _ranked(step: r.Step, ranking: Ranking) -> None:
+    step.ranking = ranking
+    stands_for = ranking.same_as.get
+    for proposal in step.proposals:
+        proposal.score = ranking.scores.get(stands_for(proposal.id, proposal.id))
+    # Whichever of two identical texts arrived first was compared; name the earlier seat's.
+    for comparison in step.comparisons:
+        comparison.first = stands_for(comparison.first, comparison.first)
+        comparison.second = stands_for(comparison.second, comparison.second)
+    step.comparisons.sort(key=_comparison_order)
+
+
+def _reported(brief: r.Brief, event: e.Reported) -> None:
+    brief.reasons = list(event.reasons)
+    brief.reports.append(r.Report(model=event.model, reply=event.reply, reasons=brief.reasons))
+    if event.finding and not event.reasons:
+        brief.accepted, brief.answer = True, event.finding.answer
+        brief.cited, brief.quotes = list(event.finding.sources), list(event.finding.quotes)
+
+
+def _ended(step: r.Step, event: e.StepEnded) -> None:
+    step.ended, step.outcome, step.reason = moment(event.at), event.outcome, event.reason
+    step.status = "FAILED" if event.failed else "COMPLETED"
+    if event.failed:
+        step.winner = step.text = None
+        return
+    step.winner = step.winner or (step.ranking.winner if step.ranking else None)
+    step.text = step.winning.text if step.winning else event.text

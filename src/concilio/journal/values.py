@@ -1,0 +1,169 @@
+"""The values that events and records share."""
+
+from typing import Literal
+
+from concilio.values import Method, Outcome, Text, Value
+
+RunStatus = Literal[
+    "running", "waiting", "completed", "rejected", "failed", "cancelled", "interrupted"
+]
+Phase = Literal[
+    "check",
+    "draft",
+    "critique",
+    "revise",
+    "repair",
+    "validate",
+    "compare",
+    "rate",
+    "baseline",
+    "plan",
+    "brief",
+    "join",
+]
+FailureKind = Literal[
+    "unauthorized",
+    "out_of_quota",
+    "unknown_model",
+    "context",
+    "bad_request",
+    "unsupported",
+    "rate_limited",
+    "upstream_error",
+    "malformed_body",
+    "unreachable",
+    "transport",
+    "stalled",
+    "timeout",
+    "empty_content",
+    "truncated",
+    "refused",
+    "unreadable",
+    "exception",
+    "abandoned",
+]
+Severity = Literal["blocker", "major", "minor"]
+Answer = Literal["fixed", "rebutted", "accepted", "ignored"]
+Basis = Literal["logprobs", "verdict"]
+QuestionKind = Literal["approval", "tie", "seat", "execution"]
+
+GOING: frozenset[RunStatus] = frozenset({"running", "interrupted"})
+"""A run in one of these goes on without anyone's word, once a process takes it up."""
+FINISHED: frozenset[RunStatus] = frozenset({"completed", "rejected", "cancelled"})
+"""A run that stopped in one of these is never driven again."""
+
+
+class Person(Value):
+    name: Text
+    roles: tuple[Text, ...] = ()
+    authenticated: bool = False
+    """Whether a server checked the name and roles, or the person merely stated them."""
+
+
+class Source(Value):
+    id: Text
+    text: Text
+    sha256: Text
+    """Of the file as it was given, before any text was extracted from it."""
+    origin: Text | None = None
+
+
+class SkippedFile(Value):
+    path: Text
+    reason: Text
+
+
+class Input(Value):
+    name: Text
+    text: Text
+
+
+class Failure(Value):
+    kind: FailureKind
+    cause: Text
+    remedy: Text = ""
+    status: int | None = None
+
+
+class Raised(Value):
+    severity: Severity
+    text: Text
+
+
+class Reaction(Value):
+    """An author's answer to one objection."""
+
+    answer: Answer
+    note: Text = ""
+
+
+class Quote(Value):
+    source: Text
+    text: Text
+
+
+class Finding(Value):
+    """A worker's reply to a brief, or the orchestrator's join of them."""
+
+    answer: Text
+    sources: tuple[Text, ...]
+    quotes: tuple[Quote, ...] = ()
+
+
+class Assignment(Value):
+    """A brief as it was handed out."""
+
+    id: str
+    question: Text
+    sources: tuple[Text, ...]
+    shape: Text | None = None
+    max_words: int
+
+
+class Robustness(Value):
+    """Whether the winner still wins on parts of the judging. None where there is no such part."""
+
+    shown_first: bool | None = None
+    shown_second: bool | None = None
+    without_judge: tuple[bool, ...] = ()
+    """One entry for each judge of a panel."""
+    holds: bool
+
+
+class Ranking(Value):
+    outcome: Outcome
+    winner: str | None = None
+    rival: str | None = None
+    """The proposal that came closest to the leader."""
+    preference: float | None = None
+    """The judge's preference for the leader over that rival; not the chance of being right."""
+    tied: tuple[str, ...] = ()
+    scores: dict[str, float] = {}
+    same_as: dict[str, str] = {}
+    """Proposals whose text is that of an earlier seat's, which stands for them."""
+    follows_order: bool = False
+    """Every comparison went to the same position, whichever text stood there."""
+    robustness: Robustness | None = None
+
+    @property
+    def is_level(self) -> bool:
+        """Only the tie rule named the winner: the judge could not tell, or was off."""
+        return self.winner is not None and self.outcome in ("tied", "unjudged")
+
+    def allows(self, choice: str) -> bool:
+        """Whether a person can choose this proposal without going against the judge."""
+        return self.outcome == "unjudged" or choice in (self.winner, *self.tied)
+
+
+class Calibration(Value):
+    """A judge's result on an exam, as it stood when the run began."""
+
+    judge: Text
+    method: Method
+    exam: Text
+    pairs: int
+    accuracy: float
+    low: float
+    high: float
+    ties: float
+    at: float

@@ -1,0 +1,1 @@
+"""How proposals are paired and ranked, and which transition is taken."""

@@ -1,0 +1,165 @@
+"""Where a run goes once a state's steps are over. Guards read typed fields, never prose."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
+from typing import Any
+
+from concilio.ceremony.guards import compile_guard, handled_failures
+from concilio.ceremony.model import State, Transition
+from concilio.ceremony.model import Step as Declared
+from concilio.journal.record import Record, Step
+from concilio.rules.moves import Ask, Halt, Take
+from concilio.text.json_values import Unreadable, read_document
+from concilio.text.strings import excerpt
+
+
+class GuardError(Exception):
+    """An expression gave no answer, which must not pass for "no"."""
+
+
+def next_move(record: Record) -> Take | Ask | Halt:
+    """The first open transition; else the first that only a person holds shut; else a stop."""
+    ceremony = record.definition
+    failed = failed_steps(record)
+    approvals = _approvals(record)
+    waits, shut = [], []
+    for index, way in ceremony.ways_out(record.state):
+        if not {step.id for step in failed} <= handled_failures(ceremony, way):
+            continue
+        try:
+            values = dict(_conditions(record, way, approvals))
+        except GuardError as error:
+            return Halt("failed", f"{way.source} → {way.to}: {error}")
+        gates = {name: approvals[name] for name in way.guards if ceremony.guards[name].human}
+        if all(values.values()) and "rejected" not in gates.values():
+            most = ceremony.state(way.to).max_visits
+            room = record.visits.get(way.to, 0) < most
+            if "none" not in gates.values():
+                return Take(index, way) if room else Halt("failed", _too_many_visits(way, most))
+            if room:
+                waits.append(Ask(next(name for name in gates if gates[name] == "none"), way))
+            else:
+                values[f"visits.{way.to} < {most}"] = False
+        shown = [f"`{name}` is {str(value).lower()}" for name, value in (values | gates).items()]
+        shut.append(f"  to {way.to}: {', '.join(shown)}")
+    if waits:
+        return waits[0]
+    if rejection := _rejection(record):
+        return Halt("rejected", rejection)
+    if failed:
+        return Halt("failed", "\n".join(f"step `{step.id}`: {step.reason}" for step in failed))
+    return Halt("failed", "\n".join([f"no transition out of {record.state} is open", *shut]))
+
+
+def failed_steps(record: Record) -> list[Step]:
+    """Those of this visit to the current state."""
+    here = (record.state, record.visits[record.state])
+    latest = takewhile(lambda step: (step.state, step.visit) == here, reversed(record.steps))
+    return [step for step in latest if step.status == "FAILED"][::-1]
+
+
+def is_stuck(record: Record) -> bool:
+    """It failed by its ceremony's own rules, so resuming would only fail again."""
+    if record.status != "failed":
+        return False
+    if failed := failed_steps(record):
+        strict = {step.id for step in record.definition.steps if step.config.on_tie == "fail"}
+        return any(s.id in strict and s.ranking and s.ranking.is_level for s in failed)
+    return next_move(record) == Halt("failed", record.reason or "")
+
+
+def _too_many_visits(way: Transition, most: int) -> str:
+    return (
+        f"{way.source} leads to {way.to} again, which has had its {most} visits\n"
+        f"  Raise its `max_visits`, or add `visits.{way.to} < {most}` to the transition's `when` "
+        "so that it moves on. Then start a new run: this one keeps the ceremony that it had."
+    )
+
+
+def _rejection(record: Record) -> str | None:
+    here = (record.state, record.visits[record.state], "approval")
+    for question in record.questions:
+        decision = question.decision
+        rejected = decision is not None and not decision.approved
+        if decision and rejected and (question.state, question.visit, question.kind) == here:
+            return f"{decision.by.name} rejected `{question.subject}`: {decision.text}"
+    return None
+
+
+def _approvals(record: Record) -> dict[str, str]:
+    """Each gate's latest decision. One that guards this state counts only if made on this visit."""
+    ceremony, here = record.definition, (record.state, record.visits[record.state])
+    ahead = {name for _, way in ceremony.ways_out(record.state) for name in way.guards}
+    approvals = {name: "none" for name, guard in ceremony.guards.items() if guard.human}
+    for question in record.questions:
+        stale = question.subject in ahead and (question.state, question.visit) != here
+        if question.kind == "approval" and question.decision and not stale:
+            approvals[question.subject] = "approved" if question.decision.approved else "rejected"
+    return approvals
+
+
+def _conditions(
+    record: Record, way: Transition, approvals: dict[str, str]
+) -> Iterator[tuple[str, bool]]:
+    ceremony = record.definition
+
+    def status(name: str) -> str:
+        return step.status if (step := record.standing(name)) else "PENDING"
+
+    for name in way.guards:
+        guard = ceremony.guards[name]
+        if wanted := guard.step_status:
+            yield f"{name}: {guard.check}", status(wanted[0]) == wanted[1]
+        elif guard.check == "all_steps_completed":
+            yield name, all(status(step.id) == "COMPLETED" for step in ceremony.steps)
+        if guard.when:
+            yield f"{name}: {guard.when}", _holds(guard.when, record, approvals)
+    if way.when:
+        yield way.when, _holds(way.when, record, approvals)
+
+
+def _read(expression: str, root: str, declared: Iterable[Declared | State]) -> list[str]:
+    """The entries of a map that an expression can read: those it names, unless it takes all."""
+    uses = re.findall(rf"\b{root}\b(?:\.(\w+)\b(?!\s*\()|\['([\w .-]+)'\])?", expression)
+    named = {field or key for field, key in uses}
+    return [entry.id for entry in declared if "" in named or entry.id in named] if named else []
+
+
+def _holds(expression: str, record: Record, approvals: dict[str, str]) -> bool:
+    steps = _read(expression, "steps", record.definition.steps)
+    states = _read(expression, "visits", record.definition.states)
+    facts = {
+        "steps": {name: _facts(record.standing(name)) for name in steps},
+        "inputs": record.inputs,
+        "approvals": approvals,
+        "visits": {name: record.visits.get(name, 0) for name in states},
+    }
+    try:
+        value = compile_guard(expression).execute(facts)
+    except KeyError as error:
+        fix = "Test for it with has(), or list it under `required_fields`."
+        raise GuardError(f"`{expression}` reads {error}, which is not there\n  {fix}") from None
+    except Exception as error:  # The evaluator raises several built-in kinds.
+        raise GuardError(f"`{expression}` has no value: {excerpt(str(error), 200)}") from None
+    if not isinstance(value, bool):
+        raise GuardError(f"`{expression}` gives {excerpt(repr(value), 60)}, not true or false")
+    return value
+
+
+def _facts(step: Step | None) -> dict[str, Any]:
+    if step is None:
+        return {"status": "PENDING", "outcome": None}
+    facts: dict[str, Any] = {"status": step.status, "outcome": step.outcome}
+    if step.status != "COMPLETED":
+        return facts
+    checked = step.ranking.robustness if step.ranking else None
+    overridden = step.chosen is not None and step.chosen.override
+    facts["open_objections"] = len(step.open_objections)
+    facts["open_blockers"] = sum(o.severity == "blocker" for o in step.open_objections)
+    facts["robust"] = checked is not None and checked.holds and not overridden
+    try:
+        facts["output"] = read_document(step.text or "")
+    except Unreadable:
+        facts["output"] = {}
+    return facts

@@ -1,0 +1,1 @@
+"""Documents and folders, read as the text that seats are given."""

@@ -1,0 +1,63 @@
+"""The base classes of events and records, and the values that every layer uses."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    PlainSerializer,
+    SerializationInfo,
+    ValidationInfo,
+)
+
+Method = Literal["pairwise", "score"]
+
+
+def _load(value: str, info: ValidationInfo) -> str:
+    return info.context.get(value) if info.context else value
+
+
+def _store(text: str, info: SerializationInfo) -> str:
+    return info.context.put(text) if info.context else text
+
+
+Text = Annotated[str, AfterValidator(_load), PlainSerializer(_store, return_type=str)]
+"""Free text. In memory it is the text; in a stored event, the salted hash that points to it."""
+Outcome = Literal[
+    "clear",
+    "lean",
+    "tied",
+    "uncontested",
+    "unjudged",
+    "no_valid_proposal",
+    "no_quorum",
+    "done",
+    "failed",
+]
+_EVERY_FIELD: dict[type, set[str]] = {}
+
+
+class Lean(BaseModel):
+    """A model of which a run holds hundreds."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    def model_post_init(self, _context: Any) -> None:
+        # Nothing asks which fields were given, and that set is half of an instance's memory.
+        if (fields := _EVERY_FIELD.get(kind := type(self))) is None:
+            fields = _EVERY_FIELD[kind] = set(kind.model_fields)
+        object.__setattr__(self, "__pydantic_fields_set__", fields)
+
+
+class Value(Lean):
+    model_config = ConfigDict(frozen=True)
+
+
+class Tokens(Value):
+    input: int
+    """Cached tokens included."""
+    output: int
+    """Reasoning included."""
+    cached: int | None = None
+    cache_written: int | None = None

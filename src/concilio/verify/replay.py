@@ -1,0 +1,170 @@
+"""Whether a journal's results follow from its verdicts. No model and no user's code is run."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+from concilio.engine.people import authorise
+from concilio.errors import ConcilioError, Forbidden
+from concilio.journal import events as e
+from concilio.journal.phrases import listed, step_name
+from concilio.journal.record import Step
+from concilio.journal.recorder import Recorder
+from concilio.journal.values import Ranking
+from concilio.rules.moves import Halt, Take
+from concilio.rules.v1 import transitions
+from concilio.rules.v1.ranking import RULES, rank
+from concilio.text.strings import count, excerpt
+from concilio.verify.masking import MASK
+
+RANKINGS: dict[int, Callable[[Step], Ranking]] = {RULES: rank}
+"""The ranking rules by their version. A new version is added here, and none is removed."""
+
+_READS_TEXT = re.compile(rf"\b(inputs|output)\b|{re.escape(MASK)}")
+
+
+class Misfit(ConcilioError):
+    """An event that no run could have had at that place."""
+
+
+class Replay:
+    """Checks each event against the record as it stood just before it."""
+
+    def __init__(self, events: Sequence[e.Event]) -> None:
+        self.faults: list[str] = []
+        self.recomputed = Counter[str]()
+        self._unchecked: list[str] = []
+        self._redacted = any(isinstance(event, e.Redacted) for event in events)
+        assert isinstance(events[0], e.RunStarted)
+        self._recorder = Recorder(events[0])
+        self.record = self._recorder.record
+        for number, event in enumerate(events[1:], 2):
+            try:
+                if fault := self._check(event):
+                    self.faults.append(f"event {number}: {fault}")
+                self._recorder.apply(event)
+            except Exception as error:  # The recorder trusts its events, and these may be forged.
+                raise Misfit(
+                    f"event {number} ({event.type}) does not fit those before it"
+                ) from error
+
+    def _check(self, event: e.Event) -> str | None:
+        record = self.record
+        match event:
+            case e.Ranked():
+                return self._ranking(self._recorder.steps[event.place], event.ranking)
+            case e.StepEnded(failed=False):
+                return _ending(self._recorder.steps[event.key], event)
+            case e.Transitioned(index=index, source=source, target=target):
+                way = record.definition.transitions[index]
+                if (record.state, way.source, way.to) != (source, source, target):
+                    return f"the ceremony has no such way from {record.state} to {target}"
+                return self._move(Take(index, way), f"the move to {target}")
+            case e.Answered():
+                return self._answer(event)
+            case e.RunStopped(status="completed"):
+                if not record.definition.state(record.state).terminal:
+                    return f"the run is called completed in {record.state}, which is not terminal"
+            case e.RunStopped(status="rejected"):
+                return self._move("rejected", "the rejection")
+        return None
+
+    def _ranking(self, step: Step, recorded: Ranking) -> str | None:
+        name, rules = step_name(step), self.record.rules
+        if rules not in RANKINGS:
+            self._unchecked.append(f"the ranking of {name}: this release lacks its rules, {rules}")
+            return None
+        found = RANKINGS[rules](step)
+        if found != recorded and self._redacted and any(MASK in p.text for p in step.proposals):
+            found = RANKINGS[rules](_with_stand_ins(step, recorded))
+            self._unchecked.append(f"the tie rule in {name}, which hashes texts that were erased")
+            found = found.model_copy(update={f: getattr(recorded, f) for f in _by_lot(found)})
+        else:
+            self.recomputed["ranking"] += 1
+        for field, value in found:
+            if value != (claimed := getattr(recorded, field)):
+                return (
+                    f"the verdicts in {name} give the {field} {excerpt(str(value), 120)}, "
+                    f"not {excerpt(str(claimed), 120)}"
+                )
+        return None
+
+    def _move(self, recorded: Take | Literal["rejected"], what: str) -> str | None:
+        ceremony, state = self.record.definition, self.record.state
+        found = transitions.next_move(self.record)
+        if (found.status if isinstance(found, Halt) else found) == recorded:
+            self.recomputed["transition"] += 1
+            return None
+        ways = [way for _, way in ceremony.ways_out(state)]
+        guards = [ceremony.guards[name] for way in ways for name in way.guards]
+        expressions = [*(way.when for way in ways), *(guard.when for guard in guards)]
+        if self._redacted and any(map(_READS_TEXT.search, filter(None, expressions))):
+            self._unchecked.append(f"the guards out of {state}, which read text that was erased")
+            return None
+        return f"the guards out of {state} do not give {what}"
+
+    def _answer(self, event: e.Answered) -> str | None:
+        question = next(q for q in self.record.questions if q.key == event.key)
+        if event.choice and event.choice not in question.options:
+            return f"{event.choice} was chosen, which was not among the options"
+        if question.kind != "approval":
+            return None
+        try:
+            authorise(self.record, question, event.by, event.approved)
+        except Forbidden as error:
+            if not (self._redacted and MASK in event.by.name):
+                return error.message
+            self._unchecked.append(f"who may decide `{question.subject}`: the name was erased")
+        else:
+            self.recomputed["approval"] += 1
+        return None
+
+    @property
+    def not_recomputed(self) -> list[str]:
+        """What is taken as it was recorded."""
+        record = self.record
+        proposals = [proposal for step in record.steps for proposal in step.proposals]
+        checks = sorted({excerpt(v.validator, 40) for p in proposals for v in p.verdicts})
+        given = {
+            "model call": len(record.calls),
+            "baseline": sum(len(step.baselines) for step in record.steps),
+            "brief": sum(len(step.briefs) for step in record.steps),
+            "execution": sum(len(step.executions) for step in record.steps),
+        }
+        counts = [count(number, noun) for noun, number in given.items() if number]
+        return [
+            *self._unchecked,
+            *([f"the validators' verdicts: {listed(checks)}"] if checks else []),
+            *([f"what came of {listed(counts)}"] if counts else []),
+        ]
+
+
+def _ending(step: Step, event: e.StepEnded) -> str | None:
+    if step.kind != "deliberate":
+        return None
+    name, ranking = step_name(step), step.ranking
+    if ranking is None or ranking.winner is None:
+        return f"{name} ends well without a winner"
+    if ranking.outcome != event.outcome:
+        return f"{name} ends as {event.outcome}, but was ranked {ranking.outcome}"
+    return None
+
+
+def _with_stand_ins(step: Step, recorded: Ranking) -> Step:
+    """Masking may have made two texts alike, so each gets one that repeats only where it did."""
+    proposals = [
+        p.model_copy(update={"versions": [*p.versions[:-1], recorded.same_as.get(p.id, p.id)]})
+        for p in step.proposals
+    ]
+    return step.model_copy(update={"proposals": proposals})
+
+
+def _by_lot(ranking: Ranking) -> list[str]:
+    """The fields of this ranking that the hashes of the texts may have settled."""
+    best = sorted(ranking.scores.values(), reverse=True)[:2]
+    if len(set(best)) < len(best):
+        return ["winner", "rival", "robustness", "outcome", "preference", "tied"]
+    if ranking.outcome in ("tied", "unjudged"):
+        return ["winner", "rival", "robustness"]
+    return ["rival"]
