@@ -16,10 +16,10 @@ from pathlib import Path
 from statistics import fmean, stdev
 
 from concilio import Engine
-from concilio.assess.calibrate import METHODS, contests_of, sit, steps_of
-from concilio.assess.contests import Contest, Entry
+from concilio.assess.calibrate import METHODS, contests_of, judge_contests, steps_of
+from concilio.assess.contests import Candidate, Contest
 from concilio.assess.pairs import read_pairs
-from concilio.assess.scores import credit, longer_text_wins, mark
+from concilio.assess.scores import credit, longer_text_wins, score
 from concilio.journal.confidence import Z, wilson
 from concilio.prompts.prompt import Prompt
 from concilio.rules.v1.ranking import rank
@@ -73,7 +73,7 @@ async def on_pairs(engine, options):
     baseline = [credit(scores[pair.a] - scores[pair.b], pair) for pair in pairs]
     row("Choreographer's score", baseline, baseline.count(0.5) / len(pairs))
     for method in options.method:
-        steps = steps_of(await sit(engine, contests_of(pairs, method), options.judge))
+        steps = steps_of(await judge_contests(engine, contests_of(pairs, method), options.judge))
         rankings = [rank(step) for step in steps]
         leads = [r.scores.get("p1", 0) - r.scores.get("p2", 0) for r in rankings]
         led = [credit(lead, pair) for lead, pair in zip(leads, pairs, strict=True)]
@@ -84,7 +84,7 @@ async def on_pairs(engine, options):
         ):
             row(name, credits, credits.count(0.5) / len(pairs))
             gain(credits, baseline)
-        print(" ", mark(options.judge, method, pairs, steps).model_dump_json(exclude={"by_kind"}))
+        print(" ", score(options.judge, method, pairs, steps).model_dump_json(exclude={"by_kind"}))
         for low, high in ((0, 0.02), (0.02, 0.05), (0.05, 0.1), (0.1, 0.25), (0.25, 1)):
             band = [
                 c
@@ -122,11 +122,11 @@ async def on_best_of(engine, options):
             Contest(
                 f"question-{number}",
                 {"prompt": row["task"], "judge": {"method": method}},
-                [Entry(f"candidate {n}", text) for n, text in enumerate(each)],
+                [Candidate(f"candidate {n}", text) for n, text in enumerate(each)],
             )
             for number, (row, each) in enumerate(zip(rows, texts, strict=True))
         ]
-        steps = steps_of(await sit(engine, contests, options.judge))
+        steps = steps_of(await judge_contests(engine, contests, options.judge))
         top = [ranking.tied or [ranking.winner or "p0"] for ranking in map(rank, steps)]
         report(f"{method}, as a run reports it", [[int(p[1:]) - 1 for p in some] for some in top])
         report(

@@ -13,6 +13,7 @@ import pytest
 from pydantic import BaseModel
 
 from concilio import settings
+from concilio.ceremony import model
 from concilio.ceremony.loading import load
 from concilio.cli.app import COMMANDS
 from tests.support.servers import ROOT

@@ -14,7 +14,7 @@ from concilio.journal.values import Calibration, Failure, FailureKind, RunStatus
 from concilio.prompts.prompt import Prompt
 from concilio.values import Tokens
 
-Heard = Callable[[int], None]
+OnProgress = Callable[[int], None]
 """Told how many characters arrived, each time that some do."""
 
 
@@ -54,7 +54,7 @@ class ProviderError(Exception):
 class Model(Protocol):
     """One attempt at one prompt. Retries and limits belong to the caller."""
 
-    async def ask(self, prompt: Prompt, heard: Heard | None = None) -> Reply:
+    async def ask(self, prompt: Prompt, heard: OnProgress | None = None) -> Reply:
         """Return what the model said, even if it refused or was cut short.
 
         Those replies were billed and belong in the record, so they arrive as `Reply.ending`.
@@ -62,7 +62,7 @@ class Model(Protocol):
         """
 
 
-OwnModel = Model | Callable[[Any], Any]
+UserModel = Model | Callable[[Any], Any]
 """What a caller may bring in a model's place."""
 Price = Callable[[Tokens], float]
 
@@ -102,13 +102,13 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Done:
+class ExecutorResult:
     ok: bool | None
     """None where nobody can tell whether it took effect."""
     output: str
 
 
-Executor = Callable[[Job], Awaitable[Done]]
+Executor = Callable[[Job], Awaitable[ExecutorResult]]
 
 
 class Watcher(Protocol):
@@ -139,7 +139,7 @@ class Claim:
 
 
 @dataclass(frozen=True)
-class Standing:
+class DriverStatus:
     """What to know of a run before taking it up."""
 
     status: RunStatus
@@ -160,7 +160,7 @@ class Backlog:
 
 
 @dataclass(frozen=True)
-class Unpublished:
+class UnpublishedEvents:
     """A stretch of a run's journal that the bus has yet to hear of."""
 
     run: str
@@ -169,10 +169,10 @@ class Unpublished:
 
 
 class Outbox(Protocol):
-    async def take(self, most: int, seconds: float) -> list[Unpublished]:
+    async def take(self, most: int, seconds: float) -> list[UnpublishedEvents]:
         """The oldest stretches, which others are not given for the next `seconds`."""
 
-    async def published(self, stretch: Unpublished) -> None: ...
+    async def published(self, stretch: UnpublishedEvents) -> None: ...
 
 
 class Store(Protocol):
@@ -220,7 +220,7 @@ class Store(Protocol):
     async def unattended(self, most: int | None = None) -> list[str]:
         """Runs that should be going on but that no live process drives, oldest first."""
 
-    async def standing(self, run: str) -> Standing: ...
+    async def driver_status(self, run: str) -> DriverStatus: ...
 
     async def backlog(self) -> Backlog: ...
 

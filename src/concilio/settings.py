@@ -14,7 +14,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 
 from concilio.errors import UsageError
 from concilio.journal.values import Person
-from concilio.text.strings import whole
+from concilio.text.strings import fix_surrogates
 from concilio.values import Tokens
 
 
@@ -61,7 +61,7 @@ class Endpoint(Table):
     prices: dict[str, Prices] = {}
 
 
-class Executor(Table):
+class ExecutorSettings(Table):
     command: list[str] | None = Field(None, min_length=1)
     url: Url | None = None
     python: str | None = Field(None, pattern=r"^[\w.]+:[\w.]+$")
@@ -80,10 +80,10 @@ class Local(Table):
     threads: int | None = Field(default=None, ge=1)
 
 
-class File(Table):
+class SettingsFile(Table):
     model: str | None = None
     endpoints: dict[Annotated[str, Field(pattern=r"^[\w-]+$")], Endpoint] = {}
-    executors: dict[str, Executor] = {}
+    executors: dict[str, ExecutorSettings] = {}
     local: Local = Field(default_factory=Local)
 
 
@@ -116,7 +116,7 @@ RESERVED = ("local", "noop", "python")
 class Settings:
     environment: Mapping[str, str]
     config: Path
-    file: File
+    file: SettingsFile
     _endpoints: dict[str, Endpoint] = field(default_factory=dict)
 
     @classmethod
@@ -132,7 +132,9 @@ class Settings:
             named or platformdirs.user_config_path("concilio") / "concilio.toml"
         ).expanduser()
         return cls(
-            environment, path, _read(path) if named or path.exists() else File.model_construct()
+            environment,
+            path,
+            _read(path) if named or path.exists() else SettingsFile.model_construct(),
         )
 
     def __repr__(self) -> str:
@@ -195,7 +197,7 @@ class Settings:
             name = who or self.environment.get("CONCILIO_USER") or getpass.getuser()
         except (KeyError, OSError):  # A container's user may have no name.
             name = "unnamed user"
-        return Person(name=whole(name))
+        return Person(name=fix_surrogates(name))
 
     def key(self, variable: str | None) -> str | None:
         key = self.environment.get(variable or "")
@@ -205,7 +207,7 @@ class Settings:
 
     @property
     def key_variables(self) -> set[str]:
-        tables: list[Endpoint | Executor] = [
+        tables: list[Endpoint | ExecutorSettings] = [
             *self.file.endpoints.values(),
             *self.file.executors.values(),
         ]
@@ -231,9 +233,9 @@ def _ollama(host: str) -> str:
     return f"{host.rstrip('/').removesuffix('/v1')}/v1".replace("//0.0.0.0", "//127.0.0.1")
 
 
-def _read(path: Path) -> File:
+def _read(path: Path) -> SettingsFile:
     try:
-        file = File.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
+        file = SettingsFile.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}") from None
     except ValidationError as error:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from concilio.journal.values import FailureKind
-from concilio.ports import Heard, ProviderError, Reply
+from concilio.ports import OnProgress, ProviderError, Reply
 from concilio.prompts.prompt import Prompt
 from concilio.values import Tokens
 
@@ -37,7 +37,7 @@ class Scripted:
             **phases,
         }
 
-    async def ask(self, prompt: Prompt, heard: Heard | None = None) -> Reply:
+    async def ask(self, prompt: Prompt, heard: OnProgress | None = None) -> Reply:
         turn = sum(earlier.phase == prompt.phase for earlier in self.prompts)
         self.prompts.append(prompt)
         await asyncio.sleep(self.delay)

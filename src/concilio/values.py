@@ -38,7 +38,7 @@ Outcome = Literal[
 _EVERY_FIELD: dict[type, set[str]] = {}
 
 
-class Lean(BaseModel):
+class CompactModel(BaseModel):
     """A model of which a run holds hundreds."""
 
     model_config = ConfigDict(defer_build=True)
@@ -50,7 +50,7 @@ class Lean(BaseModel):
         object.__setattr__(self, "__pydantic_fields_set__", fields)
 
 
-class Value(Lean):
+class Value(CompactModel):
     model_config = ConfigDict(frozen=True)
 
 

@@ -6,9 +6,9 @@ import pytest
 
 from concilio import ConcilioError, UsageError
 from concilio.assess.calibrate import calibrate
-from concilio.assess.pairs import EXAM, Pair, read_pairs
+from concilio.assess.pairs import EXAM, ExamPair, read_pairs
 from concilio.assess.rejudge import changes, rejudge
-from concilio.assess.scores import mark
+from concilio.assess.scores import score
 from concilio.testing import Scripted, always, failure, prefers
 from tests.support.command import concilio, concilio_json
 from tests.support.workloads import BRIEF, DRONE
@@ -61,12 +61,12 @@ async def test_a_judge_that_is_always_wrong_is_reported_beside_one_that_gave_no_
 
 @pytest.mark.parametrize("other", [0.1, 0.9])
 async def test_an_even_verdict_agrees_with_neither_side(engine, other):
-    pair = Pair("?", "One.", "Two.", "a")
+    pair = ExamPair("?", "One.", "Two.", "a")
     seats = [Scripted(pair.a), Scripted(pair.b)]
     [step] = (await engine.deliberate("?", council=seats, judge=always("A"))).steps
     step.comparisons[0].preference, step.comparisons[1].preference = 0.5, other
 
-    assert mark("j", "pairwise", [pair], [step]).order_agreement == 0
+    assert score("j", "pairwise", [pair], [step]).order_agreement == 0
 
 
 async def test_an_exam_that_stopped_resumes_and_one_that_ended_starts_afresh(pairs):

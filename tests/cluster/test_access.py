@@ -10,7 +10,7 @@ import pytest
 import trustme
 
 from concilio.cluster.connection import PAUSE, BusError
-from concilio.cluster.settings import Cluster
+from concilio.cluster.settings import ClusterSettings
 from concilio.errors import ConcilioError, UsageError
 from concilio.telemetry.metrics import Metrics
 from tests.support.nats import nats_server
@@ -28,7 +28,7 @@ authorization { users: [{
 async def enter(url, **files):
     """Queue a run and take it again."""
     variables = {f"CONCILIO_NATS_{name.upper()}": str(value) for name, value in files.items()}
-    async with Cluster.load(variables | {"CONCILIO_NATS_URL": url}).bus(Metrics()) as bus:
+    async with ClusterSettings.load(variables | {"CONCILIO_NATS_URL": url}).bus(Metrics()) as bus:
         assert [await bus.offer("abc"), await bus.offer("abc")] == [True, False]
         inbox = bus.work(30)
         while not (delivery := await inbox.next()):
@@ -129,7 +129,7 @@ async def test_a_certificate_that_is_renewed_in_place_serves_the_next_connection
     renew()
     tls = f'tls {{ cert_file: "{pair}", key_file: "{pair}", ca_file: "{ca}", verify: true }}'
     with nats_server(tls) as server:
-        cluster = Cluster(nats_url=server.url, nats_ca=ca, nats_cert=pair, nats_key=pair)
+        cluster = ClusterSettings(nats_url=server.url, nats_ca=ca, nats_cert=pair, nats_key=pair)
         async with cluster.bus(Metrics()) as bus:
             server.stop()
             while bus.link.up:

@@ -10,7 +10,7 @@ from concilio import Engine
 from concilio.hosting.admission import Admission
 from concilio.hosting.dispatch import InProcess
 from concilio.mcp import tools
-from concilio.mcp.runs import LONGEST_WAIT, Desk
+from concilio.mcp.runs import LONGEST_WAIT, Runs
 from tests.support.command import COMMAND, concilio
 from tests.support.workloads import gated, one_step
 
@@ -176,8 +176,8 @@ async def test_however_long_a_wait_is_asked_for_it_ends_at_the_longest(sim):
     async with (
         Engine() as engine,
         InProcess(engine, 1) as dispatcher,
-        Desk(Admission(engine, dispatcher), longest_wait=0.2) as desk,
-        Client(tools.build(desk)) as client,
+        Runs(Admission(engine, dispatcher), longest_wait=0.2) as runs,
+        Client(tools.build(runs)) as client,
     ):
         arguments = {"question": "Shard?", "models": ["vllm:sim"], "seconds": 10**6}
         asked = await Assistant(client)("ask", **arguments)

@@ -8,7 +8,7 @@ import pytest
 from concilio.errors import Conflict, NoSuchRun
 from concilio.journal.journal import Batch
 from concilio.journal.summary import Query
-from concilio.ports import Backlog, Stale, Standing, Unpublished
+from concilio.ports import Backlog, DriverStatus, Stale, UnpublishedEvents
 from tests.stores.batches import created, event, index, queued, salted, stopped
 
 
@@ -49,7 +49,7 @@ async def test_a_run_cannot_be_claimed_from_a_live_driver(store, other):
 
     with pytest.raises(Conflict, match="already being driven"):
         await other.claim(claim.run)
-    assert await other.standing(claim.run) == Standing("running", driven=True, crashes=0)
+    assert await other.driver_status(claim.run) == DriverStatus("running", driven=True, crashes=0)
 
 
 async def test_of_many_who_claim_a_queued_run_one_gets_it(store, opened, place):
@@ -92,7 +92,7 @@ async def test_letting_go_late_does_not_free_the_next_drivers_run(store, other):
 
     await store.release(first)
 
-    assert (await store.standing(first.run)).driven
+    assert (await store.driver_status(first.run)).driven
 
 
 async def test_amendments_made_at_once_each_see_the_one_before(store, opened, place):
@@ -150,8 +150,10 @@ async def test_runs_that_need_a_driver_are_listed_oldest_first_and_counted(store
     assert await store.unattended() == [dropped.run, interrupted, new]
     assert await store.unattended(1) == [dropped.run]
     assert await store.backlog() == Backlog(queued=3, running=1, waiting=1)
-    assert await store.standing(dropped.run) == Standing("interrupted", driven=False, crashes=0)
-    assert await store.standing(new) == Standing("running", driven=False, crashes=0)
+    assert await store.driver_status(dropped.run) == DriverStatus(
+        "interrupted", driven=False, crashes=0
+    )
+    assert await store.driver_status(new) == DriverStatus("running", driven=False, crashes=0)
 
 
 async def test_a_run_is_found_by_a_unique_prefix_or_as_the_last(store):
@@ -195,12 +197,12 @@ async def test_the_outbox_gives_each_stretch_to_one_taker_until_it_is_published(
     [first] = await store.outbox.take(10, 600)
     await store.append(claim, event(2, index=index(run)))
     await store.append(claim, event(3))
-    assert first == Unpublished(run, 0, 1)
+    assert first == UnpublishedEvents(run, 0, 1)
     assert await other.outbox.take(10, 600) == []
 
     await store.outbox.published(first)
     [second] = await other.outbox.take(10, 600)
-    assert second == Unpublished(run, 1, 2)
+    assert second == UnpublishedEvents(run, 1, 2)
 
     await other.outbox.published(second)
     await store.outbox.published(first)

@@ -82,7 +82,7 @@ async def test_a_replica_that_froze_while_it_held_a_lock_is_put_out(postgres, op
 
     with pytest.raises(psycopg.OperationalError):
         frozen.commit()
-    assert (await store.standing(run)).driven
+    assert (await store.driver_status(run)).driven
 
 
 async def test_an_append_waits_for_a_restart_and_gives_up_on_a_long_outage(opened):

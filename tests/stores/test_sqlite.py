@@ -60,12 +60,12 @@ async def test_many_who_look_at_a_dead_driver_do_not_take_each_other_for_it(open
     run = await queued(stores[0])
     with closing(sqlite3.connect(home / "runs.db", isolation_level=None)) as db:
         db.execute("UPDATE runs SET driver = 'gone'")
-    looks = asyncio.gather(*(store.standing(run) for store in stores for _ in range(40)))
+    looks = asyncio.gather(*(store.driver_status(run) for store in stores for _ in range(40)))
     while not looks.done():
         sum(range(300_000))  # A busy process, whose threads wait long for their turns.
         await asyncio.sleep(0)
 
-    assert {standing.status for standing in await looks} == {"interrupted"}
+    assert {driver_status.status for driver_status in await looks} == {"interrupted"}
 
 
 def test_using_sqlite_loads_nothing_that_only_postgres_or_an_upgrade_needs():

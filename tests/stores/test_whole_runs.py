@@ -93,9 +93,9 @@ async def test_deaths_are_counted_until_the_run_gets_further(opened, place):
     for progress in ("", "", "a-new-text"):
         command = [sys.executable, "-c", DIES, brief(place), run, progress]
         subprocess.run(command, check=True, cwd=Path(__file__).parents[2])
-        while (standing := await store.standing(run)).driven:
+        while (driver_status := await store.driver_status(run)).driven:
             await asyncio.sleep(0.05)
-        counted.append(standing.crashes)
+        counted.append(driver_status.crashes)
 
     assert counted == [1, 2, 1]
 

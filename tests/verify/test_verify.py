@@ -14,11 +14,11 @@ from concilio import Person
 from concilio.audit.exports import export
 from concilio.cli.author import export_schema
 from concilio.journal import events as e
-from concilio.journal.chain import Chain, printable
+from concilio.journal.chain import Chain, base64url
 from concilio.journal.journal import Journal, Stored
 from concilio.stores.signing import KeyFile
 from concilio.testing import Scripted, always, prefers
-from concilio.verify.integrity import public_key, raw
+from concilio.verify.integrity import from_base64url, public_key
 from concilio.verify.verification import verify, verify_export
 from tests.audit.runs import battery, council, crowded, everything, without_quorum
 from tests.support.command import concilio, concilio_json
@@ -190,7 +190,7 @@ async def test_an_edit_is_reported_with_its_place(small):
 
     def salt(record, events, texts):
         shifted = texts[0]
-        shifted["salt"] = printable(raw(shifted["salt"]) + shifted["text"][0].encode())
+        shifted["salt"] = base64url(from_base64url(shifted["salt"]) + shifted["text"][0].encode())
         shifted["text"] = shifted["text"][1:]
 
     assert after(winner) == 'record.steps[0].winner is "p2", but the journal gives "p1"'

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import cycle
 from typing import Any
 
-from concilio.api.intake import ModelLike, Own
+from concilio.api.intake import ModelLike, UserObjects
 from concilio.ceremony.council import Setup
 from concilio.ceremony.model import MAX_ROUNDS, MAX_SEATS
 from concilio.errors import UsageError
@@ -53,41 +53,49 @@ def deliberation(
     checks: Sequence[Check | str | Mapping[str, Any]],
     config: Mapping[str, Any],
     setup: Setup,
-    own: Own,
+    objects: UserObjects,
 ) -> Definition:
     council = [council] if isinstance(council, str) else council
-    seats = _participants(council or [Seat()] * max(SEATS, len(setup.models)), setup.models, own)
+    seats = _participants(
+        council or [Seat()] * max(SEATS, len(setup.models)), setup.models, objects
+    )
     # A plain function that writes proposals cannot be expected to judge them too.
     candidates = filter(None, [*setup.models, *(s["model"] for s in seats), setup.default_model])
-    judges = setup.judges or [m for m in candidates if not own.is_a_function(m)][:1]
+    judges = setup.judges or [m for m in candidates if not objects.is_a_function(m)][:1]
     judge = config.get("judge", {})
     if isinstance(judge, Mapping):
         judge = {"model": judges, **judge} if judges or judge else False
-    validators = [own.check(check) if callable(check) else check for check in checks]
+    validators = [objects.check(check) if callable(check) else check for check in checks]
     step = {"participants": seats, "validators": validators, **config, "judge": judge}
     return one_step("deliberate", "deliberate", task, step)
 
 
 def delegation(
-    task: str, workers: Sequence[ModelLike], config: Mapping[str, Any], setup: Setup, own: Own
+    task: str,
+    workers: Sequence[ModelLike],
+    config: Mapping[str, Any],
+    setup: Setup,
+    objects: UserObjects,
 ) -> Definition:
     lead = next(iter(setup.models), setup.default_model)
     step = {
         "model": lead,
-        "participants": [{"model": model} for model in own.model_list(workers) or setup.models],
+        "participants": [{"model": model} for model in objects.model_list(workers) or setup.models],
         "join": "write" if lead else "list",
     }
     return one_step("delegate", "delegate", task, step | dict(config), "delegate")
 
 
 def _participants(
-    council: Sequence[Seat | ModelLike], spare: Sequence[str], own: Own
+    council: Sequence[Seat | ModelLike], spare: Sequence[str], objects: UserObjects
 ) -> list[Definition]:
     """A string is a seat's label, as in a file. Seats with no model take the spare ones in turn."""
     turn, seats = cycle(spare or [None]), []
     for member in council:
         if not isinstance(member, Seat):
             member = Seat(name=member) if isinstance(member, str) else Seat(model=member)  # noqa: PLW2901
-        model = None if member.human else own.model(member.model) if member.model else next(turn)
+        model = (
+            None if member.human else objects.model(member.model) if member.model else next(turn)
+        )
         seats.append(vars(member) | {"model": model})
     return seats

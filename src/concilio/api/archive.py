@@ -9,7 +9,7 @@ from typing import Self, TypeVar
 
 from concilio.api.wiring import open_signer, open_store
 from concilio.engine import people
-from concilio.engine.journal_writer import tell
+from concilio.engine.journal_writer import notify_watchers
 from concilio.journal.journal import Batch, Journal, Signer, Stored
 from concilio.journal.record import Record
 from concilio.journal.summary import Query, Summary
@@ -88,7 +88,7 @@ class Archive:
             return batch
 
         await self.store.amend(await self.store.find(run), decide, queue=queue)
-        tell(self.watchers, *made[-1], left=True)
+        notify_watchers(self.watchers, *made[-1], left=True)
         return made[-1][0].record
 
 

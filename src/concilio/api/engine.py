@@ -15,7 +15,7 @@ from concilio import __version__
 from concilio.api import adhoc, intake
 from concilio.api.adhoc import Seat
 from concilio.api.archive import Archive
-from concilio.api.intake import Deciding, ModelLike, Options, Own, Sources
+from concilio.api.intake import AnswerOptions, ModelLike, Options, Sources, UserObjects
 from concilio.api.wiring import Wiring
 from concilio.ceremony import loading
 from concilio.ceremony.casting import cast
@@ -26,14 +26,14 @@ from concilio.ceremony.lint import check_names
 from concilio.ceremony.model import Ceremony
 from concilio.engine import people
 from concilio.engine.drive import drive
-from concilio.engine.journal_writer import Scribe, tell
-from concilio.engine.run import Means, Run
+from concilio.engine.journal_writer import JournalWriter, notify_watchers
+from concilio.engine.run import Adapters, Run
 from concilio.errors import Conflict, StoreError, UsageError
 from concilio.journal import events as e
 from concilio.journal.journal import Journal
 from concilio.journal.record import Record
 from concilio.journal.values import FINISHED, GOING, Person, QuestionKind
-from concilio.ports import Check, Job, OwnModel, Stale, Store, Watcher
+from concilio.ports import Check, Job, Stale, Store, UserModel, Watcher
 from concilio.rules.v1.ranking import RULES
 from concilio.settings import Settings
 from concilio.text.strings import masked
@@ -52,7 +52,7 @@ class Prepared:
 
     start: e.RunStarted
     ceremony: Ceremony
-    own: Own
+    objects: UserObjects
     given: Sequence[e.Event] = ()
     """Facts that it starts with, such as proposals that are only to be judged."""
 
@@ -78,7 +78,7 @@ class Engine(Archive):
         store: str | PathLike[str] | Store | None = None,
         config: str | PathLike[str] | None = None,
         env: Mapping[str, str] | None = None,
-        models: Mapping[str, OwnModel] | None = None,
+        models: Mapping[str, UserModel] | None = None,
         validators: Mapping[str, Check] | None = None,
         executors: Mapping[str, Callable[[Job], Any]] | None = None,
         watchers: Sequence[Watcher] = (),
@@ -89,12 +89,12 @@ class Engine(Archive):
         super().__init__(store, settings=Settings.load(config, env))
         self.wiring = Wiring(self.settings, executors or {}, notify)
         self.watchers = [*watchers, *self.wiring.telemetry.watchers]
-        self._own = Own(
+        self._objects = UserObjects(
             {f"python:{n}": m for n, m in (models or {}).items()}, dict(validators or {})
         )
-        self._own_of: dict[str, Own] = {}
+        self._objects_of: dict[str, UserObjects] = {}
         self._options, self._stream = options, stream
-        intake.setup_of(options, self._own, Setup())
+        intake.setup_of(options, self._objects, Setup())
 
     async def __aexit__(
         self,
@@ -105,13 +105,13 @@ class Engine(Archive):
         await self.wiring.close()
         await super().__aexit__(kind, error, trace)
 
-    def load(self, ceremony: CeremonyLike, own: Own | None = None) -> Ceremony:
+    def load(self, ceremony: CeremonyLike, objects: UserObjects | None = None) -> Ceremony:
         """The checked ceremony. Raises `BadCeremony`, which lists every mistake."""
         if isinstance(ceremony, Ceremony):
             return ceremony
 
         def checks(names: Any) -> Mapping[str, Check]:
-            return find_checks(names, (own or self._own).checks)
+            return find_checks(names, (objects or self._objects).checks)
 
         if isinstance(ceremony, Mapping):
             return loading.define(ceremony, checks)
@@ -140,7 +140,7 @@ class Engine(Archive):
         sources: Sources = (),
         **options: Unpack[Options],
     ) -> Record:
-        models = len(self.setup(options, self._own.copy()).models)
+        models = len(self.setup(options, self._objects.copy()).models)
         definition = adhoc.question(
             question, seats, rounds, models, list(inputs or {}), baseline=baseline
         )
@@ -159,11 +159,11 @@ class Engine(Archive):
         **options: Unpack[Options],
     ) -> Record:
         """One deliberation. `config` takes any other key of a step's `config`."""
-        own = self._own.copy()
-        setup = self.setup(options, own)
+        objects = self._objects.copy()
+        setup = self.setup(options, objects)
         step = {"constraints": constraints, "rounds": rounds, **(config or {})}
-        definition = adhoc.deliberation(task, council, validators, step, setup, own)
-        return await self._run_as_cast(definition, sources, setup, own)
+        definition = adhoc.deliberation(task, council, validators, step, setup, objects)
+        return await self._run_as_cast(definition, sources, setup, objects)
 
     async def delegate(
         self,
@@ -176,23 +176,23 @@ class Engine(Archive):
         **options: Unpack[Options],
     ) -> Record:
         """One delegate step. The first model plans, unless `briefs` are given, and joins."""
-        own = self._own.copy()
-        setup = self.setup(options, own)
+        objects = self._objects.copy()
+        setup = self.setup(options, objects)
         step = {"briefs": briefs, **(config or {})}
-        definition = adhoc.delegation(task, workers, step, setup, own)
-        return await self._run_as_cast(definition, sources, setup, own)
+        definition = adhoc.delegation(task, workers, step, setup, objects)
+        return await self._run_as_cast(definition, sources, setup, objects)
 
     async def _run_as_cast(
-        self, definition: CeremonyLike, sources: Sources, setup: Setup, own: Own
+        self, definition: CeremonyLike, sources: Sources, setup: Setup, objects: UserObjects
     ) -> Record:
         """The definition already names each seat's model, so the setup must not replace them."""
         setup = setup.model_copy(update={"models": ()})
-        return await self.start(await self.prepare_with(setup, own, definition, {}, sources))
+        return await self.start(await self.prepare_with(setup, objects, definition, {}, sources))
 
-    def setup(self, options: Options, own: Own) -> Setup:
+    def setup(self, options: Options, objects: UserObjects) -> Setup:
         """A new run's options, over the engine's."""
         base = Setup(default_model=self.settings.default_model)
-        return intake.setup_of(options, own, intake.setup_of(self._options, own, base))
+        return intake.setup_of(options, objects, intake.setup_of(self._options, objects, base))
 
     async def prepare(
         self,
@@ -204,19 +204,21 @@ class Engine(Archive):
         **options: Unpack[Options],
     ) -> Prepared:
         """Check a run and choose its councils. Nothing is stored, loaded or called."""
-        own = self._own.copy()
-        return await self.prepare_with(self.setup(options, own), own, ceremony, inputs, sources, by)
+        objects = self._objects.copy()
+        return await self.prepare_with(
+            self.setup(options, objects), objects, ceremony, inputs, sources, by
+        )
 
     async def prepare_with(
         self,
         setup: Setup,
-        own: Own,
+        objects: UserObjects,
         ceremony: CeremonyLike,
         inputs: Mapping[str, Any] | None = None,
         sources: Sources = (),
         by: str | Person | None = None,
     ) -> Prepared:
-        ceremony, keys = self.load(ceremony, own), self.settings.keys
+        ceremony, keys = self.load(ceremony, objects), self.settings.keys
         given = intake.inputs_of(ceremony, inputs or {}, keys)
         if sources:
             read, skipped = await asyncio.to_thread(intake.sources_of, ceremony, sources, keys)
@@ -242,7 +244,7 @@ class Engine(Archive):
             versions={"concilio": __version__, **self.wiring.price_list_version(_models(councils))},
             requested_by=self.settings.person(by),
         )
-        return Prepared(start, ceremony, own)
+        return Prepared(start, ceremony, objects)
 
     def estimate(self, prepared: Prepared) -> Estimate:
         """The calls, tokens and price that a run will take."""
@@ -251,19 +253,19 @@ class Engine(Archive):
 
     async def start(self, prepared: Prepared) -> Record:
         """Store a prepared run and drive it."""
-        means = await self._means(prepared.start.cast, prepared.ceremony, prepared.own)
+        adapters = await self._adapters(prepared.start.cast, prepared.ceremony, prepared.objects)
         journal = prepared.journal()
         claim = await self.store.create(journal.record.id, batch := journal.take_batch())
-        tell(self.watchers, journal, batch, left=False)
-        scribe = Scribe(journal, self.store, claim, self.watchers)
-        return await self._drive(scribe, means, prepared.own)
+        notify_watchers(self.watchers, journal, batch, left=False)
+        writer = JournalWriter(journal, self.store, claim, self.watchers)
+        return await self._drive(writer, adapters, prepared.objects)
 
     async def submit(self, prepared: Prepared) -> str:
         """Store a prepared run for `take_up`, here or elsewhere. `Conflict` if its id is taken."""
-        await self._means(prepared.start.cast, prepared.ceremony, prepared.own)
+        await self._adapters(prepared.start.cast, prepared.ceremony, prepared.objects)
         journal = prepared.journal()
         await self.store.enqueue(prepared.start.id, batch := journal.take_batch())
-        tell(self.watchers, journal, batch, left=True)
+        notify_watchers(self.watchers, journal, batch, left=True)
         return prepared.start.id
 
     async def resume(self, run: str, **options: Unpack[Options]) -> Record:
@@ -280,13 +282,13 @@ class Engine(Archive):
         def reopen(journal: Journal, attended: bool) -> None:
             if attended:
                 raise Conflict(f"run {journal.record.id[:8]} is already running")
-            for event in self._resumption(journal.record, options, self._own.copy()):
+            for event in self._resumption(journal.record, options, self._objects.copy()):
                 journal.add(event)
 
         return await self.amend(run, reopen, queue=True)
 
     async def approve(
-        self, run: str, reason: str, *, choose: str | None = None, **how: Unpack[Deciding]
+        self, run: str, reason: str, *, choose: str | None = None, **how: Unpack[AnswerOptions]
     ) -> Record:
         """Open a gate, settle a tie or confirm an execution, and carry the run on.
 
@@ -294,11 +296,11 @@ class Engine(Archive):
         """
         return await self._decide(run, APPROVABLE, True, reason, choose, **how)
 
-    async def reject(self, run: str, reason: str, **how: Unpack[Deciding]) -> Record:
+    async def reject(self, run: str, reason: str, **how: Unpack[AnswerOptions]) -> Record:
         """Refuse what the run waits for. For a person's seat, that is to make no proposal."""
         return await self._decide(run, APPROVABLE + SEAT, False, reason, None, **how)
 
-    async def answer(self, run: str, text: str, **how: Unpack[Deciding]) -> Record:
+    async def answer(self, run: str, text: str, **how: Unpack[AnswerOptions]) -> Record:
         """Give the proposal of a person's seat, and carry the run on."""
         return await self._decide(run, SEAT, True, text, None, **how)
 
@@ -329,21 +331,21 @@ class Engine(Archive):
                 return await self.take_up(record.id)
         return record
 
-    def _resumption(self, record: Record, options: Options, own: Own) -> list[e.Event]:
-        setup, councils = intake.setup_of(options, own, record.setup), None
+    def _resumption(self, record: Record, options: Options, objects: UserObjects) -> list[e.Event]:
+        setup, councils = intake.setup_of(options, objects, record.setup), None
         if _choices(setup) != _choices(record.setup):
             councils = cast(record.definition, setup, self.wiring.addresses())
         self.wiring.check_prices(_models(councils or record.cast), setup)
         return people.resumption(record, setup, councils)
 
     async def _claim(self, run: str, options: Options | None) -> Record:
-        own = self._own_of.get(run, self._own).copy()
+        objects = self._objects_of.get(run, self._objects).copy()
         claim, stored = await self.store.claim(run)
         try:
             journal = Journal.open(stored)
             record, events = journal.record, []
             if options is not None:
-                events = self._resumption(record, options, own)
+                events = self._resumption(record, options, objects)
             elif record.status not in GOING:
                 await self.store.release(claim)
                 return record
@@ -352,26 +354,28 @@ class Engine(Archive):
             ):
                 events = people.resumption(record, record.setup, None)
             recast = events[0].cast if events and isinstance(events[0], e.RunResumed) else None
-            means = await self._means(recast or record.cast, record.definition, own)
+            adapters = await self._adapters(recast or record.cast, record.definition, objects)
         except BaseException:
             await self.store.release(claim)
             raise
-        scribe = Scribe(journal, self.store, claim, self.watchers)
+        writer = JournalWriter(journal, self.store, claim, self.watchers)
         for event in events:
-            scribe.add(event)
-        return await self._drive(scribe, means, own)
+            writer.add(event)
+        return await self._drive(writer, adapters, objects)
 
-    async def _means(self, councils: Mapping[str, Council], ceremony: Ceremony, own: Own) -> Means:
+    async def _adapters(
+        self, councils: Mapping[str, Council], ceremony: Ceremony, objects: UserObjects
+    ) -> Adapters:
         names = check_names(ceremony)
-        checks = find_checks(names, own.checks)
+        checks = find_checks(names, objects.checks)
         if missing := names - set(checks):
             fix = "Install its package, or pass it as Engine(validators={NAME: ...})."
             raise UsageError(f"the check `{min(missing)}` is not here", fix)
         wanted = {step.config.executor for step in ceremony.steps}
-        return Means(
+        return Adapters(
             executors={name: self.wiring.executor(name) for name in wanted if name},
             deployments={
-                name: await self.wiring.deploy(name, own.models) for name in _models(councils)
+                name: await self.wiring.deploy(name, objects.models) for name in _models(councils)
             },
             checks=checks,
             signer=self.signer,
@@ -379,11 +383,13 @@ class Engine(Archive):
             stream=self._stream,
         )
 
-    async def _drive(self, scribe: Scribe, means: Means, own: Own) -> Record:
-        record = scribe.journal.record
-        self._own_of[record.id] = own
+    async def _drive(
+        self, writer: JournalWriter, adapters: Adapters, objects: UserObjects
+    ) -> Record:
+        record = writer.journal.record
+        self._objects_of[record.id] = objects
         try:
-            await drive(Run(scribe, means))
+            await drive(Run(writer, adapters))
         except Stale:
             record = await self.record(record.id)
         except StoreError as error:
@@ -392,8 +398,8 @@ class Engine(Archive):
             )
             raise StoreError(error.message, fix.strip()) from error
         finally:
-            if record.status in FINISHED or own == self._own:
-                self._own_of.pop(record.id, None)
+            if record.status in FINISHED or objects == self._objects:
+                self._objects_of.pop(record.id, None)
         return record
 
 

@@ -14,12 +14,12 @@ from concilio.ceremony.council import Setup
 from concilio.ceremony.model import Ceremony
 from concilio.errors import UsageError, suggest
 from concilio.journal.values import Input, Person, SkippedFile, Source
-from concilio.ports import Check, Model, OwnModel
+from concilio.ports import Check, Model, UserModel
 from concilio.sources import files as files
 from concilio.text.decoding import read_bytes
-from concilio.text.strings import masked, whole
+from concilio.text.strings import fix_surrogates, masked
 
-ModelLike = str | OwnModel
+ModelLike = str | UserModel
 Models = ModelLike | Sequence[ModelLike]
 Sources = Mapping[str, str | PathLike[str]] | Sequence[str | PathLike[str] | Source | SkippedFile]
 """Texts or paths by id; or a list of paths, or of what `formats.sources` has read."""
@@ -37,7 +37,7 @@ class Options(TypedDict, total=False):
     fast: bool | None
 
 
-class Deciding(TypedDict, total=False):
+class AnswerOptions(TypedDict, total=False):
     """Who answers a run's question, and which one."""
 
     by: str | Person | None
@@ -50,18 +50,18 @@ class Deciding(TypedDict, total=False):
 
 
 @dataclass
-class Own:
+class UserObjects:
     """The caller's Python objects, under the names that the record gives them."""
 
-    models: dict[str, OwnModel] = field(default_factory=dict)
+    models: dict[str, UserModel] = field(default_factory=dict)
     checks: dict[str, Check] = field(default_factory=dict)
 
-    def copy(self) -> "Own":
-        return Own(dict(self.models), dict(self.checks))
+    def copy(self) -> "UserObjects":
+        return UserObjects(dict(self.models), dict(self.checks))
 
     def model(self, model: ModelLike) -> str:
         if isinstance(model, str):
-            name = whole(model).strip()
+            name = fix_surrogates(model).strip()
             return f"python:{name}" if f"python:{name}" in self.models else name
         if not (callable(model) or isinstance(model, Model)):
             raise UsageError(f"{model!r} is not a model", "Give a name, a function or a `Model`.")
@@ -87,7 +87,7 @@ def _registered(known: dict[str, Any], thing: object, prefix: str) -> str:
     return name
 
 
-def setup_of(options: Options, own: Own, base: Setup) -> Setup:
+def setup_of(options: Options, objects: UserObjects, base: Setup) -> Setup:
     """`base`, with whatever the options set."""
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(
@@ -101,9 +101,9 @@ def setup_of(options: Options, own: Own, base: Setup) -> Setup:
                 f"{name} must be a number that is not negative (calls are whole), not {value!r}"
             )
     given = limits | {
-        "models": own.model_list(options.get("model")) or None,
-        "judges": own.model_list(options.get("judge")) or None,
-        "fallbacks": own.model_list(options.get("fallback")) or None,
+        "models": objects.model_list(options.get("model")) or None,
+        "judges": objects.model_list(options.get("judge")) or None,
+        "fallbacks": objects.model_list(options.get("fallback")) or None,
         "fast": options.get("fast"),
     }
     return Setup.model_validate(
@@ -128,7 +128,9 @@ def inputs_of(
         raise UsageError(
             f"`{ceremony.name}` needs {', '.join(missing)}", "\n  ".join(map(str.strip, ways))
         )
-    return tuple(Input(name=n, text=masked(whole(t), keys)) for n, t in texts.items() if t.strip())
+    return tuple(
+        Input(name=n, text=masked(fix_surrogates(t), keys)) for n, t in texts.items() if t.strip()
+    )
 
 
 def _input(value: Any) -> str:

@@ -10,7 +10,7 @@ from concilio.ceremony.casting import HOW_TO_NAME_A_MODEL
 from concilio.ceremony.council import Setup
 from concilio.errors import UsageError, needs_extra, suggest
 from concilio.journal.journal import Signer
-from concilio.ports import Deployment, Executor, Job, Model, OwnModel, Price, Store
+from concilio.ports import Deployment, Executor, Job, Model, Price, Store, UserModel
 from concilio.providers import executors
 from concilio.providers.function import Function
 from concilio.providers.noop import Noop
@@ -20,7 +20,7 @@ from concilio.telemetry.switch import Telemetry
 from concilio.threads import in_a_thread
 
 if TYPE_CHECKING:
-    from concilio.providers.http import Wire
+    from concilio.providers.http import HttpClient
 
 WITH_PASSWORDS = {"CONCILIO_STORE", "CONCILIO_NATS_URL", "PGPASSWORD"}
 SMALL_MODEL = (
@@ -62,7 +62,7 @@ class Wiring:
         self.settings = settings
         self._executors, self._notify = own_executors, notify
         self._deployments: dict[str, Deployment] = {}
-        self._wires: dict[str, Wire] = {}
+        self._clients: dict[str, HttpClient] = {}
         self.telemetry = Telemetry(settings.environment, notify)
 
     def addresses(self) -> dict[str, str]:
@@ -120,7 +120,7 @@ class Wiring:
                     "Use max_calls." if provider == "python" else fix,
                 )
 
-    async def deploy(self, name: str, own: Mapping[str, OwnModel]) -> Deployment:
+    async def deploy(self, name: str, own: Mapping[str, UserModel]) -> Deployment:
         if model := own.get(name):
             plain = not isinstance(model, Model)
             adapter = Function(model) if plain else model  # type: ignore[arg-type]
@@ -151,7 +151,7 @@ class Wiring:
 
     def _served(self, name: str) -> Deployment:
         from concilio.providers.chat import Chat, OpenAI
-        from concilio.providers.http import Wire
+        from concilio.providers.http import HttpClient
         from concilio.providers.messages import Messages
 
         self._known(name)
@@ -166,8 +166,8 @@ class Wiring:
         hosted = provider not in BUILT_IN or endpoint.url == BUILT_IN[provider].get("url")
         if endpoint.key_variable and hosted and not key:
             raise UsageError(f"`{name}` needs a key", f"Set {endpoint.key_variable}.")
-        if provider not in self._wires:
-            self._wires[provider] = Wire(
+        if provider not in self._clients:
+            self._clients[provider] = HttpClient(
                 endpoint.url,
                 key,
                 key_header=endpoint.key_header,
@@ -177,7 +177,7 @@ class Wiring:
         protocol = {"chat": Chat, "openai": OpenAI, "anthropic": Messages}[endpoint.protocol]
         return Deployment(
             name,
-            protocol(self._wires[provider], model, endpoint.extra, endpoint.stream),
+            protocol(self._clients[provider], model, endpoint.extra, endpoint.stream),
             endpoint.url,
             concurrency=endpoint.concurrency,
             max_tokens=endpoint.max_tokens,
@@ -188,7 +188,7 @@ class Wiring:
 
     async def _local(self, name: str) -> Deployment:
         from concilio.providers.chat import Chat
-        from concilio.providers.http import Wire
+        from concilio.providers.http import HttpClient
 
         try:
             from concilio.providers import local, weights
@@ -204,9 +204,9 @@ class Wiring:
             server = await in_a_thread(start)
         except UsageError as error:
             raise UsageError(f"`{name}` cannot be used: {error.message}", error.fix) from error
-        wire = self._wires.setdefault(
+        http = self._clients.setdefault(
             name,
-            Wire(
+            HttpClient(
                 f"{server.url}/v1",
                 server.key,
                 context_setting="`context` under [local] in concilio.toml",
@@ -216,7 +216,7 @@ class Wiring:
             self._notify(SMALL_MODEL.format(name=name))
         return Deployment(
             name,
-            (local.Small if server.small else Chat)(wire, "local"),
+            (local.Small if server.small else Chat)(http, "local"),
             server.url,
             concurrency=local.SLOTS,
             max_tokens=local.SMALL_ROOM if server.small else 4096,
@@ -226,6 +226,6 @@ class Wiring:
         )
 
     async def close(self) -> None:
-        for wire in self._wires.values():
-            await wire.close()
+        for http in self._clients.values():
+            await http.close()
         await self.telemetry.close()

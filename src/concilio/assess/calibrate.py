@@ -8,9 +8,9 @@ from typing import Any
 
 from concilio.api.archive import Archive
 from concilio.api.engine import Engine
-from concilio.assess.contests import Contest, Entry, prepare_contests
-from concilio.assess.pairs import EXAM, Pair, read_pairs
-from concilio.assess.scores import Marks, longer_text_wins, mark
+from concilio.assess.contests import Candidate, Contest, prepare_contests
+from concilio.assess.pairs import EXAM, ExamPair, read_pairs
+from concilio.assess.scores import Scores, longer_text_wins, score
 from concilio.ceremony.model import Config
 from concilio.engine.calls.retry import MISCONFIGURED
 from concilio.errors import ConcilioError, NoSuchRun, UsageError
@@ -18,7 +18,7 @@ from concilio.journal import phrases
 from concilio.journal.confidence import above_chance
 from concilio.journal.record import Record, Step
 from concilio.journal.values import FINISHED, Calibration
-from concilio.prompts.deliberation import Script
+from concilio.prompts.deliberation import Prompts
 from concilio.settings import Settings
 from concilio.values import Method
 
@@ -27,14 +27,14 @@ METHODS: tuple[Method, ...] = ("pairwise", "score")
 BUILT_IN = "the built-in exam"
 
 
-class Report(Marks):
+class ExamReport(Scores):
     """The recommended judge's marks, and everyone's in `results`."""
 
     exam: str
     longer_text_wins: float
     """The accuracy of always choosing the longer text."""
     recommendation: str
-    results: list[Marks]
+    results: list[Scores]
 
 
 def scratch_store(settings: Settings) -> Path:
@@ -48,7 +48,7 @@ async def calibrate(
     judges: Sequence[str] = (),
     methods: Sequence[Method] = METHODS,
     **settings: Any,
-) -> Report:
+) -> ExamReport:
     """Examine each judge with each method, and note the results for later runs' records."""
     exam = read_pairs(Path(pairs) if pairs else EXAM)
     name = Path(pairs).name if pairs else BUILT_IN
@@ -61,30 +61,30 @@ async def calibrate(
     async with Engine(store=scratch_store(operator), **settings) as engine:
         for judge in dict.fromkeys(judges):
             for method in dict.fromkeys(methods):
-                records = await sit(engine, contests_of(exam, method), judge)
-                results.append(mark(judge, method, exam, steps_of(records)))
+                records = await judge_contests(engine, contests_of(exam, method), judge)
+                results.append(score(judge, method, exam, steps_of(records)))
                 runs += [record.id for record in records]
-        if not any(marks.accuracy is not None for marks in results):
+        if not any(scores.accuracy is not None for scores in results):
             raise _no_verdicts(records[0])
         for run in runs:  # Another day's exam must ask again: the model may have changed.
             await engine.store.delete(run)
     async with Archive(settings=operator) as archive:
-        for marks in results:
-            if marks.accuracy is not None and marks.interval:
-                await archive.store.calibrated(_calibration(marks, name, *marks.interval))
+        for scores in results:
+            if scores.accuracy is not None and scores.interval:
+                await archive.store.calibrated(_calibration(scores, name, *scores.interval))
     best, why = _recommended(results)
     longer = longer_text_wins(exam)
-    return Report(
+    return ExamReport(
         **vars(best), exam=name, longer_text_wins=longer, recommendation=why, results=results
     )
 
 
-def contests_of(pairs: Sequence[Pair], method: Method) -> list[Contest]:
+def contests_of(pairs: Sequence[ExamPair], method: Method) -> list[Contest]:
     return [
         Contest(
             f"pair-{number}",
             {"prompt": pair.task, "judge": {"method": method}},
-            [Entry("a", pair.a), Entry("b", pair.b)],
+            [Candidate("a", pair.a), Candidate("b", pair.b)],
         )
         for number, pair in enumerate(pairs, 1)
     ]
@@ -94,10 +94,10 @@ def steps_of(records: Sequence[Record]) -> list[Step]:
     return [step for record in records for step in record.steps]
 
 
-async def sit(engine: Engine, contests: Sequence[Contest], judge: str) -> list[Record]:
+async def judge_contests(engine: Engine, contests: Sequence[Contest], judge: str) -> list[Record]:
     """Judge the contests in batches. One that the engine's store has begun is carried on."""
-    script = Script(Config(), fast=False)
-    wording = script.compare("a", "b").text + script.rate("a").text
+    prompts = Prompts(Config(), fast=False)
+    wording = prompts.compare("a", "b").text + prompts.rate("a").text
     records = []
     for start in range(0, len(contests), BATCH):
         batch = contests[start : start + BATCH]
@@ -123,19 +123,19 @@ def _no_verdicts(record: Record) -> ConcilioError:
     )
 
 
-def _calibration(marks: Marks, exam: str, low: float, high: float) -> Calibration:
-    counted = {"pairs": marks.pairs - marks.missing, "exam": exam, "low": low, "high": high}
-    return Calibration.model_validate(vars(marks) | counted | {"at": time.time()})
+def _calibration(scores: Scores, exam: str, low: float, high: float) -> Calibration:
+    counted = {"pairs": scores.pairs - scores.missing, "exam": exam, "low": low, "high": high}
+    return Calibration.model_validate(vars(scores) | counted | {"at": time.time()})
 
 
-def _recommended(results: Sequence[Marks]) -> tuple[Marks, str]:
-    def right_answers(marks: Marks) -> float:
-        return (marks.accuracy or 0) * (marks.pairs - marks.missing)
+def _recommended(results: Sequence[Scores]) -> tuple[Scores, str]:
+    def right_answers(scores: Scores) -> float:
+        return (scores.accuracy or 0) * (scores.pairs - scores.missing)
 
-    def named(marks: Marks) -> str:
-        return f"{marks.judge} with `method: {marks.method}`"
+    def named(scores: Scores) -> str:
+        return f"{scores.judge} with `method: {scores.method}`"
 
-    marked = (marks for marks in results if marks.interval)
+    marked = (scores for scores in results if scores.interval)
     best, *others = sorted(marked, key=right_answers, reverse=True)
     assert best.interval
     if not above_chance(best.interval[0]):

@@ -11,7 +11,7 @@ from concilio.journal.values import Source
 
 
 @dataclass(frozen=True)
-class Entry:
+class Candidate:
     author: str
     text: str
     model: str | None = None
@@ -23,13 +23,13 @@ class Contest:
 
     id: str
     config: Mapping[str, Any]
-    entries: Sequence[Entry]
+    candidates: Sequence[Candidate]
     shared: tuple[str, ...] = ()
     role: str | None = None
 
 
 @dataclass(frozen=True)
-class Material:
+class ContestInputs:
     inputs: Mapping[str, str] = field(default_factory=dict)
     sources: Sequence[Source] = ()
 
@@ -38,24 +38,26 @@ async def prepare_contests(
     engine: Engine,
     name: str,
     contests: Sequence[Contest],
-    material: Material | None = None,
+    material: ContestInputs | None = None,
     **options: Unpack[Options],
 ) -> Prepared:
-    material = material or Material()
+    material = material or ContestInputs()
     roles: dict[str, list[str]] = {}
     steps, given = [], list[e.Event]()
     for contest in contests:
         # Seats without a model, whose proposals are in the journal before anyone could be asked.
-        seats = [{"name": entry.author, "human": True} for entry in contest.entries]
+        seats = [{"name": candidate.author, "human": True} for candidate in contest.candidates]
         fixed = {"participants": seats, "rounds": 0, "quorum": 1, "see_prior": False}
         steps.append({"id": contest.id, "config": {**contest.config, **fixed}})
         if contest.role:
             roles.setdefault(contest.role, []).append(contest.id)
         given.append(e.StepStarted(key=f"{contest.id}/1", shared=contest.shared))
-        for number, entry in enumerate(contest.entries, 1):
+        for number, candidate in enumerate(contest.candidates, 1):
             key = f"{contest.id}/1/draft/p{number}"
             given.append(
-                e.Proposed(key=key, proposal=f"p{number}", text=entry.text, model=entry.model)
+                e.Proposed(
+                    key=key, proposal=f"p{number}", text=candidate.text, model=candidate.model
+                )
             )
     definition = {
         "name": name,

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from concilio.errors import UsageError
 from concilio.text.decoding import decode, read_bytes
-from concilio.text.strings import excerpt, whole
+from concilio.text.strings import excerpt, fix_surrogates
 
 EXAM = Path(__file__).with_name("exam.jsonl")
 FIELDS = ("task", "a", "b", "better")
@@ -22,7 +22,7 @@ Row = tuple[int, Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
-class Pair:
+class ExamPair:
     task: str
     a: str
     b: str
@@ -31,7 +31,7 @@ class Pair:
     """What sets the two apart. Accuracy is also reported for each kind."""
 
 
-def read_pairs(path: Path) -> list[Pair]:
+def read_pairs(path: Path) -> list[ExamPair]:
     text = decode(read_bytes(path, MAX_BYTES), str(path))
     rows = _json_lines if text.lstrip().startswith(("{", "[")) else _csv
     pairs = [_pair(f"{path}:{line}", row) for line, row in rows(text, path)]
@@ -81,15 +81,17 @@ def _rows(text: str, header: list[str], delimiter: str, above: int, path: Path) 
         raise UsageError(f"{path}:{above + reader.line_num}: {error}", fix) from None
 
 
-def _pair(place: str, row: Mapping[str, Any]) -> Pair:
+def _pair(place: str, row: Mapping[str, Any]) -> ExamPair:
     fields = {name: row.get(name) for name in (*FIELDS, "kind")}
-    texts = {n: whole(str(v)).strip() for n, v in fields.items() if type(v) in (str, int, float)}
+    texts = {
+        n: fix_surrogates(str(v)).strip() for n, v in fields.items() if type(v) in (str, int, float)
+    }
     # An empty answer is one that a judge can be asked about; an empty task is not.
     if missing := [n for n in FIELDS if n not in texts or (n == "task" and not texts[n])]:
         raise UsageError(f"{place}: `{missing[0]}` is missing", SHAPE)
     if (better := texts["better"].lower()) not in ("a", "b"):
         raise UsageError(f"{place}: `better` is `{excerpt(better, 40)}`, not a or b")
-    return Pair(
+    return ExamPair(
         texts["task"],
         texts["a"],
         texts["b"],

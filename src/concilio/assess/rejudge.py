@@ -5,26 +5,26 @@ from typing import Any, Unpack
 
 from concilio.api.engine import Engine
 from concilio.api.intake import Options
-from concilio.assess.contests import Contest, Entry, Material, prepare_contests
+from concilio.assess.contests import Candidate, Contest, ContestInputs, prepare_contests
 from concilio.errors import NoSuchRun, UsageError
-from concilio.journal.record import Entity, Record, Step
+from concilio.journal.record import Record, Step
 from concilio.prompts.context import shared_text
 from concilio.rules.v1.ranking import distinct
-from concilio.values import Method, Outcome
+from concilio.values import CompactModel, Method, Outcome
 
 
-class Opinion(Entity):
+class Result(CompactModel):
     outcome: Outcome | None
     winner: str | None
     """The author."""
     preference: float | None
 
 
-class Change(Entity):
+class Change(CompactModel):
     step: str
     visit: int
-    before: Opinion
-    after: Opinion
+    before: Result
+    after: Result
 
     @property
     def winner_changed(self) -> bool:
@@ -49,7 +49,7 @@ async def rejudge(
     if not (steps := _contested(old)):
         raise UsageError(f"no step of run {old.id[:8]} has two valid proposals to judge")
     contests = [_contest(old, step, method) for step in steps]
-    material = Material(old.inputs, old.sources)
+    material = ContestInputs(old.inputs, old.sources)
     prepared = await prepare_contests(
         engine, f"{old.ceremony} (rejudged)", contests, material, **options
     )
@@ -73,17 +73,17 @@ def _contest(record: Record, step: Step, method: Method | None) -> Contest:
     return Contest(
         step.id if step.visit == 1 else f"{step.id[:90]} visit {step.visit}",
         kept,
-        [Entry(p.author, p.text, p.model) for p in step.proposals if p.valid],
+        [Candidate(p.author, p.text, p.model) for p in step.proposals if p.valid],
         shared_text(record, step),
         step.role,
     )
 
 
 def changes(old: Record, new: Record) -> Sequence[Change]:
-    def opinion(step: Step) -> Opinion:
+    def opinion(step: Step) -> Result:
         ranking = step.ranking
         winner = step.proposal(ranking.winner).author if ranking and ranking.winner else None
-        return Opinion(
+        return Result(
             outcome=step.outcome, winner=winner, preference=ranking.preference if ranking else None
         )
 

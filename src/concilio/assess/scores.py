@@ -4,20 +4,20 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 
-from concilio.assess.pairs import Pair
+from concilio.assess.pairs import ExamPair
 from concilio.journal.confidence import wilson
-from concilio.journal.record import Entity, Step, Usage
+from concilio.journal.record import Step, Usage
 from concilio.journal.values import Ranking
 from concilio.rules.v1.ranking import rank
-from concilio.values import Method
+from concilio.values import CompactModel, Method
 
 
-class Share(Entity):
+class Share(CompactModel):
     pairs: int
     accuracy: float | None
 
 
-class Marks(Entity):
+class Scores(CompactModel):
     """Shares are fractions of the pairs that got a verdict, and None if there are no such."""
 
     judge: str
@@ -49,12 +49,12 @@ def mean(values: Iterable[float]) -> float | None:
     return round(fmean(listed), 6) if listed else None
 
 
-def credit(lead_of_a: float, pair: Pair) -> float:
+def credit(lead_of_a: float, pair: ExamPair) -> float:
     """1 if the better answer leads, 0 if the other does, and a half if neither."""
     return 0.5 if lead_of_a == 0 else float((lead_of_a > 0) == (pair.better == "a"))
 
 
-def longer_text_wins(pairs: Sequence[Pair]) -> float:
+def longer_text_wins(pairs: Sequence[ExamPair]) -> float:
     return round(fmean(credit(len(pair.a) - len(pair.b), pair) for pair in pairs), 6)
 
 
@@ -69,7 +69,7 @@ def _total(usages: Sequence[Usage]) -> Usage:
     return Usage.model_validate({n: None if None in c else sum(c) for n, c in columns.items()})
 
 
-def mark(judge: str, method: Method, pairs: Sequence[Pair], steps: Sequence[Step]) -> Marks:
+def score(judge: str, method: Method, pairs: Sequence[ExamPair], steps: Sequence[Step]) -> Scores:
     ranked = [(pair, step, rank(step)) for pair, step in zip(pairs, steps, strict=True)]
     judged = [(pair, step, ranking) for pair, step, ranking in ranked if ranking.winner]
     reported, led, decided = [], [], []
@@ -88,7 +88,7 @@ def mark(judge: str, method: Method, pairs: Sequence[Pair], steps: Sequence[Step
             decided.append(((lead > 0) == (longer > 0), credit(longer, pair)))
     orders = [[c.preference for c in step.comparisons] for _, step, _ in judged if step.comparisons]
     accuracy = mean(reported)
-    return Marks(
+    return Scores(
         judge=judge,
         method=method,
         pairs=len(pairs),

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, pairwise
 from typing import Literal
 
-from concilio.journal.record import Entity
 from concilio.text.strings import count
+from concilio.values import CompactModel
 
 Kind = Literal["same", "removed", "added"]
 Block = tuple[bool, str, str]
@@ -26,7 +26,7 @@ SHORTEST_ANCHOR = 12
 """Characters. A shorter match between two edits is chance, and makes the edit harder to read."""
 
 
-class Piece(Entity):
+class Piece(CompactModel):
     kind: Kind
     text: str
 

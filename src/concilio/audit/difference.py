@@ -7,8 +7,9 @@ from typing import Any, Literal
 from concilio.audit.changes import Piece, changes
 from concilio.journal import phrases
 from concilio.journal.figures import seconds_of
-from concilio.journal.record import Entity, Record, Step
+from concilio.journal.record import Record, Step
 from concilio.journal.summary import Summary, summary_of
+from concilio.values import CompactModel
 
 Topic = Literal["ceremony", "inputs", "sources", "models", "winners", "results", "cost"]
 Facts = Mapping[str, str | None]
@@ -17,7 +18,7 @@ SHORT = 60
 """Characters. Two values up to this long are easier to read whole than as a change."""
 
 
-class Row(Entity):
+class Row(CompactModel):
     name: str
     first: str | None
     """None where that run has no such thing."""
@@ -26,7 +27,7 @@ class Row(Entity):
     """From the first to the second, where both are long texts."""
 
 
-class Section(Entity):
+class Section(CompactModel):
     topic: Topic
     rows: list[Row]
     """Only what differs."""
@@ -34,7 +35,7 @@ class Section(Entity):
     """How many things do not."""
 
 
-class Difference(Entity):
+class Difference(CompactModel):
     first: Summary
     second: Summary
     same_decision: bool | None

@@ -3,34 +3,25 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from concilio.audit.history import Standing, standings
+from concilio.audit.history import ProposalHistory, standings
 from concilio.errors import UsageError, suggest
 from concilio.journal import phrases
 from concilio.journal.confidence import above_chance
 from concilio.journal.figures import judges_of, seconds_of
-from concilio.journal.record import (
-    Brief,
-    Entity,
-    Execution,
-    Objection,
-    Question,
-    Record,
-    Step,
-    Usage,
-)
+from concilio.journal.record import Brief, Execution, Objection, Question, Record, Step, Usage
 from concilio.journal.summary import about
 from concilio.journal.values import RunStatus
 from concilio.text.strings import count
-from concilio.values import Method, Outcome
+from concilio.values import CompactModel, Method, Outcome
 
 
-class Note(Entity):
+class Note(CompactModel):
     text: str
     doubt: bool
     """It is a reason to trust the result less."""
 
 
-class Account(Entity):
+class StepExplanation(CompactModel):
     """One visit to one step, explained."""
 
     key: str
@@ -47,7 +38,7 @@ class Account(Entity):
     """Its result is the run's decision."""
     notes: list[Note]
     open_objections: list[Objection]
-    standings: list[Standing]
+    standings: list[ProposalHistory]
     briefs: list[Brief]
     executions: list[Execution]
     gaps: list[str]
@@ -55,7 +46,7 @@ class Account(Entity):
     usage: Usage
 
 
-class Explanation(Entity):
+class Explanation(CompactModel):
     id: str
     ceremony: str
     about: str
@@ -66,14 +57,14 @@ class Explanation(Entity):
     caveats: list[str]
     path: list[str]
     """The states that the run went through, in order."""
-    steps: list[Account]
+    steps: list[StepExplanation]
     questions: list[Question]
     seconds: float | None
     usage: Usage
     models: list[str]
 
     @property
-    def decision(self) -> Account | None:
+    def decision(self) -> StepExplanation | None:
         return next((account for account in self.steps if account.decisive), None)
 
 
@@ -108,8 +99,8 @@ def explain(record: Record, step: str | None = None) -> Explanation:
     )
 
 
-def _account(record: Record, step: Step, decisive: bool) -> Account:
-    return Account(
+def _account(record: Record, step: Step, decisive: bool) -> StepExplanation:
+    return StepExplanation(
         key=step.key,
         name=phrases.step_name(step),
         task=step.task,

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic_core import to_json
 
 from concilio.api.archive import record_in
-from concilio.journal.chain import printable
+from concilio.journal.chain import base64url
 from concilio.journal.export import FORMAT, Export, ExportedJournal, ExportedText
 from concilio.journal.journal import Journal, Stored
 from concilio.verify.integrity import first_uses
@@ -31,7 +31,7 @@ def export(stored: Stored, format: Format) -> str:
     # While a run goes on, a read may bring the texts of events that it did not see.
     uses = first_uses(stored.bodies)
     texts = [
-        ExportedText(hash=text.hash, salt=printable(text.salt), text=text.text)
+        ExportedText(hash=text.hash, salt=base64url(text.salt), text=text.text)
         for text in sorted(stored.texts, key=lambda text: text.hash)
         if text.hash.encode() in uses or not stored.attended
     ]

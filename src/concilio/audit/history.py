@@ -5,11 +5,12 @@ from typing import Literal
 
 from concilio.audit.changes import Piece, changes, extent
 from concilio.journal.phrases import listed
-from concilio.journal.record import Entity, Objection, Proposal, Step, Verdict
+from concilio.journal.record import Objection, Proposal, Step, Verdict
 from concilio.rules.v1.ranking import Duels, duels_of
+from concilio.values import CompactModel
 
 
-class Entry(Entity):
+class HistoryEntry(CompactModel):
     """One line of the ledger: a round's review, or a repair after failed checks."""
 
     kind: Literal["review", "repair"]
@@ -21,7 +22,7 @@ class Entry(Entity):
     """From the version that was reviewed to the next. Empty if the words stayed the same."""
 
 
-class Standing(Entity):
+class ProposalHistory(CompactModel):
     id: str
     author: str
     model: str | None
@@ -33,7 +34,7 @@ class Standing(Entity):
     """What the judge said when it set this proposal against the leader, or rated it."""
     verdicts: list[Verdict]
     """On the last version."""
-    ledger: list[Entry]
+    ledger: list[HistoryEntry]
     skipped: list[str]
     text: str
 
@@ -52,14 +53,14 @@ def checked(verdict: Verdict) -> str:
     return f"{verdict.validator} {end}" + (f": {verdict.reason}" if verdict.reason else "")
 
 
-def standings(step: Step) -> list[Standing]:
+def standings(step: Step) -> list[ProposalHistory]:
     """The winner, then the rest by score."""
     duels = duels_in(step)
     ranked = sorted(
         step.proposals, key=lambda p: (p.id != step.winner, not p.valid, -(p.score or 0))
     )
     return [
-        Standing(
+        ProposalHistory(
             id=proposal.id,
             author=proposal.author,
             model=proposal.model,
@@ -77,11 +78,11 @@ def standings(step: Step) -> list[Standing]:
     ]
 
 
-def _ledger(proposal: Proposal) -> Iterator[Entry]:
+def _ledger(proposal: Proposal) -> Iterator[HistoryEntry]:
     revised = 0
     for critique in proposal.critiques:
         raised = [o for o in proposal.objections if o.round == critique.round]
-        entry = Entry(
+        entry = HistoryEntry(
             kind="review",
             title=f"Round {critique.round}, reviewed by {critique.by}",
             objections=raised,
@@ -93,13 +94,13 @@ def _ledger(proposal: Proposal) -> Iterator[Entry]:
         yield entry
     for version in range(revised, len(proposal.versions) - 1):
         failed = [v for v in proposal.verdicts if v.version == version and v.passed is False]
-        entry = Entry(
+        entry = HistoryEntry(
             kind="repair", title="Repaired after a failed check", failed=failed, effect=""
         )
         yield _with_changes(entry, proposal, version)
 
 
-def _with_changes(entry: Entry, proposal: Proposal, version: int) -> Entry:
+def _with_changes(entry: HistoryEntry, proposal: Proposal, version: int) -> HistoryEntry:
     pieces = changes(*proposal.versions[version : version + 2])
     entry.effect = extent(pieces)
     entry.changes = pieces if any(p.kind != "same" and p.text.strip() for p in pieces) else []

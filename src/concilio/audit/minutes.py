@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from concilio.audit.changes import Piece, abridged
-from concilio.audit.explanation import Account, Explanation, decided, explain
-from concilio.audit.history import Standing, checked
+from concilio.audit.explanation import Explanation, StepExplanation, decided, explain
+from concilio.audit.history import ProposalHistory, checked
 from concilio.audit.prose import as_markdown, fenced, literal, quoted, table
 from concilio.journal import phrases
 from concilio.journal.record import Objection, Record
@@ -69,7 +69,7 @@ def _decision(why: Explanation) -> Iterator[str]:
         yield "No objection is still open."
 
 
-def _firmness(account: Account) -> Iterator[str]:
+def _firmness(account: StepExplanation) -> Iterator[str]:
     yield f"**{(account.outcome or 'open').replace('_', ' ')}:** {literal(account.firmness)}."
     yield _bullets([literal(note.text) for note in account.notes])
 
@@ -122,7 +122,7 @@ def _course(why: Explanation) -> Iterator[str]:
         yield table(["Step", "Outcome", "Winner", "Open objections", "Time", "Cost"], rows)
 
 
-def _step(account: Account, *, whole: bool) -> Iterator[str]:
+def _step(account: StepExplanation, *, whole: bool) -> Iterator[str]:
     yield f"### {literal(account.name)}"
     if account.task:
         yield f"**Task:** {literal(excerpt(account.task, LONGEST_INPUT))}"
@@ -154,7 +154,7 @@ def _step(account: Account, *, whole: bool) -> Iterator[str]:
     )
 
 
-def _standing(standing: Standing) -> Iterator[str]:
+def _standing(standing: ProposalHistory) -> Iterator[str]:
     """The winner's history is in the open. Each alternative folds away."""
     lines = []
     for entry in standing.ledger:

@@ -19,7 +19,7 @@ from concilio.audit.transcript import transcript
 from concilio.journal import phrases
 from concilio.journal.record import Record
 from concilio.rules.v1.ranking import CLEAR, LEAN
-from concilio.text.strings import clean, count, excerpt
+from concilio.text.strings import count, escape_controls, excerpt
 
 STYLE = (files(__package__) / "templates/page.css").read_text(encoding="utf-8")
 SCRIPT = (files(__package__) / "templates/page.js").read_text(encoding="utf-8")
@@ -36,7 +36,7 @@ POLICY = (
 
 
 def _visible(value: Any) -> Any:
-    return clean(value) if type(value) is str else value
+    return escape_controls(value) if type(value) is str else value
 
 
 def environment(*loaders: BaseLoader) -> Environment:

@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 from markupsafe import Markup
 
-from concilio.text.strings import clean, squeezed
+from concilio.text.strings import escape_controls, one_line
 
 LONGEST_LAID_OUT = 100_000
 MOST_TOKENS = 10_000
@@ -37,7 +37,7 @@ def _tree(text: str) -> SyntaxTreeNode | None:
 
 
 def as_html(text: str) -> Markup:
-    if (tree := _tree(text := clean(text))) is None:
+    if (tree := _tree(text := escape_controls(text))) is None:
         return Markup("<pre>{}</pre>").format(text)
     tokens, parser = tree.to_tokens(), _parser()
     for token in tokens:
@@ -49,13 +49,13 @@ def as_html(text: str) -> Markup:
 
 def as_markdown(text: str) -> str:
     """Written anew from the parsed text, so that no other parser can read more into it."""
-    tree = _tree(text := clean(text))
+    tree = _tree(text := escape_controls(text))
     return fenced(text) if tree is None else _blocks(tree)
 
 
 def literal(text: str) -> str:
     """On one line. A word joiner keeps a code host from linking it or notifying anyone."""
-    return _OPENS_A_BLOCK.sub(r"\1\\\2", _escaped(squeezed(clean(text))))
+    return _OPENS_A_BLOCK.sub(r"\1\\\2", _escaped(one_line(escape_controls(text))))
 
 
 def _escaped(text: str) -> str:
@@ -64,7 +64,7 @@ def _escaped(text: str) -> str:
 
 def fenced(text: str, language: str = "") -> str:
     fence = "`" * max(3, _longest_ticks(text) + 1)
-    return f"{fence}{language}\n{clean(text).rstrip()}\n{fence}"
+    return f"{fence}{language}\n{escape_controls(text).rstrip()}\n{fence}"
 
 
 def quoted(markdown: str) -> str:

@@ -19,7 +19,7 @@ class Way:
 
 
 @dataclass(frozen=True)
-class Line:
+class LaneSegment:
     """The part of a transition's line that lies in one row. Lane 0 joins neighbouring states."""
 
     lane: int
@@ -31,7 +31,7 @@ class Line:
 
 
 @dataclass
-class Station:
+class StateRow:
     state: str
     visits: int
     current: bool
@@ -40,16 +40,16 @@ class Station:
     pending: list[str]
     """Steps of this state that never started."""
     ways: list[Way] = field(default_factory=list)
-    lines: list[Line] = field(default_factory=list)
+    lines: list[LaneSegment] = field(default_factory=list)
 
 
-def route(record: Record) -> list[Station]:
+def route(record: Record) -> list[StateRow]:
     """The states in the order in which the run reached them, then the others."""
     ceremony, started = record.definition, {step.id for step in record.steps}
     names = list(dict.fromkeys([*record.visits, *(state.id for state in ceremony.states)]))
     rows = {name: row for row, name in enumerate(names)}
     stations = [
-        Station(name, record.visits.get(name, 0), name == record.state, [], []) for name in names
+        StateRow(name, record.visits.get(name, 0), name == record.state, [], []) for name in names
     ]
     for index, step in enumerate(record.steps):
         stations[rows[step.state]].steps.append(index)
@@ -66,12 +66,12 @@ def route(record: Record) -> list[Station]:
     return stations
 
 
-def _draw(stations: list[Station], source: int, target: int, taken: bool) -> None:
+def _draw(stations: list[StateRow], source: int, target: int, taken: bool) -> None:
     top, bottom = sorted((source, target))
     crossed = stations[top : bottom + 1]
     used = {line.lane for station in crossed for line in station.lines}
     lane = 0 if target == source + 1 else next(n for n in count(1) if n not in used)
     if lane <= MOST_LANES:
         for row, station in enumerate(crossed, top):
-            line = Line(lane, taken, row > top, row < bottom, row == source, row == target)
+            line = LaneSegment(lane, taken, row > top, row < bottom, row == source, row == target)
             station.lines.append(line)

@@ -1,10 +1,9 @@
 """The shape of the statistics, as `stats --json` prints them."""
 
-from concilio.journal.record import Entity
-from concilio.values import Outcome
+from concilio.values import CompactModel, Outcome
 
 
-class Day(Entity):
+class Day(CompactModel):
     day: str
     """In UTC."""
     runs: int
@@ -12,7 +11,7 @@ class Day(Entity):
     cost: float | None
 
 
-class StepTally(Entity):
+class StepTally(CompactModel):
     ceremony: str
     step: str
     deliberations: int
@@ -26,7 +25,7 @@ class StepTally(Entity):
     mean_cost: float | None
 
 
-class JudgeTally(Entity):
+class JudgeTally(CompactModel):
     judge: str
     deliberations: int
     tied: int
@@ -41,7 +40,7 @@ class JudgeTally(Entity):
     calibrated: bool
 
 
-class SeatTally(Entity):
+class SeatTally(CompactModel):
     ceremony: str
     name: str
     model: str | None
@@ -52,7 +51,7 @@ class SeatTally(Entity):
     """The wins that it would have if every seat were as good."""
 
 
-class ModelTally(Entity):
+class ModelTally(CompactModel):
     model: str
     calls: int
     failures: dict[str, int]
@@ -62,7 +61,7 @@ class ModelTally(Entity):
         return sum(self.failures.values())
 
 
-class Reviews(Entity):
+class Reviews(CompactModel):
     proposals: int
     changed: int
     calls: int
@@ -71,7 +70,7 @@ class Reviews(Entity):
     """Objections, by how their authors answered."""
 
 
-class Poor(Entity):
+class Poor(CompactModel):
     run: str
     ceremony: str
     step: str
@@ -80,7 +79,7 @@ class Poor(Entity):
     advice: str
 
 
-class Pattern(Entity):
+class Pattern(CompactModel):
     """Something that holds across the runs."""
 
     text: str
@@ -88,7 +87,7 @@ class Pattern(Entity):
     doubt: bool = True
 
 
-class Statistics(Entity):
+class Statistics(CompactModel):
     runs: int
     statuses: dict[str, int]
     caveats: dict[str, int]

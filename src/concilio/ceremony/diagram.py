@@ -3,7 +3,7 @@
 import re
 
 from concilio.ceremony.model import Ceremony, Step, Transition
-from concilio.text.strings import count, squeezed
+from concilio.text.strings import count, one_line
 
 
 def mermaid(ceremony: Ceremony) -> str:
@@ -39,4 +39,4 @@ def _step(step: Step) -> str:
 
 
 def _text(label: str) -> str:
-    return re.sub(r"""["#&<>`|%;]""", lambda match: f"#{ord(match[0])};", squeezed(label))
+    return re.sub(r"""["#&<>`|%;]""", lambda match: f"#{ord(match[0])};", one_line(label))

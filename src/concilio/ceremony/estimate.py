@@ -7,22 +7,22 @@ from math import comb
 from concilio.ceremony.council import Council
 from concilio.ceremony.guards import reachable
 from concilio.ceremony.model import Ceremony, Step
-from concilio.journal.record import Entity, Record
+from concilio.journal.record import Record
 from concilio.rules.v1.ranking import ALL_PAIRS_UP_TO, PAIRS_A_PROPOSAL
-from concilio.text.strings import about_tokens
-from concilio.values import Tokens
+from concilio.text.strings import estimate_tokens
+from concilio.values import CompactModel, Tokens
 
 ANSWER_TOKENS = (150, 1200)
 """A short answer and a long one. Reviews are taken to be half of that, and verdicts a tenth."""
 INSTRUCTION_TOKENS = 150
 
 
-class Range(Entity):
+class Range(CompactModel):
     low: float
     high: float
 
 
-class StepEstimate(Entity):
+class StepEstimate(CompactModel):
     id: str
     models: list[str]
     calls: Range
@@ -32,7 +32,7 @@ class StepEstimate(Entity):
     """None if a model has no known price."""
 
 
-class Estimate(Entity):
+class Estimate(CompactModel):
     """From no objections and short answers, to every revision, long answers and every loop.
 
     Retries, repairs and hidden reasoning are not counted.
@@ -111,9 +111,11 @@ def _most_visits(ceremony: Ceremony) -> dict[str | None, int]:
 
 def _calls(record: Record, step: Step, position: int, most: bool, visits: int) -> Iterator[_Calls]:
     config, council, answer = step.config, record.cast[step.id], ANSWER_TOKENS[most]
-    sources = {source.id: about_tokens(source.text) for source in record.sources}
+    sources = {source.id: estimate_tokens(source.text) for source in record.sources}
     given = [*record.inputs.values(), config.prompt or "", *config.constraints]
-    read = INSTRUCTION_TOKENS + sum(map(about_tokens, given)) + config.see_prior * position * answer
+    read = (
+        INSTRUCTION_TOKENS + sum(map(estimate_tokens, given)) + config.see_prior * position * answer
+    )
     if step.kind == "delegate":
         once = _delegation(step, council, sources, read, answer, most)
     else:

@@ -15,10 +15,10 @@ from pydantic_core import ErrorDetails
 from concilio.ceremony.checks import BUILT_IN, Checks
 from concilio.ceremony.lint import check_names, lint
 from concilio.ceremony.model import ID_PATTERN, Ceremony
-from concilio.ceremony.yaml_tree import Tree
+from concilio.ceremony.yaml_tree import YamlTree
 from concilio.errors import BadCeremony, Location, Problem, UsageError, suggest
 from concilio.text.decoding import decode, read_bytes
-from concilio.text.strings import excerpt, whole
+from concilio.text.strings import excerpt, fix_surrogates
 
 MAX_BYTES = 2**20
 MAX_PROBLEMS = 100
@@ -28,7 +28,7 @@ EXAMPLE = "The least is:  steps: [{id: decide, config: {prompt: What should we d
 FindChecks = Callable[[Iterable[str]], Checks]
 
 
-_tree = lru_cache(maxsize=8)(Tree)
+_tree = lru_cache(maxsize=8)(YamlTree)
 """A program often runs one file many times."""
 
 
@@ -64,7 +64,7 @@ def parse(text: str, file: str = "ceremony", checks: FindChecks = _built_in) -> 
     """The ceremony in a text of YAML or JSON. Its name defaults to the stem of `file`."""
     if len(text) > MAX_BYTES:
         raise UsageError(f"{file} is larger than the limit of {MAX_BYTES // 2**20} MiB")
-    tree = _tree(whole(text))
+    tree = _tree(fix_surrogates(text))
     ceremony, found = _validated(tree.value, file, checks) if tree.readable else (None, [])
     problems = list(tree.problems)
     for problem, on_key in found[:MAX_PROBLEMS]:
@@ -79,7 +79,9 @@ def parse(text: str, file: str = "ceremony", checks: FindChecks = _built_in) -> 
 def define(definition: Mapping[str, Any], checks: FindChecks = _built_in) -> Ceremony:
     """The ceremony in a mapping, such as a JSON body. Its mistakes are placed by their path."""
     try:
-        plain = json.loads(whole(json.dumps(definition, ensure_ascii=False, default=_plain)))
+        plain = json.loads(
+            fix_surrogates(json.dumps(definition, ensure_ascii=False, default=_plain))
+        )
     except (TypeError, ValueError, RecursionError) as error:
         raise UsageError(f"the ceremony is not plain data: {error}") from None
     ceremony, found = _validated(plain, "ceremony", checks)

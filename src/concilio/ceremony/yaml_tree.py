@@ -54,7 +54,7 @@ def _without_surrogates(text: str) -> str:
     return _PAIRS.sub(one, text) if text.lstrip().startswith("{") else text
 
 
-class Tree:
+class YamlTree:
     def __init__(self, text: str) -> None:
         self.value: Any = None
         self.problems: list[Problem] = []

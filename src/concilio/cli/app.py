@@ -85,9 +85,9 @@ def main() -> None:
         status = app(exit_on_error=False, print_error=False) or 0
         sys.stdout.flush()
     except (CycloptsError, ConcilioError) as error:
-        from concilio.cli.terminal import complain
+        from concilio.cli.terminal import print_error
 
-        complain(ours := _as_ours(error) if isinstance(error, CycloptsError) else error)
+        print_error(ours := _as_ours(error) if isinstance(error, CycloptsError) else error)
         status = 2 if isinstance(ours, UsageError) else 1
     except KeyboardInterrupt:
         status = 130

@@ -18,15 +18,15 @@ from rich.progress import (
 
 from concilio.assess import calibrate as exams
 from concilio.assess import rejudge as second
-from concilio.assess.scores import Marks, Share
+from concilio.assess.scores import Scores, Share
 from concilio.cli.browse import with_archive
 from concilio.cli.report import EXIT_STATUS, present
-from concilio.cli.session import Basics, driven
+from concilio.cli.session import CommonFlags, drive_with_progress
 from concilio.cli.terminal import Run, badge, emit, err, grid, line, print_json, say
 from concilio.journal import events as e
 from concilio.journal import phrases
 from concilio.journal.record import Record
-from concilio.text.strings import clean, count
+from concilio.text.strings import count, escape_controls
 from concilio.values import Method
 
 
@@ -43,7 +43,7 @@ class _Counter:
         if any(isinstance(events[index], e.StepEnded) for index in new):
             done, total = sum(bool(step.ended) for step in record.steps), len(record.steps)
             self.progress.update(
-                self._task, description=clean(_batch(record)), completed=done, total=total
+                self._task, description=escape_controls(_batch(record)), completed=done, total=total
             )
 
     def left(self, record: Record) -> None:
@@ -63,7 +63,7 @@ def calibrate(
     *,
     judge: Annotated[list[str] | None, Parameter(show_default=False)] = None,
     method: Annotated[list[Method] | None, Parameter(show_default=False)] = None,
-    basics: Basics = Basics(),  # noqa: B008
+    flags: CommonFlags = CommonFlags(),  # noqa: B008
 ) -> int:
     """Measure judges on pairs with a known answer. If it is stopped, run it again to resume.
 
@@ -81,7 +81,7 @@ def calibrate(
         pairs,
         judges=judge or (),
         methods=method or exams.METHODS,
-        config=basics.config,
+        config=flags.config,
         notify=say,
         watchers=[counter],
     )
@@ -91,10 +91,10 @@ def calibrate(
         except KeyboardInterrupt:
             say("Stopped. Run the same command again to go on.")
             raise
-    if basics.json:
+    if flags.json:
         print_json(report)
     else:
-        emit(_marks(report))
+        emit(_scores(report))
     return 0
 
 
@@ -106,31 +106,31 @@ def _of(share: Share | None) -> str:
     return f"{_percent(share.accuracy)} of {share.pairs}" if share and share.pairs else "-"
 
 
-def _column(marks: Marks) -> dict[str, str]:
+def _column(scores: Scores) -> dict[str, str]:
     return {
-        "method": marks.method,
-        "accuracy (a tie is half)": _percent(marks.accuracy),
-        "  95% interval": " to ".join(map(_percent, marks.interval or [None])),
-        "ties": _percent(marks.ties),
-        "no verdict": count(marks.missing, "pair"),
-        "right when clear": _of(marks.by_outcome["clear"]),
-        "right when lean": _of(marks.by_outcome["lean"]),
-        "leader right when tied": _of(marks.by_outcome["tied"]),
-        "the two orders agree": _percent(marks.order_agreement),
-        "the first shown wins": _percent(marks.first_wins),
-        "the longer text wins": _percent(marks.longer_wins),
-        "  and should have": _percent(marks.longer_is_better),
-        **{f"right on {kind}": _of(share) for kind, share in list(marks.by_kind.items())[:12]},
-        "cost": f"{count(marks.usage.calls, 'call')}, {phrases.money(marks.usage.cost)}",
+        "method": scores.method,
+        "accuracy (a tie is half)": _percent(scores.accuracy),
+        "  95% interval": " to ".join(map(_percent, scores.interval or [None])),
+        "ties": _percent(scores.ties),
+        "no verdict": count(scores.missing, "pair"),
+        "right when clear": _of(scores.by_outcome["clear"]),
+        "right when lean": _of(scores.by_outcome["lean"]),
+        "leader right when tied": _of(scores.by_outcome["tied"]),
+        "the two orders agree": _percent(scores.order_agreement),
+        "the first shown wins": _percent(scores.first_wins),
+        "the longer text wins": _percent(scores.longer_wins),
+        "  and should have": _percent(scores.longer_is_better),
+        **{f"right on {kind}": _of(share) for kind, share in list(scores.by_kind.items())[:12]},
+        "cost": f"{count(scores.usage.calls, 'call')}, {phrases.money(scores.usage.cost)}",
     }
 
 
-def _marks(report: exams.Report) -> Iterator[RenderableType]:
+def _scores(report: exams.ExamReport) -> Iterator[RenderableType]:
     labelled = " (model-labelled)" if report.exam == exams.BUILT_IN else ""
     yield line((f"{count(report.pairs, 'pair')} from {report.exam}{labelled}\n", "bold"))
-    columns = [_column(marks) for marks in report.results]
+    columns = [_column(scores) for scores in report.results]
     table = grid("", *[""] * len(columns))
-    table.add_row("", *(line((marks.judge, "bold")) for marks in report.results))
+    table.add_row("", *(line((scores.judge, "bold")) for scores in report.results))
     for label in _column(report):
         table.add_row(line((label, "dim")), *(line(column.get(label, "-")) for column in columns))
     yield table
@@ -146,12 +146,14 @@ def rejudge(
     *,
     judge: Annotated[list[str], Parameter(help="The new judge. Several make a panel.")],
     method: Annotated[Method | None, Parameter(help="By default, each step's own.")] = None,
-    basics: Basics = Basics(),  # noqa: B008
+    flags: CommonFlags = CommonFlags(),  # noqa: B008
 ) -> int:
     """Judge a run's proposals again in a new, linked run, and show what would change."""
-    new = driven(basics, lambda engine: second.rejudge(engine, run, method, judge=judge))
-    if basics.json or new.status != "completed":
-        return present(new, json=basics.json)
+    new = drive_with_progress(
+        flags, lambda engine: second.rejudge(engine, run, method, judge=judge)
+    )
+    if flags.json or new.status != "completed":
+        return present(new, json=flags.json)
     old = with_archive(lambda archive: archive.record(new.rejudges or ""))
     changes = second.changes(old, new)
     table = grid("step", "before", "", "now", "", "")

@@ -12,9 +12,9 @@ from concilio.ceremony import loading
 from concilio.ceremony.checks import find_checks
 from concilio.ceremony.diagram import mermaid
 from concilio.ceremony.schema import DIALECT, Schema, ceremony_schema
-from concilio.cli.terminal import Json, complain, emit, grid, line, out, print_json, say
+from concilio.cli.terminal import Json, emit, grid, line, out, print_error, print_json, say
 from concilio.errors import BadCeremony, Problem, UsageError
-from concilio.text.strings import clean, count
+from concilio.text.strings import count, escape_controls
 
 STARTER = """\
 name: {name}
@@ -62,11 +62,11 @@ def check(
             whole_file = (Problem((), error.message, error.fix),)
             problems = error.problems if isinstance(error, BadCeremony) else whole_file
             if not json:
-                complain(error)
+                print_error(error)
         results.append({"file": name, "ok": not problems, "problems": list(map(asdict, problems))})
         if not (problems or json):
             said = line(("✓ ", "green"), f"{name}: {count(len(loaded.steps), 'step')}, no mistakes")
-            out.print(clean(mermaid(loaded)) if diagram else said, soft_wrap=True)
+            out.print(escape_controls(mermaid(loaded)) if diagram else said, soft_wrap=True)
     if json:
         print_json(results)
     return 0 if all(result["ok"] for result in results) else 2

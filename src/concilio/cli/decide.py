@@ -12,7 +12,7 @@ from concilio.api.engine import Engine, Prepared
 from concilio.ceremony.estimate import Estimate, Range
 from concilio.ceremony.model import Inputs
 from concilio.cli.arguments import inputs_given, sources_given, text_argument
-from concilio.cli.session import Choices, Work, carry_on, with_engine
+from concilio.cli.session import EngineCall, RunFlags, drive_and_present, with_engine
 from concilio.cli.terminal import Run, emit, grid, line, print_json
 from concilio.errors import UsageError
 from concilio.journal.phrases import money
@@ -21,7 +21,7 @@ from concilio.journal.record import Record
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
-class Start(Choices):
+class Start(RunFlags):
     input: Annotated[list[str], Parameter(help="NAME=TEXT or NAME=@FILE.", show_default=False)] = (
         field(default_factory=list)
     )
@@ -93,7 +93,7 @@ def run(ceremony: str, /, *, example: bool = False, start: Start = Start()) -> i
     return _begin(start, prepare)
 
 
-def resume(run: Run, /, *, choices: Choices = Choices()) -> int:  # noqa: B008
+def resume(run: Run, /, *, choices: RunFlags = RunFlags()) -> int:  # noqa: B008
     """Go on with a run that stopped. No call that was answered is made again."""
 
     async def go_on(engine: Engine) -> Record:
@@ -101,10 +101,10 @@ def resume(run: Run, /, *, choices: Choices = Choices()) -> int:  # noqa: B008
             run, **choices.options()
         )
 
-    return carry_on(choices, go_on)
+    return drive_and_present(choices, go_on)
 
 
-def _begin(start: Start, prepare: Work[Prepared]) -> int:
+def _begin(start: Start, prepare: EngineCall[Prepared]) -> int:
     async def begin(engine: Engine) -> Record:
         return await engine.start(await prepare(engine))
 
@@ -112,7 +112,7 @@ def _begin(start: Start, prepare: Work[Prepared]) -> int:
         return engine.estimate(await prepare(engine))
 
     if not start.dry_run:
-        return carry_on(start, begin)
+        return drive_and_present(start, begin)
     (print_json if start.json else _show)(with_engine(start, estimate))
     return 0
 

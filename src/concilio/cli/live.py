@@ -18,7 +18,7 @@ from concilio.journal import phrases
 from concilio.journal.phrases import step_name
 from concilio.journal.record import Call, Record, Step
 from concilio.journal.recorder import seat_order
-from concilio.text.strings import clean, count, excerpt
+from concilio.text.strings import count, escape_controls, excerpt
 
 DOING = {
     "draft": "drafting",
@@ -39,7 +39,7 @@ class Lines:
         for event in map(events.__getitem__, new):
             if said := _told(record, event):
                 with suppress(OSError):  # Nobody is reading any more, which is no reason to stop.
-                    err.file.write(f"[{event.at - events[0].at:6.1f}s] {clean(said)}\n")
+                    err.file.write(f"[{event.at - events[0].at:6.1f}s] {escape_controls(said)}\n")
 
     def left(self, record: Record) -> None:
         pass

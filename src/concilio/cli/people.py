@@ -9,7 +9,7 @@ from cyclopts import Parameter
 from concilio.api.engine import Engine
 from concilio.cli.arguments import text_argument
 from concilio.cli.report import present
-from concilio.cli.session import Basics, carry_on, with_engine
+from concilio.cli.session import CommonFlags, drive_and_present, with_engine
 from concilio.cli.terminal import Run, say
 
 Reason = Annotated[str, Parameter(help="Why. It goes into the record.")]
@@ -17,7 +17,7 @@ Reason = Annotated[str, Parameter(help="Why. It goes into the record.")]
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
-class Deciding(Basics):
+class AnswerFlags(CommonFlags):
     by: Annotated[str | None, Parameter(help="Your name, if not the one you log in with.")] = None
     role: Annotated[list[str], Parameter(help="A role that you hold.", show_default=False)] = field(
         default_factory=list
@@ -39,17 +39,17 @@ def approve(
     choose: Annotated[
         str | None, Parameter(help="A proposal's id or author, in place of the judge's.")
     ] = None,
-    deciding: Deciding = Deciding(),
+    flags: AnswerFlags = AnswerFlags(),
 ) -> int:
     """Open a gate, settle a tie or confirm an execution, and carry the run on."""
-    return carry_on(
-        deciding, lambda e: e.approve(run, reason, choose=choose, **deciding.details(e))
+    return drive_and_present(
+        flags, lambda e: e.approve(run, reason, choose=choose, **flags.details(e))
     )
 
 
-def reject(run: Run, /, *, reason: Reason, deciding: Deciding = Deciding()) -> int:
+def reject(run: Run, /, *, reason: Reason, flags: AnswerFlags = AnswerFlags()) -> int:
     """Refuse what a run waits for. The ceremony says whether it goes back or ends."""
-    return carry_on(deciding, lambda e: e.reject(run, reason, **deciding.details(e)))
+    return drive_and_present(flags, lambda e: e.reject(run, reason, **flags.details(e)))
 
 
 def answer(
@@ -62,13 +62,13 @@ def answer(
             help="The proposal, or @FILE. Else it is read from standard input.", show_default=False
         ),
     ] = "@-",
-    deciding: Deciding = Deciding(),
+    flags: AnswerFlags = AnswerFlags(),
 ) -> int:
     """Give the proposal of a person's seat, and carry the run on."""
     if text == "@-" and sys.stdin.isatty():
         say("Type the proposal, and end it with Ctrl-D.")
     proposal = text_argument(text)
-    return carry_on(deciding, lambda e: e.answer(run, proposal, **deciding.details(e)))
+    return drive_and_present(flags, lambda e: e.answer(run, proposal, **flags.details(e)))
 
 
 def cancel(
@@ -76,8 +76,8 @@ def cancel(
     /,
     *,
     reason: Annotated[str | None, Parameter(help="Why. It goes into the record.")] = None,
-    basics: Basics = Basics(),  # noqa: B008
+    flags: CommonFlags = CommonFlags(),  # noqa: B008
 ) -> int:
     """End a run for good. Whichever process drives it stops."""
-    present(with_engine(basics, lambda engine: engine.cancel(run, reason)), json=basics.json)
+    present(with_engine(flags, lambda engine: engine.cancel(run, reason)), json=flags.json)
     return 0

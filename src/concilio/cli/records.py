@@ -19,7 +19,7 @@ from concilio.errors import UsageError
 from concilio.journal.phrases import listed
 from concilio.journal.summary import Query, Summary
 from concilio.text.decoding import read_bytes, read_stream
-from concilio.text.strings import count, excerpt, squeezed
+from concilio.text.strings import count, excerpt, one_line
 
 if TYPE_CHECKING:
     from concilio.verify.redaction import Erasure
@@ -140,11 +140,11 @@ def _verification_parts(result: "Verification") -> Iterator[RenderableType]:
     for act in result.redactions:
         reason = f": {act.reason}" if act.reason else ""
         told = f"{act.by.name} redacted {count(act.texts, 'text')} on {act.at:%Y-%m-%d}{reason}"
-        yield line((f"  {squeezed(told)}", "yellow"))
+        yield line((f"  {one_line(told)}", "yellow"))
     if result.recomputed:
         yield line(f"  Recomputed {listed([count(n, of) for of, n in result.recomputed.items()])}")
     for what in result.not_recomputed:
-        yield line((f"  Not recomputed: {squeezed(what)}", "dim"))
+        yield line((f"  Not recomputed: {one_line(what)}", "dim"))
 
 
 def redact(

@@ -13,21 +13,21 @@ from cyclopts import Parameter
 
 from concilio.api.archive import within
 from concilio.api.engine import Engine
-from concilio.api.intake import Deciding, Options
+from concilio.api.intake import AnswerOptions, Options
 from concilio.cli import live
 from concilio.cli.report import present, question_parts
-from concilio.cli.terminal import complain, emit, err, line, say
+from concilio.cli.terminal import emit, err, line, print_error, say
 from concilio.errors import Forbidden, UsageError
 from concilio.journal.events import Event
 from concilio.journal.record import Question, Record
 
 T = TypeVar("T")
-Work = Callable[[Engine], Awaitable[T]]
+EngineCall = Callable[[Engine], Awaitable[T]]
 
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
-class Basics:
+class CommonFlags:
     json: Annotated[bool, Parameter(help="Print the record as JSON.")] = False
     config: Annotated[Path | None, Parameter(help="A concilio.toml to use.")] = None
 
@@ -37,7 +37,7 @@ class Basics:
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
-class Choices(Basics):
+class RunFlags(CommonFlags):
     model: Annotated[
         list[str],
         Parameter(
@@ -88,7 +88,7 @@ class _Latest:
         pass
 
 
-def with_engine(basics: Basics, work: Work[T], **settings: Any) -> T:
+def with_engine(flags: CommonFlags, work: EngineCall[T], **settings: Any) -> T:
     """Ctrl-C and SIGTERM cancel the work, and then raise `KeyboardInterrupt`."""
 
     def opened() -> Engine:
@@ -96,7 +96,7 @@ def with_engine(basics: Basics, work: Work[T], **settings: Any) -> T:
         assert task
         with suppress(NotImplementedError):  # Windows has no such handlers, nor SIGTERM.
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
-        return Engine(config=basics.config, notify=say, **settings, **basics.options())
+        return Engine(config=flags.config, notify=say, **settings, **flags.options())
 
     try:
         return within(opened, work)
@@ -104,17 +104,17 @@ def with_engine(basics: Basics, work: Work[T], **settings: Any) -> T:
         raise KeyboardInterrupt from None
 
 
-def carry_on(basics: Basics, work: Work[Record]) -> int:
-    return present(driven(basics, work), json=basics.json)
+def drive_and_present(flags: CommonFlags, work: EngineCall[Record]) -> int:
+    return present(drive_with_progress(flags, work), json=flags.json)
 
 
-def driven(basics: Basics, work: Work[Record]) -> Record:
+def drive_with_progress(flags: CommonFlags, work: EngineCall[Record]) -> Record:
     """Drive a run as far as it goes, showing progress and asking whoever is at the terminal."""
     latest = _Latest()
 
-    def drive(work: Work[Record]) -> Record:
+    def drive(work: EngineCall[Record]) -> Record:
         progress = live.View() if err.is_terminal else live.Lines()
-        return with_engine(basics, work, watchers=[latest, progress], stream=err.is_terminal)
+        return with_engine(flags, work, watchers=[latest, progress], stream=err.is_terminal)
 
     try:
         record = drive(work)
@@ -124,7 +124,7 @@ def driven(basics: Basics, work: Work[Record]) -> Record:
             try:
                 record = drive(decision)
             except (Forbidden, UsageError) as error:
-                complain(error)
+                print_error(error)
                 break
     except KeyboardInterrupt:
         if latest.record is None:
@@ -133,7 +133,7 @@ def driven(basics: Basics, work: Work[Record]) -> Record:
     return record
 
 
-def _ask(record: Record, question: Question) -> Work[Record] | None:
+def _ask(record: Record, question: Question) -> EngineCall[Record] | None:
     """What the person at the terminal decides, or None if they leave it for later."""
     from rich.prompt import Prompt
 
@@ -142,7 +142,7 @@ def _ask(record: Record, question: Question) -> Work[Record] | None:
 
     emit(question_parts(record, question), err)
     run = record.id
-    about: Deciding = {"subject": question.key, "shown": question.digest}
+    about: AnswerOptions = {"subject": question.key, "shown": question.digest}
     try:
         if question.kind == "seat":
             say("Type the proposal and end it with an empty line. With none, the run waits.")

@@ -10,7 +10,7 @@ from rich.padding import Padding
 from rich.text import Text
 
 from concilio.errors import BadCeremony, ConcilioError
-from concilio.text.strings import clean
+from concilio.text.strings import escape_controls
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -32,9 +32,9 @@ STYLES = {
 def line(*parts: str | tuple[str, str] | Text | None) -> Text:
     """Parts, each plain or with a style, as one safe text."""
     safe = [
-        clean(part)
+        escape_controls(part)
         if isinstance(part, str)
-        else (clean(part[0]), part[1])
+        else (escape_controls(part[0]), part[1])
         if isinstance(part, tuple)
         else part
         for part in parts
@@ -60,7 +60,7 @@ def prose(text: str) -> RenderableType:
     page = Markdown("", hyperlinks=False)
     # With HTML on, Rich would drop whatever looks like a tag. An entity may be a control.
     parser = MarkdownIt("commonmark", {"html": False}).enable("table").disable(["image", "entity"])
-    page.parsed = parser.parse(clean(text))
+    page.parsed = parser.parse(escape_controls(text))
     return Padding(page, (0, 2))
 
 
@@ -90,7 +90,7 @@ def say(message: str) -> None:
     err.print(line((message, "dim")), soft_wrap=not err.is_terminal)
 
 
-def complain(error: ConcilioError) -> None:
+def print_error(error: ConcilioError) -> None:
     label = None if isinstance(error, BadCeremony) else ("error: ", "bold red")
     err.print(line(label, str(error)), soft_wrap=True)
 

@@ -7,12 +7,12 @@ from rich.padding import Padding
 from rich.text import Text
 
 from concilio.audit.changes import Piece, abridged
-from concilio.audit.explanation import Account, Explanation, decided
-from concilio.audit.history import Entry, Standing
+from concilio.audit.explanation import Explanation, StepExplanation, decided
+from concilio.audit.history import HistoryEntry, ProposalHistory
 from concilio.cli.report import heading
 from concilio.cli.terminal import badge, grid, line, out, prose
 from concilio.journal import phrases
-from concilio.text.strings import excerpt, squeezed
+from concilio.text.strings import excerpt, one_line
 
 GIST = 300
 MOST_PIECES = 13
@@ -27,7 +27,7 @@ def indented(depth: int, text: Text) -> RenderableType:
 
 
 def _gist(text: str, *, full: bool) -> str:
-    return squeezed(text) if full else excerpt(text, GIST)
+    return one_line(text) if full else excerpt(text, GIST)
 
 
 def marked(pieces: list[Piece], *, full: bool) -> Text:
@@ -74,7 +74,7 @@ def explanation_parts(why: Explanation, *, full: bool, one_step: bool) -> Iterat
         yield line(("More: ", "dim"), (f"concilio why {why.id[:8]} STEP", "bold"), ", or --full")
 
 
-def _in_short(account: Account) -> Iterator[RenderableType]:
+def _in_short(account: StepExplanation) -> Iterator[RenderableType]:
     yield ""
     yield line((account.name, "bold"), " ", badge(account.outcome), ": ", account.firmness)
     if account.text:
@@ -83,7 +83,7 @@ def _in_short(account: Account) -> Iterator[RenderableType]:
         yield from _entry(entry)
 
 
-def _account(account: Account, why: Explanation, *, full: bool) -> Iterator[RenderableType]:
+def _account(account: StepExplanation, why: Explanation, *, full: bool) -> Iterator[RenderableType]:
     yield from ["", heading(f"Decision, in {account.name}" if account.decisive else account.name)]
     if account.task and account.task != why.about:
         yield line(("task: ", "dim"), account.task if full else excerpt(account.task, GIST))
@@ -115,7 +115,7 @@ def _account(account: Account, why: Explanation, *, full: bool) -> Iterator[Rend
         yield line((f"\nThis step: {took}{phrases.spending(account.usage)}", "dim"))
 
 
-def _standing(standing: Standing, *, full: bool) -> Iterator[RenderableType]:
+def _standing(standing: ProposalHistory, *, full: bool) -> Iterator[RenderableType]:
     score = "" if standing.score is None else f", score {standing.score:.2f}"
     yield ""
     yield line(
@@ -142,7 +142,7 @@ def _standing(standing: Standing, *, full: bool) -> Iterator[RenderableType]:
         yield indented(1, line(reason))
 
 
-def _entry(entry: Entry) -> Iterator[RenderableType]:
+def _entry(entry: HistoryEntry) -> Iterator[RenderableType]:
     yield indented(1, line((f"{entry.title}: {entry.effect}", "dim")))
     for objection in entry.objections:
         yield indented(2, line(badge(objection.severity), f": {objection.text}"))

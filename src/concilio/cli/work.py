@@ -49,9 +49,9 @@ def worker(
 async def _work(config: Path | None, runs: int | None, host: str, port: int | None) -> None:
     try:
         from concilio.cluster.probes import probes
-        from concilio.cluster.settings import Cluster
+        from concilio.cluster.settings import ClusterSettings
         from concilio.cluster.worker import Worker
-        from concilio.hosting.ceremony_registry import Shelf
+        from concilio.hosting.ceremony_registry import CeremonyRegistry
         from concilio.hosting.policy import Policy
         from concilio.telemetry.metrics import Metrics
     except ImportError as error:
@@ -61,12 +61,12 @@ async def _work(config: Path | None, runs: int | None, host: str, port: int | No
     async with AsyncExitStack() as stack:
         engine = await stack.enter_async_context(Engine(config=config, watchers=[metrics]))
         environment = engine.settings.environment
-        cluster = Cluster.load(
+        cluster = ClusterSettings.load(
             {**environment, **({"CONCILIO_WORKER_RUNS": str(runs)} if runs else {})}
         )
         bus = await stack.enter_async_context(cluster.bus(metrics))
         queued = (await engine.store.backlog()).queued
-        for entry in Shelf(Policy.load(environment)).entries():
+        for entry in CeremonyRegistry(Policy.load(environment)).entries():
             metrics.reserve(entry.ceremony)
         working = Worker(engine, bus, cluster)
         loop = asyncio.get_running_loop()
@@ -84,7 +84,9 @@ async def _work(config: Path | None, runs: int | None, host: str, port: int | No
             "queued": queued,
         }
         if port:
-            await stack.enter_async_context(probes(engine.store, bus.link, metrics, host, port))
+            await stack.enter_async_context(
+                probes(engine.store, bus.connection, metrics, host, port)
+            )
         log.info("worker started", extra=about)
         await working.work()
 

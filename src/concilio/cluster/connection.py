@@ -15,7 +15,7 @@ from nats.aio.msg import Msg
 from nats.js.api import Header
 from nats.js.errors import NoStreamResponseError, NotFoundError, ServiceUnavailableError
 
-from concilio.cluster.nats_address import Address
+from concilio.cluster.nats_address import NatsAddress
 from concilio.cluster.streams import STREAMS
 from concilio.errors import ConcilioError, UsageError
 
@@ -54,8 +54,8 @@ class _Client(Client):
         return message
 
 
-class Link:
-    def __init__(self, locate: Callable[[], Address], replicas: int) -> None:
+class NatsConnection:
+    def __init__(self, locate: Callable[[], NatsAddress], replicas: int) -> None:
         """`locate` is asked for each connection, so that certificates can be renewed in place."""
         self._locate, self._address, self._replicas = locate, locate(), replicas
         self._client: Client | None = None

@@ -7,8 +7,8 @@ from typing import Self
 
 from concilio.api.engine import Engine
 from concilio.cluster.connection import BusError
-from concilio.cluster.periodic import Chore, Chores
-from concilio.cluster.settings import Cluster
+from concilio.cluster.periodic import PeriodicTask, PeriodicTasks
+from concilio.cluster.settings import ClusterSettings
 from concilio.cluster.triggers import Listener
 from concilio.hosting.admission import Admission
 from concilio.telemetry.metrics import Metrics
@@ -20,7 +20,7 @@ LONGEST_OFFER = 1.0
 
 class OverNats:
     def __init__(self, engine: Engine) -> None:
-        self._cluster = Cluster.load(engine.settings.environment)
+        self._cluster = ClusterSettings.load(engine.settings.environment)
         self._metrics = next((w for w in engine.watchers if isinstance(w, Metrics)), None)
         self._open = AsyncExitStack()
 
@@ -32,7 +32,7 @@ class OverNats:
     def listen(self, admission: Admission) -> None:
         """Start runs for triggers, until the dispatcher is closed."""
         listener = Listener(admission, self._bus, self._cluster)
-        self._open.push_async_exit(Chores(Chore("taking triggers", listener.hear)))
+        self._open.push_async_exit(PeriodicTasks(PeriodicTask("taking triggers", listener.receive)))
 
     async def __aexit__(self, *_: object) -> None:
         await self._open.aclose()

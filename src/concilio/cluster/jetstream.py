@@ -12,7 +12,7 @@ from nats.js import JetStreamContext
 from nats.js.api import AckPolicy, ConsumerConfig, Header, StreamConfig
 from nats.js.errors import APIError
 
-from concilio.cluster.connection import BusError, Link
+from concilio.cluster.connection import BusError, NatsConnection
 from concilio.cluster.streams import DEAD_LETTERS, PREFIX, TRIGGERS, WORK
 from concilio.text.strings import excerpt
 
@@ -31,7 +31,7 @@ class Delivery:
     """Its answers may be lost and never raise: a message that is not acknowledged comes again."""
 
     message: Msg
-    link: Link
+    connection: NatsConnection
 
     @property
     def times(self) -> int:
@@ -50,22 +50,24 @@ class Delivery:
     async def _answer(self, word: bytes) -> None:
         # Not through the message's own methods, whose connection may have been replaced.
         with suppress(BusError):
-            async with self.link.use() as client:
+            async with self.connection.use() as client:
                 await client.publish(self.message.reply, word)
 
 
 class Inbox:
     """A consumer that replicas share: each message goes to one of them at a time."""
 
-    def __init__(self, link: Link, stream: StreamConfig, consumer: ConsumerConfig) -> None:
-        self._link, self._stream = link, str(stream.name)
+    def __init__(
+        self, connection: NatsConnection, stream: StreamConfig, consumer: ConsumerConfig
+    ) -> None:
+        self._connection, self._stream = connection, str(stream.name)
         self._consumer = consumer.evolve(ack_policy=AckPolicy.EXPLICIT)
         self._bound: tuple[Client, JetStreamContext.PullSubscription] | None = None
         self._idle = 0
 
     async def next(self) -> Delivery | None:
         """One at a time, so that replicas with room take turns. None if nothing came."""
-        async with self._link.use() as client:
+        async with self._connection.use() as client:
             jetstream, name = client.jetstream(), self._consumer.durable_name
             fresh = self._bound is None or self._bound[0] is not client
             if fresh or self._idle >= IDLE_PULLS:
@@ -81,33 +83,35 @@ class Inbox:
             except APIError:
                 self._idle = IDLE_PULLS
                 raise
-        return Delivery(message, self._link)
+        return Delivery(message, self._connection)
 
 
 class Bus:
-    def __init__(self, link: Link, observe: Observer) -> None:
-        self.link, self._observe = link, observe
+    def __init__(self, connection: NatsConnection, observe: Observer) -> None:
+        self.connection, self._observe = connection, observe
 
     def work(self, ack_wait: float) -> Inbox:
         # Each worker limits what it holds, so the consumer need not limit them all.
         consumer = ConsumerConfig(durable_name="workers", ack_wait=ack_wait, max_ack_pending=-1)
-        return Inbox(self.link, WORK, consumer)
+        return Inbox(self.connection, WORK, consumer)
 
     def triggers(self, ack_wait: float) -> Inbox:
-        return Inbox(self.link, TRIGGERS, ConsumerConfig(durable_name="servers", ack_wait=ack_wait))
+        return Inbox(
+            self.connection, TRIGGERS, ConsumerConfig(durable_name="servers", ack_wait=ack_wait)
+        )
 
     async def offer(self, run: str) -> bool:
         """Put a run on the work queue. False if it was there already."""
         return await self._publish("work", f"{PREFIX}work.{run}", b"", None)
 
-    async def announce(self, kind: str, event_id: str, body: bytes, traceparent: str) -> None:
+    async def publish_event(self, kind: str, event_id: str, body: bytes, traceparent: str) -> None:
         headers = {Header.MSG_ID.value: event_id, "traceparent": traceparent}
         await self._publish(kind, PREFIX + kind, body, headers)
 
-    async def bury(self, delivery: Delivery, reason: str) -> None:
+    async def dead_letter(self, delivery: Delivery, reason: str) -> None:
         """Move a message to the dead letters, as it came, so that it can be mended and resent."""
         message, place = delivery.message, delivery.message.metadata
-        room = max(0, (await self.link.client()).max_payload - HEADER_ROOM)
+        room = max(0, (await self.connection.client()).max_payload - HEADER_ROOM)
         headers = {
             Header.MSG_ID.value: f"{place.sequence.stream}:{place.timestamp.timestamp()}",
             "Concilio-Reason": excerpt(reason, 1000),
@@ -121,7 +125,7 @@ class Bus:
     ) -> bool:
         began, new = time.monotonic(), True
         try:
-            async with self.link.use() as client:
+            async with self.connection.use() as client:
                 try:
                     await client.jetstream().publish(subject, body, headers=dict(headers or {}))
                 except APIError as error:

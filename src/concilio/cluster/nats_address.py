@@ -10,7 +10,7 @@ from concilio.errors import UsageError
 
 
 @dataclass(frozen=True)
-class Address:
+class NatsAddress:
     servers: list[str]
     options: dict[str, Any] = field(repr=False)
     """For `nats.connect`."""

@@ -12,7 +12,7 @@ AFTER_A_FAULT = 0.5
 
 
 @dataclass
-class Chore:
+class PeriodicTask:
     name: str
     work: Callable[[], Awaitable[object]]
     pause: float = 0
@@ -33,18 +33,18 @@ class Chore:
             self.failing = False
         await asyncio.sleep(max(self.pause, AFTER_A_FAULT * self.failing))
 
-    async def for_ever(self) -> None:
+    async def forever(self) -> None:
         task = asyncio.current_task()
         # The NATS client can swallow a cancellation.
         while task and not task.cancelling():
             await self.once()
 
 
-class Chores:
+class PeriodicTasks:
     """They go on in the background from now until the context is left."""
 
-    def __init__(self, *chores: Chore) -> None:
-        self._tasks = [asyncio.create_task(chore.for_ever()) for chore in chores]
+    def __init__(self, *tasks: PeriodicTask) -> None:
+        self._tasks = [asyncio.create_task(task.forever()) for task in tasks]
 
     async def __aenter__(self) -> None:
         pass

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, suppress
 
 from aiohttp import web
 
-from concilio.cluster.connection import Link
+from concilio.cluster.connection import NatsConnection
 from concilio.errors import StoreError, UsageError
 from concilio.hosting.gauges import PATIENCE, exposition
 from concilio.ports import Store
@@ -15,13 +15,13 @@ from concilio.telemetry.metrics import Metrics
 
 @asynccontextmanager
 async def probes(
-    store: Store, link: Link, metrics: Metrics, host: str, port: int
+    store: Store, connection: NatsConnection, metrics: Metrics, host: str, port: int
 ) -> AsyncIterator[None]:
     async def health(_: web.Request) -> web.Response:
         return web.json_response({"status": "ok"})
 
     async def readiness(_: web.Request) -> web.Response:
-        parts = {"store": False, "nats": link.up}
+        parts = {"store": False, "nats": connection.up}
         with suppress(StoreError, TimeoutError):
             await asyncio.wait_for(store.count(""), PATIENCE)
             parts["store"] = True

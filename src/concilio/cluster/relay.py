@@ -10,7 +10,7 @@ from concilio.cluster.messages import Message, messages
 from concilio.errors import ConcilioError, NoSuchRun
 from concilio.journal.chain import Chain
 from concilio.journal.journal import Stored
-from concilio.ports import Store, Unpublished
+from concilio.ports import Store, UnpublishedEvents
 from concilio.telemetry.facts import traceparent
 
 log = logging.getLogger("concilio.worker")
@@ -28,7 +28,9 @@ class Relay:
 
     async def publish(self) -> None:
         """Each run's messages go in order, and count as sent once JetStream has stored them."""
-        await self._bus.link.client()  # Or we would keep runs from a worker that can reach it.
+        await (
+            self._bus.connection.client()
+        )  # Or we would keep runs from a worker that can reach it.
         while stretches := await self._store.outbox.take(AT_ONCE, self._lease):
             for fault in await asyncio.gather(*map(self._send, stretches), return_exceptions=True):
                 if fault:
@@ -36,7 +38,7 @@ class Relay:
             if len(stretches) < AT_ONCE:
                 break
 
-    async def _send(self, stretch: Unpublished) -> None:
+    async def _send(self, stretch: UnpublishedEvents) -> None:
         try:
             news = await asyncio.to_thread(_messages, await self._store.read(stretch.run), stretch)
         except NoSuchRun:
@@ -54,7 +56,7 @@ class Relay:
         self._unreadable.discard(stretch.run)
         for message in news:
             event_id, body = message.body["event_id"], to_json(message.body)
-            await self._bus.announce(message.kind, event_id, body, traceparent(stretch.run))
+            await self._bus.publish_event(message.kind, event_id, body, traceparent(stretch.run))
         await self._store.outbox.published(stretch)
 
     def put_back(self, run: str) -> None:
@@ -78,6 +80,6 @@ class Relay:
         self._put_back.intersection_update(seen)
 
 
-def _messages(stored: Stored, stretch: Unpublished) -> list[Message]:
+def _messages(stored: Stored, stretch: UnpublishedEvents) -> list[Message]:
     events = Chain(stored.bodies, stored.texts).read(stored.bodies)
     return list(messages(events[: stretch.through], stretch.after))

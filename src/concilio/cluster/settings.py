@@ -7,16 +7,16 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from concilio.cluster.connection import Link
+from concilio.cluster.connection import NatsConnection
 from concilio.cluster.jetstream import Bus
 from concilio.cluster.messages import KINDS
-from concilio.cluster.nats_address import Address
+from concilio.cluster.nats_address import NatsAddress
 from concilio.errors import UsageError
 from concilio.hosting.policy import FromEnvironment
 from concilio.telemetry.metrics import Metrics
 
 
-class Cluster(FromEnvironment):
+class ClusterSettings(FromEnvironment):
     manual: ClassVar[str] = "docs/operations.md"
 
     nats_url: str | None = Field(default=None, repr=False)
@@ -33,14 +33,14 @@ class Cluster(FromEnvironment):
         """Seconds between signs of life, and between sweeps. Four in a row may be lost."""
         return self.nats_ack_wait / 5
 
-    def address(self) -> Address:
+    def address(self) -> NatsAddress:
         if not self.nats_url:
             raise UsageError(
                 "a worker takes its runs from NATS, and CONCILIO_NATS_URL is not set",
                 "Set it here and for `concilio serve`. Without it, `serve` drives runs itself.",
             )
         files = {"ca": self.nats_ca, "cert": self.nats_cert, "key": self.nats_key}
-        return Address.of(self.nats_url, credentials=self.nats_credentials, **files)
+        return NatsAddress.of(self.nats_url, credentials=self.nats_credentials, **files)
 
     @asynccontextmanager
     async def bus(self, metrics: Metrics) -> AsyncIterator[Bus]:
@@ -53,9 +53,9 @@ class Cluster(FromEnvironment):
                 metrics.nats_publish_seconds.labels(kind).observe(seconds)
 
         metrics.nats_subjects([*KINDS, "work", "dead_letter"])
-        link = Link(self.address, self.nats_replicas)
-        await link.client()
+        connection = NatsConnection(self.address, self.nats_replicas)
+        await connection.client()
         try:
-            yield Bus(link, observe)
+            yield Bus(connection, observe)
         finally:
-            await link.close()
+            await connection.close()

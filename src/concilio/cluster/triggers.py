@@ -6,7 +6,7 @@ from pydantic import Field, ValidationError
 
 from concilio.cluster.jetstream import Bus, Delivery
 from concilio.cluster.messages import LONGEST_NAME
-from concilio.cluster.settings import Cluster
+from concilio.cluster.settings import ClusterSettings
 from concilio.errors import Forbidden, StoreError, UsageError
 from concilio.hosting.admission import Admission, Busy
 from concilio.hosting.requests import RunRequest
@@ -27,11 +27,11 @@ class Trigger(RunRequest):
 
 
 class Listener:
-    def __init__(self, admission: Admission, bus: Bus, cluster: Cluster) -> None:
+    def __init__(self, admission: Admission, bus: Bus, cluster: ClusterSettings) -> None:
         self._admission, self._bus, self._beat = admission, bus, cluster.beat
         self._inbox = bus.triggers(cluster.nats_ack_wait)
 
-    async def hear(self) -> None:
+    async def receive(self) -> None:
         """Deal with the next trigger, if one comes."""
         if not (delivery := await self._inbox.next()):
             return
@@ -69,6 +69,6 @@ class Listener:
         log.info(what, extra={"run_id": admitted.id, "event_id": trigger.event_id})
 
     async def _refuse(self, delivery: Delivery, reason: str) -> None:
-        await self._bus.bury(delivery, reason)
+        await self._bus.dead_letter(delivery, reason)
         about = {"subject": delivery.message.subject, "reason": excerpt(reason, 300)}
         log.warning("a trigger went to the dead letters", extra=about)

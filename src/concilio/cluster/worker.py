@@ -6,17 +6,17 @@ from contextlib import suppress
 
 from concilio.api.engine import Engine
 from concilio.cluster.jetstream import Bus, Delivery, run_in
-from concilio.cluster.periodic import Chore, Chores
+from concilio.cluster.periodic import PeriodicTask, PeriodicTasks
 from concilio.cluster.relay import Relay
-from concilio.cluster.settings import Cluster
+from concilio.cluster.settings import ClusterSettings
 from concilio.errors import ConcilioError, Conflict, NoSuchRun, StoreError
 from concilio.journal.journal import Journal
 from concilio.journal.values import GOING
-from concilio.text.strings import excerpt, masked, whole
+from concilio.text.strings import excerpt, fix_surrogates, masked
 
 log = logging.getLogger("concilio.worker")
 
-SUSPECT_CRASHES = 2
+POISON_CRASHES = 2
 """From here on a run starts beside no other suspect, so that the innocent can be told apart."""
 MOST_CRASHES = 4
 MOST_TRIES = 4
@@ -25,12 +25,12 @@ PUBLISH_EVERY = 0.5
 
 
 class Worker:
-    def __init__(self, engine: Engine, bus: Bus, cluster: Cluster) -> None:
+    def __init__(self, engine: Engine, bus: Bus, cluster: ClusterSettings) -> None:
         self._engine, self._cluster = engine, cluster
         self._inbox = bus.work(cluster.nats_ack_wait)
         self._relay = Relay(engine.store, bus, cluster.nats_ack_wait)
         self._held: dict[asyncio.Task[None], Delivery] = {}
-        self._suspect: str | None = None
+        self._poison: str | None = None
         self._stopping = asyncio.Event()
         self._room = asyncio.Event()
         self._to_hand_back: list[Delivery] = []
@@ -45,11 +45,11 @@ class Worker:
 
     async def work(self) -> None:
         """Until `stop`."""
-        taking = Chore("taking runs", self._take)
-        async with Chores(
-            Chore("reporting progress", self._report, self._cluster.beat),
-            Chore("sweeping", self._relay.sweep, self._cluster.beat),
-            Chore("publishing events", self._relay.publish, PUBLISH_EVERY),
+        taking = PeriodicTask("taking runs", self._take)
+        async with PeriodicTasks(
+            PeriodicTask("reporting progress", self._report, self._cluster.beat),
+            PeriodicTask("sweeping", self._relay.sweep, self._cluster.beat),
+            PeriodicTask("publishing events", self._relay.publish, PUBLISH_EVERY),
         ):
             while not self._stopping.is_set():
                 await taking.once()
@@ -105,33 +105,35 @@ class Worker:
 
     async def _drive(self, run: str) -> bool:
         """Whether the run has ended or waits, and so needs no worker."""
-        standing = await self._engine.store.standing(run)
-        if standing.status not in GOING:
+        driver_status = await self._engine.store.driver_status(run)
+        if driver_status.status not in GOING:
             return True
-        if standing.driven:  # Its message stays in the queue, in case that driver dies.
+        if driver_status.driven:  # Its message stays in the queue, in case that driver dies.
             return False
-        if standing.crashes >= MOST_CRASHES:
-            reason = f"its worker died {standing.crashes} times in a row without getting further"
+        if driver_status.crashes >= MOST_CRASHES:
+            reason = (
+                f"its worker died {driver_status.crashes} times in a row without getting further"
+            )
             return await self._fail(run, f"{reason}. Look in the workers' logs, then resume it.")
-        if standing.crashes >= SUSPECT_CRASHES and not await self._admit_suspect(run):
+        if driver_status.crashes >= POISON_CRASHES and not await self._admit_possible_poison(run):
             return False
-        log.info("taking a run up", extra={"run_id": run, "crashes": standing.crashes or None})
+        log.info("taking a run up", extra={"run_id": run, "crashes": driver_status.crashes or None})
         try:
             return (await self._engine.take_up(run)).status not in GOING
         finally:
-            if self._suspect == run:
-                self._suspect = None
+            if self._poison == run:
+                self._poison = None
 
-    async def _admit_suspect(self, run: str) -> bool:
+    async def _admit_possible_poison(self, run: str) -> bool:
         """One run that kills its worker takes all that the worker holds with it."""
-        other = self._suspect
-        cleared = other is None or not (await self._engine.store.standing(other)).crashes
-        if cleared and self._suspect in (other, None):
-            self._suspect = run
-        return self._suspect == run
+        other = self._poison
+        cleared = other is None or not (await self._engine.store.driver_status(other)).crashes
+        if cleared and self._poison in (other, None):
+            self._poison = run
+        return self._poison == run
 
     async def _fail(self, run: str, reason: str) -> bool:
-        reason = whole(masked(reason, self._engine.settings.keys))
+        reason = fix_surrogates(masked(reason, self._engine.settings.keys))
 
         def fail(journal: Journal, attended: bool) -> None:
             if attended or journal.record.status not in GOING:

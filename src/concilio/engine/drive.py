@@ -11,7 +11,7 @@ from concilio.engine.steps.delegate import delegate
 from concilio.engine.steps.deliberate.protocol import deliberate
 from concilio.engine.steps.execute import execute
 from concilio.engine.visit import Visit
-from concilio.engine.waiting import Waiting, together
+from concilio.engine.waiting import Waiting, gather_all
 from concilio.journal import events as e
 from concilio.journal.phrases import firmness
 from concilio.journal.values import RunStatus
@@ -28,24 +28,24 @@ KINDS: dict[Kind, Callable[[Visit], Awaitable[e.StepEnded]]] = {
 
 async def drive(run: Run) -> None:
     """Raises `Stale` if the run was taken from us, and `StoreError` if it cannot be written."""
-    scribe, signer = run.scribe, run.means.signer
+    writer, signer = run.writer, run.adapters.signer
     walk = asyncio.create_task(_walk(run))
-    lost = asyncio.create_task(scribe.claim.lost.wait())
+    lost = asyncio.create_task(writer.claim.lost.wait())
     lost.add_done_callback(lambda _: walk.cancel())
     try:
-        await scribe.stop(signer, *await walk)
+        await writer.stop(signer, *await walk)
     except Waiting as waiting:
-        await scribe.stop(signer, "waiting", str(waiting))
+        await writer.stop(signer, "waiting", str(waiting))
     except asyncio.CancelledError:
         task = asyncio.current_task()
         if not (task and task.cancelling()):
-            raise scribe.failure or Stale("the run was taken over") from None
-        if not scribe.claim.lost.is_set() and run.record.status == "running":
-            await scribe.stop(signer, "interrupted", None)
+            raise writer.failure or Stale("the run was taken over") from None
+        if not writer.claim.lost.is_set() and run.record.status == "running":
+            await writer.stop(signer, "interrupted", None)
         raise
     finally:
         lost.cancel()
-        await scribe.close()
+        await writer.close()
 
 
 async def _walk(run: Run) -> tuple[RunStatus, str | None]:
@@ -54,13 +54,13 @@ async def _walk(run: Run) -> tuple[RunStatus, str | None]:
         return "failed", fault
     while not ceremony.state(record.state).terminal:
         for group in _side_by_side(ceremony.steps_in(record.state)):
-            if not all(await together(_complete(run, step) for step in group)):
+            if not all(await gather_all(_complete(run, step) for step in group)):
                 break
         match transitions.next_move(record):
             case Take(index, way):
                 run.add(e.Transitioned(index=index, source=way.source, target=way.to))
             case Ask(guard, way):
-                run.put_to_a_person(_gate(run, guard, way.to))
+                run.ask_person(_gate(run, guard, way.to))
             case Halt(status, reason):
                 return status, reason
     return "completed", None

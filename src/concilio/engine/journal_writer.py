@@ -13,7 +13,9 @@ from concilio.ports import Claim, Store, Watcher
 log = logging.getLogger("concilio")
 
 
-def tell(watchers: Sequence[Watcher], journal: Journal, batch: Batch | None, *, left: bool) -> None:
+def notify_watchers(
+    watchers: Sequence[Watcher], journal: Journal, batch: Batch | None, *, left: bool
+) -> None:
     """That a batch is stored, that this process is done with the run, or both."""
     for watcher in watchers:
         try:
@@ -26,7 +28,7 @@ def tell(watchers: Sequence[Watcher], journal: Journal, batch: Batch | None, *, 
             log.exception("a watcher failed on run %s", journal.record.id)
 
 
-class Scribe:
+class JournalWriter:
     def __init__(
         self, journal: Journal, store: Store, claim: Claim, watchers: Sequence[Watcher]
     ) -> None:
@@ -60,7 +62,7 @@ class Scribe:
                 await asyncio.shield(self._writing)
             await self._store.release(self.claim)
         finally:
-            tell(self._watchers, self.journal, None, left=True)
+            notify_watchers(self._watchers, self.journal, None, left=True)
 
     def _write_soon(self) -> None:
         if self._writing is None and self.failure is None:
@@ -79,7 +81,7 @@ class Scribe:
                     self.failure = error
                     self.claim.lost.set()
                 else:
-                    tell(self._watchers, self.journal, batch, left=False)
+                    notify_watchers(self._watchers, self.journal, batch, left=False)
             for stored in waiting:
                 if not stored.done():
                     stored.set_result(None)

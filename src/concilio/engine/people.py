@@ -9,7 +9,7 @@ from concilio.journal.journal import Journal, Signer
 from concilio.journal.record import Question, Record
 from concilio.journal.values import FINISHED, Person, QuestionKind
 from concilio.rules.v1.transitions import failed_steps
-from concilio.text.strings import whole
+from concilio.text.strings import fix_surrogates
 
 
 def answered(
@@ -26,7 +26,7 @@ def answered(
         key=question.key,
         by=by,
         approved=approved,
-        text=whole(text).strip(),
+        text=fix_surrogates(text).strip(),
         shown=question.shown,
         choice=_chosen(record, question, choice) if choice else None,
     )
@@ -117,7 +117,7 @@ def unfinished(record: Record) -> None:
 
 def cancel(journal: Journal, signer: Signer, by: Person | None, reason: str | None) -> None:
     unfinished(journal.record)
-    journal.stop(signer, "cancelled", reason and whole(reason), by)
+    journal.stop(signer, "cancelled", reason and fix_surrogates(reason), by)
 
 
 def resumption(record: Record, setup: Setup, cast: dict[str, Council] | None) -> list[e.Event]:

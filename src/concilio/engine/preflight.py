@@ -3,7 +3,7 @@
 from concilio.engine.calls.call import Request, call
 from concilio.engine.calls.retry import MISCONFIGURED
 from concilio.engine.run import Run
-from concilio.engine.waiting import together
+from concilio.engine.waiting import gather_all
 from concilio.journal import events as e
 from concilio.journal import phrases
 from concilio.journal.record import Gap, Record
@@ -22,7 +22,7 @@ async def preflight(run: Run) -> str | None:
     judges = {judge for council in record.cast.values() for judge in council.judges}
 
     async def check(number: int, model: str) -> Gap | None:
-        if model in proven or not run.means.deployments[model].remote:
+        if model in proven or not run.adapters.deployments[model].remote:
             return None
         key = f"/check/{len(record.stops)}/{number}"
         # A seat that is only down for now may come back, and the quorum allows for it.
@@ -34,7 +34,7 @@ async def preflight(run: Run) -> str | None:
         gave_up = run.journal.find(e.GaveUp, key)
         return Gap(**vars(gave_up)) if gave_up else None
 
-    down = {g.model: g for g in await together(map(check, range(len(roles)), roles)) if g}
+    down = {g.model: g for g in await gather_all(map(check, range(len(roles)), roles)) if g}
     fatal: dict[str, Gap] = {}
     for council in record.cast.values():
         if any(model not in down for model in council.fallbacks):

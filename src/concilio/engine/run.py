@@ -5,19 +5,19 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from concilio.engine.calls.budget import Budget
-from concilio.engine.journal_writer import Scribe
+from concilio.engine.journal_writer import JournalWriter
 from concilio.engine.waiting import Waiting
 from concilio.journal import events as e
 from concilio.journal.journal import Journal, Signer
 from concilio.journal.record import Record
 from concilio.ports import Check, Deployment, Executor
-from concilio.text.strings import masked, whole
+from concilio.text.strings import fix_surrogates, masked
 
 Added = TypeVar("Added", bound=e.Event)
 
 
 @dataclass(frozen=True)
-class Means:
+class Adapters:
     """The adapters that one run uses, by the names that its ceremony and cast give them."""
 
     deployments: Mapping[str, Deployment]
@@ -31,21 +31,21 @@ class Means:
 
 
 class Run:
-    def __init__(self, scribe: Scribe, means: Means) -> None:
-        self.scribe, self.means = scribe, means
-        self.journal: Journal = scribe.journal
-        self.record: Record = scribe.journal.record
+    def __init__(self, writer: JournalWriter, adapters: Adapters) -> None:
+        self.writer, self.adapters = writer, adapters
+        self.journal: Journal = writer.journal
+        self.record: Record = writer.journal.record
         self.budget = Budget(self.record)
 
     def add(self, event: Added) -> Added:
-        self.scribe.add(event)
+        self.writer.add(event)
         return event
 
     def storable(self, text: str) -> str:
         """Text from outside, with no key and no lone surrogate in it."""
-        return masked(whole(text), self.means.keys)
+        return masked(fix_surrogates(text), self.adapters.keys)
 
-    def put_to_a_person(self, question: e.Asked) -> e.Answered:
+    def ask_person(self, question: e.Asked) -> e.Answered:
         """The answer if it has been given; until then the run waits."""
         if answer := self.journal.find(e.Answered, question.key):
             return answer

@@ -12,11 +12,11 @@ from concilio.journal import events as e
 from concilio.journal import phrases
 from concilio.journal.journal import Fact
 from concilio.journal.record import Step
-from concilio.prompts.brief_checks import Door
+from concilio.prompts.brief_checks import BriefChecks
 from concilio.prompts.context import shared_text
-from concilio.prompts.deliberation import Script
+from concilio.prompts.deliberation import Prompts
 from concilio.prompts.prompt import Prompt
-from concilio.prompts.replies import Said
+from concilio.prompts.replies import ReplyText
 from concilio.values import Outcome
 
 T = TypeVar("T")
@@ -30,8 +30,8 @@ class Visit:
         self.sources = {source.id: source.text for source in run.record.sources}
 
     @cached_property
-    def door(self) -> Door:
-        return Door(self.sources)
+    def brief_checks(self) -> BriefChecks:
+        return BriefChecks(self.sources)
 
     @cached_property
     def evidence(self) -> dict[str, str | None]:
@@ -41,10 +41,10 @@ class Visit:
         return evidence_of(contract.evidence, self.run.record.inputs, self.sources)
 
     @cached_property
-    def script(self) -> Script:
+    def prompts(self) -> Prompts:
         record, started = self.run.record, self.find(e.StepStarted, self.step.key)
         given = started.shared if started else None
-        return Script(
+        return Prompts(
             self.config,
             shared_text(record, self.step) if given is None else given,
             role=self.step.role,
@@ -60,20 +60,20 @@ class Visit:
         return self.run.journal.find(kind, key)
 
     async def call(
-        self, key: str, who: str, model: str, prompt: Prompt, read: Callable[[Said, str], T]
+        self, key: str, who: str, model: str, prompt: Prompt, read: Callable[[ReplyText, str], T]
     ) -> T | None:
         models, provider = [model, *self.step.council.fallbacks], self.config.provider
         limits = provider.max_tokens, provider.timeout_secs
         return await call(self.run, Request(key, who, models, prompt, read, self.clock, *limits))
 
-    async def learn(
+    async def recall_or_call(
         self,
         kind: type[Fact],
         key: str,
         who: str,
         model: str,
         prompt: Prompt,
-        read: Callable[[Said, str], Fact],
+        read: Callable[[ReplyText, str], Fact],
     ) -> Fact | None:
         """A fact from the journal; or else from a call, and then it is in the journal."""
         if known := self.find(kind, key):

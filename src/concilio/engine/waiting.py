@@ -11,7 +11,7 @@ class Waiting(Exception):
     """The run cannot go on by itself. The message says what it waits for."""
 
 
-async def together(work: Iterable[Awaitable[T]]) -> list[T]:
+async def gather_all(work: Iterable[Awaitable[T]]) -> list[T]:
     """Run side by side. If some must wait, the others still get as far as they can."""
     results = await asyncio.gather(*work, return_exceptions=True)
     if errors := [result for result in results if isinstance(result, BaseException)]:

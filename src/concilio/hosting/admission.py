@@ -11,13 +11,13 @@ from concilio.api.engine import Engine, Prepared
 from concilio.ceremony.estimate import Estimate
 from concilio.ceremony.model import Ceremony
 from concilio.errors import ConcilioError, Conflict, Forbidden, UsageError
-from concilio.hosting.ceremony_registry import Entry, Shelf
+from concilio.hosting.ceremony_registry import CeremonyRegistry, RegisteredCeremony
 from concilio.hosting.dispatch import Dispatcher
 from concilio.hosting.policy import Policy, configured_endpoints
 from concilio.hosting.requests import Choices, DeliberationRequest, RunRequest
 from concilio.journal.record import Record
 from concilio.journal.values import Person
-from concilio.text.strings import count, excerpt, whole
+from concilio.text.strings import count, excerpt, fix_surrogates
 
 
 class Busy(ConcilioError):
@@ -42,7 +42,7 @@ class Admitted:
 @dataclass(frozen=True)
 class Plan:
     prepared: Prepared
-    entry: Entry
+    entry: RegisteredCeremony
     estimate: Estimate
 
 
@@ -55,12 +55,12 @@ class Admission:
     def __init__(self, engine: Engine, dispatcher: Dispatcher, policy: Policy | None = None):
         self.engine, self.dispatcher = engine, dispatcher
         self.policy = policy or Policy.load(engine.settings.environment)
-        self.shelf = Shelf(self.policy)
+        self.registry = CeremonyRegistry(self.policy)
         self._entering = 0
 
     def check(self) -> None:
         """At the start: the operator's own mistakes, before a caller meets them."""
-        self.shelf.check()
+        self.registry.check()
         for model in [*self.usual_models, *self.policy.replace_judges]:
             self.engine.wiring.price(model)  # It raises for a name that cannot be a model's.
 
@@ -99,7 +99,7 @@ class Admission:
         async with self._place_in_the_queue():
             prepared = (await self.plan(request, by)).prepared
             prepared = prepared.with_start(
-                id=run or prepared.start.id, **{k: whole(v) for k, v in links.items() if v}
+                id=run or prepared.start.id, **{k: fix_surrogates(v) for k, v in links.items() if v}
             )
             with suppress(Conflict):
                 await self.dispatcher.queued(await self.engine.submit(prepared))
@@ -109,8 +109,8 @@ class Admission:
     async def plan(self, request: RunRequest, by: Person) -> Plan:
         """Every check but that of the queue. Nothing is stored or loaded."""
         self._check_choices(request)
-        entry = await asyncio.to_thread(self.shelf.resolve, request.ceremony)
-        if entry.origin == "submitted" and self.shelf.imitates(entry.ceremony):
+        entry = await asyncio.to_thread(self.registry.resolve, request.ceremony)
+        if entry.origin == "submitted" and self.registry.imitates(entry.ceremony):
             raise NotGranted(
                 f"`{entry.name}` is the name of one of the operator's ceremonies",
                 "Give that name as `ceremony` to run it, or give yours another `name`.",

@@ -26,13 +26,13 @@ class NoSuchCeremony(UsageError):
 
 
 @dataclass(frozen=True)
-class Entry:
+class RegisteredCeremony:
     name: str
     origin: Origin
     ceremony: Ceremony
 
 
-class Shelf:
+class CeremonyRegistry:
     """A file is read again once it changes, so a new ceremony needs no restart."""
 
     def __init__(self, policy: Policy) -> None:
@@ -47,7 +47,7 @@ class Shelf:
         for path in self._own().values():
             self._load(path)
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[RegisteredCeremony]:
         entries = []
         for name in self._paths():
             try:
@@ -56,7 +56,7 @@ class Shelf:
                 log.warning("the ceremony `%s` is left out: %s", name, error)
         return entries
 
-    def named(self, name: str) -> Entry:
+    def named(self, name: str) -> RegisteredCeremony:
         """The name is looked up among those known, and never joined to a path."""
         paths = self._paths()
         if not (path := paths.get(name) or paths.get(name.replace("_", "-"))):
@@ -64,9 +64,9 @@ class Shelf:
                 f"no ceremony here is called `{excerpt(name, 80)}`", suggest(name, paths)
             )
         origin: Origin = "operator" if path.parent == self._folder else "catalog"
-        return Entry(path.stem, origin, self._load(path))
+        return RegisteredCeremony(path.stem, origin, self._load(path))
 
-    def resolve(self, given: str | dict[str, Any]) -> Entry:
+    def resolve(self, given: str | dict[str, Any]) -> RegisteredCeremony:
         """A name, or a definition. Any definition as text has a colon, and no name has."""
         if isinstance(given, dict):
             _check_size(len(json.dumps(given, ensure_ascii=False)), loading.MAX_BYTES)
@@ -80,7 +80,7 @@ class Shelf:
             _check_size(
                 size := size + len(step.model_dump_json(exclude_none=True)), LONG_FORM_BYTES
             )
-        return Entry(ceremony.name, "submitted", ceremony)
+        return RegisteredCeremony(ceremony.name, "submitted", ceremony)
 
     def imitates(self, ceremony: Ceremony) -> bool:
         """A copy without the gates would be listed and counted as if it were the operator's."""

@@ -5,7 +5,12 @@ from typing import Any, Self
 from pydantic import BaseModel, Field
 
 from concilio.errors import BadCeremony, Problem, UsageError
-from concilio.hosting.ceremony_registry import Entry, NoSuchCeremony, Origin, Shelf
+from concilio.hosting.ceremony_registry import (
+    CeremonyRegistry,
+    NoSuchCeremony,
+    Origin,
+    RegisteredCeremony,
+)
 
 
 class Wanted(BaseModel):
@@ -27,7 +32,7 @@ class Described(BaseModel):
     gates: list[str] = Field(description="Where a person must approve.")
 
     @classmethod
-    def of(cls, entry: Entry) -> Self:
+    def of(cls, entry: RegisteredCeremony) -> Self:
         ceremony, inputs = entry.ceremony, entry.ceremony.inputs
         delegates = any(step.kind == "delegate" for step in ceremony.steps)
         return cls(
@@ -53,8 +58,8 @@ class Ceremonies(BaseModel):
     ceremonies: list[Described]
 
     @classmethod
-    def on(cls, shelf: Shelf) -> Self:
-        return cls(ceremonies=list(map(Described.of, shelf.entries())))
+    def on(cls, registry: CeremonyRegistry) -> Self:
+        return cls(ceremonies=list(map(Described.of, registry.entries())))
 
 
 class Checked(BaseModel):
@@ -63,9 +68,9 @@ class Checked(BaseModel):
     ceremony: Described | None
 
     @classmethod
-    def of(cls, shelf: Shelf, given: str | dict[str, Any]) -> Self:
+    def of(cls, registry: CeremonyRegistry, given: str | dict[str, Any]) -> Self:
         try:
-            return cls(ok=True, problems=[], ceremony=Described.of(shelf.resolve(given)))
+            return cls(ok=True, problems=[], ceremony=Described.of(registry.resolve(given)))
         except NoSuchCeremony:
             raise
         except BadCeremony as error:

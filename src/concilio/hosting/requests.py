@@ -28,7 +28,7 @@ class Body(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, strict=True)
 
 
-class File(Body):
+class UploadedFile(Body):
     """A PDF, a Word document or a text file."""
 
     filename: Name
@@ -72,14 +72,14 @@ def _listed(models: str | list[str] | None) -> list[str]:
 
 
 class Material(Choices):
-    sources: dict[Name, str | File] = Field(
+    sources: dict[Name, str | UploadedFile] = Field(
         default={}, max_length=MAX_SOURCES, description="Texts or files, by id."
     )
     fast: bool = Field(default=False, description="Short critiques and bare verdicts.")
 
     def read_sources(self) -> list[Source]:
         return [
-            given.source(name) if isinstance(given, File) else source_of_text(name, given)
+            given.source(name) if isinstance(given, UploadedFile) else source_of_text(name, given)
             for name, given in self.sources.items()
         ]
 

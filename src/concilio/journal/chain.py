@@ -25,19 +25,19 @@ class SaltedText:
     text: str
 
 
-class Entry(Value):
+class Envelope(Value):
     format: int
     number: int
     previous: str
     event: Event
 
 
-def printable(raw: bytes) -> str:
+def base64url(raw: bytes) -> str:
     return urlsafe_b64encode(raw).rstrip(b"=").decode()
 
 
 def digest(data: bytes) -> str:
-    return printable(sha256(data).digest())
+    return base64url(sha256(data).digest())
 
 
 def text_hash(salt: bytes, text: str) -> str:
@@ -49,8 +49,8 @@ def seal_message(run: str, count: int, head: str, at: float) -> bytes:
 
 
 @cache
-def _entries() -> TypeAdapter[Entry]:
-    return TypeAdapter(Entry)
+def _envelopes() -> TypeAdapter[Envelope]:
+    return TypeAdapter(Envelope)
 
 
 class Texts:
@@ -107,7 +107,7 @@ class Chain:
             message = f"event {number} is not in format {FORMAT}"
             raise StoreError(message, "If a newer Concilio wrote this run, upgrade.")
         try:
-            return _entries().validate_json(body, context=self.texts).event
+            return _envelopes().validate_json(body, context=self.texts).event
         except ValidationError as error:
             message = f"event {number} cannot be read: {error.errors()[0]['msg']}"
             raise StoreError(message, "`concilio verify` says what is damaged.") from error

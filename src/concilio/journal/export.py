@@ -4,12 +4,13 @@ from typing import Final, Literal
 
 from pydantic import ConfigDict, Field
 
-from concilio.journal.record import Entity, Record
+from concilio.journal.record import Record
+from concilio.values import CompactModel
 
 FORMAT: Final = "concilio-export-1"
 
 
-class Exact(Entity):
+class Exact(CompactModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 

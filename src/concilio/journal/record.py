@@ -23,14 +23,10 @@ from concilio.journal.values import (
     SkippedFile,
     Source,
 )
-from concilio.values import Lean, Outcome, Tokens
+from concilio.values import CompactModel, Outcome, Tokens
 
 
-class Entity(Lean):
-    pass
-
-
-class Usage(Entity):
+class Usage(CompactModel):
     """Totals over every attempt. One is None as soon as a reply did not report it."""
 
     calls: int = 0
@@ -40,7 +36,7 @@ class Usage(Entity):
     cost: float | None = 0.0
 
 
-class Call(Entity):
+class Call(CompactModel):
     """One attempt at one prompt."""
 
     key: str
@@ -64,7 +60,7 @@ class Call(Entity):
     """Characters streamed so far, for a live view. Never stored."""
 
 
-class Objection(Entity):
+class Objection(CompactModel):
     id: str
     by: str
     model: str
@@ -78,7 +74,7 @@ class Objection(Entity):
     note: str = ""
 
 
-class Critique(Entity):
+class Critique(CompactModel):
     """One round's review of a proposal, also where it found nothing."""
 
     round: int
@@ -87,7 +83,7 @@ class Critique(Entity):
     objections: int
 
 
-class Verdict(Entity):
+class Verdict(CompactModel):
     validator: str
     passed: bool | None
     reason: str
@@ -95,7 +91,7 @@ class Verdict(Entity):
     key: str = Field(default="", exclude=True)
 
 
-class Rating(Entity):
+class Rating(CompactModel):
     panel: int
     judge: str
     rating: float
@@ -104,7 +100,7 @@ class Rating(Entity):
     version: int
 
 
-class Proposal(Entity):
+class Proposal(CompactModel):
     id: str
     author: str
     persona: str
@@ -137,7 +133,7 @@ class Proposal(Entity):
         return [r for r in self.ratings if r.version == len(self.versions) - 1]
 
 
-class Comparison(Entity):
+class Comparison(CompactModel):
     first: str
     second: str
     panel: int
@@ -148,7 +144,7 @@ class Comparison(Entity):
     reason: str
 
 
-class Baseline(Entity):
+class Baseline(CompactModel):
     against: Literal["one_model", "first_draft"]
     text: str
     model: str | None
@@ -156,13 +152,13 @@ class Baseline(Entity):
     preference: float
 
 
-class Report(Entity):
+class Report(CompactModel):
     model: str
     reply: str
     reasons: list[str]
 
 
-class Brief(Entity):
+class Brief(CompactModel):
     id: str
     question: str
     sources: list[str]
@@ -175,7 +171,7 @@ class Brief(Entity):
     """Every reply that came to the door, the rejected ones too."""
 
 
-class Execution(Entity):
+class Execution(CompactModel):
     executor: str
     idempotency_key: str
     input: str
@@ -183,7 +179,7 @@ class Execution(Entity):
     output: str | None = None
 
 
-class Gap(Entity):
+class Gap(CompactModel):
     """A call that was given up on."""
 
     key: str
@@ -192,7 +188,7 @@ class Gap(Entity):
     failure: Failure
 
 
-class Choice(Entity):
+class Choice(CompactModel):
     """A person's pick among a step's proposals."""
 
     proposal: str
@@ -202,7 +198,7 @@ class Choice(Entity):
     """It is not the judge's winner, nor tied with it."""
 
 
-class Step(Entity):
+class Step(CompactModel):
     """One visit to one step."""
 
     id: str
@@ -268,7 +264,7 @@ class Step(Entity):
         return any(proposal.model in judges for proposal in self.proposals)
 
 
-class Decision(Entity):
+class Decision(CompactModel):
     by: Person
     at: datetime
     approved: bool
@@ -276,7 +272,7 @@ class Decision(Entity):
     choice: str | None
 
 
-class Question(Entity):
+class Question(CompactModel):
     """Something put to a person, and their decision once there is one."""
 
     key: str
@@ -298,7 +294,7 @@ class Question(Entity):
         return sha256(f"{self.key}\n{self.shown}".encode()).hexdigest()
 
 
-class Move(Entity):
+class Move(CompactModel):
     """A transition that was taken."""
 
     index: int
@@ -308,21 +304,21 @@ class Move(Entity):
     at: datetime
 
 
-class Stop(Entity):
+class Stop(CompactModel):
     status: RunStatus
     reason: str | None
     by: Person | None
     at: datetime
 
 
-class Redaction(Entity):
+class Redaction(CompactModel):
     by: Person
     reason: str | None
     texts: int
     at: datetime
 
 
-class Record(Entity):
+class Record(CompactModel):
     id: str
     ceremony: str
     status: RunStatus = "running"

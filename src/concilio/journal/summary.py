@@ -5,16 +5,16 @@ from datetime import datetime
 from typing import Any
 
 from concilio.journal.figures import figures_of
-from concilio.journal.record import Entity, Record
+from concilio.journal.record import Record
 from concilio.journal.values import RunStatus
 from concilio.text.strings import excerpt
-from concilio.values import Outcome
+from concilio.values import CompactModel, Outcome
 
 SEARCHED_CHARACTERS = 4000
 """Of each input, task and result."""
 
 
-class Summary(Entity):
+class Summary(CompactModel):
     id: str
     ceremony: str
     title: str

@@ -4,7 +4,7 @@ from concilio.api.engine import Engine
 from concilio.hosting.admission import Admission
 from concilio.hosting.dispatch import InProcess
 from concilio.hosting.policy import Policy
-from concilio.mcp.runs import Desk
+from concilio.mcp.runs import Runs
 from concilio.mcp.tools import build
 from concilio.settings import Settings
 from concilio.telemetry import logs
@@ -17,7 +17,7 @@ async def serve(settings: Settings) -> None:
     async with (
         Engine(env=settings.environment) as engine,
         InProcess(engine, policy.max_running) as dispatcher,
-        Desk(Admission(engine, dispatcher, policy)) as desk,
+        Runs(Admission(engine, dispatcher, policy)) as runs,
     ):
-        desk.admission.check()
-        await build(desk).run_stdio_async()
+        runs.admission.check()
+        await build(runs).run_stdio_async()

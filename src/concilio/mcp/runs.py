@@ -25,7 +25,7 @@ TO_BE_ADMITTED = 20.0
 Moved = Callable[[Record], Awaitable[None]]
 
 
-class Desk:
+class Runs:
     def __init__(self, admission: Admission, longest_wait: float = LONGEST_WAIT) -> None:
         self._longest_wait = longest_wait
         self.admission, self.engine = admission, admission.engine
@@ -64,7 +64,11 @@ class Desk:
         if record.status == "interrupted" and not ours:
             stopped = f"Someone else's run was stopped. They go on with: concilio resume {run}"
             return Progress.of(record).model_copy(update={"next": stopped})
-        if ours and record.status in GOING and not (await self.engine.store.standing(run)).driven:
+        if (
+            ours
+            and record.status in GOING
+            and not (await self.engine.store.driver_status(run)).driven
+        ):
             if run not in self._starting:
                 self._starting[run] = asyncio.create_task(self._take_up(record))
             await self._stored(run, until - time.monotonic())

@@ -20,7 +20,7 @@ from concilio.hosting.requests import DeliberationRequest, RunRequest
 from concilio.journal.phrases import spending
 from concilio.journal.record import Record
 from concilio.mcp.progress import Progress
-from concilio.mcp.runs import LONGEST_WAIT, Desk, Moved
+from concilio.mcp.runs import LONGEST_WAIT, Moved, Runs
 
 CUT_OFF = 44
 """Seconds after which any tool gives up. Hosts often drop a call at 60."""
@@ -95,9 +95,9 @@ def _explanation(record: Record, step: str | None) -> str:
     )
 
 
-def build(desk: Desk) -> MCPServer:
+def build(runs: Runs) -> MCPServer:
     server = MCPServer("concilio", instructions=INSTRUCTIONS, version=__version__, log_level=None)
-    admission = desk.admission
+    admission = runs.admission
 
     def tool(hints: ToolAnnotations, structured: bool = True) -> Callable[[Tool], None]:
         """The SDK would send a docstring with its indentation, which spoils the YAML in one."""
@@ -109,7 +109,7 @@ def build(desk: Desk) -> MCPServer:
     async def list_ceremonies() -> Ceremonies:
         """List the ceremonies that `start` takes by name, with the inputs that each needs."""
         async with _answering():
-            return await asyncio.to_thread(Ceremonies.on, admission.shelf)
+            return await asyncio.to_thread(Ceremonies.on, admission.registry)
 
     @tool(READS)
     async def check_ceremony(ceremony: Ceremony) -> Checked:
@@ -128,7 +128,7 @@ def build(desk: Desk) -> MCPServer:
         Steps run in order, and each sees the results of those before it.
         """
         async with _answering():
-            return await asyncio.to_thread(Checked.of, admission.shelf, ceremony)
+            return await asyncio.to_thread(Checked.of, admission.registry, ceremony)
 
     @tool(SPENDS)
     async def ask(
@@ -151,9 +151,9 @@ def build(desk: Desk) -> MCPServer:
         If the status is still `running`, call `wait` with the id. Do not ask again: that would
         pay for a second council.
         """
-        until = desk.deadline(seconds)
+        until = runs.deadline(seconds)
         async with _answering():
-            read, skipped = await asyncio.to_thread(desk.read, files or [])
+            read, skipped = await asyncio.to_thread(runs.read, files or [])
             request = DeliberationRequest(
                 question=question,
                 constraints=constraints or [],
@@ -162,8 +162,8 @@ def build(desk: Desk) -> MCPServer:
                 sources={**read, **(sources or {})},
                 model=models,
             )
-            started = await desk.start(admission.deliberation(request))
-            return (await desk.wait(started.id, until, _reporter(ctx))).without(skipped)
+            started = await runs.start(admission.deliberation(request))
+            return (await runs.wait(started.id, until, _reporter(ctx))).without(skipped)
 
     @tool(SPENDS)
     async def start(
@@ -177,14 +177,14 @@ def build(desk: Desk) -> MCPServer:
     ) -> Progress:
         """Start a ceremony and return its run's id at once. Then call `wait`."""
         async with _answering():
-            read, skipped = await asyncio.to_thread(desk.read, files or [])
+            read, skipped = await asyncio.to_thread(runs.read, files or [])
             request = RunRequest(
                 ceremony=ceremony,
                 inputs=inputs or {},
                 sources={**read, **(sources or {})},
                 model=models,
             )
-            return (await desk.start(request)).without(skipped)
+            return (await runs.start(request)).without(skipped)
 
     @tool(READS)
     async def wait(run: Run, ctx: Context[Any, Any], seconds: Seconds = LONGEST_WAIT) -> Progress:
@@ -193,7 +193,7 @@ def build(desk: Desk) -> MCPServer:
         You cannot approve, reject or answer for a person: tell the user what waits for them.
         """
         async with _answering():
-            return await desk.wait(run, desk.deadline(seconds), _reporter(ctx))
+            return await runs.wait(run, runs.deadline(seconds), _reporter(ctx))
 
     @tool(READS, structured=False)
     async def explain(
@@ -205,12 +205,12 @@ def build(desk: Desk) -> MCPServer:
         It reads the record, and calls no model.
         """
         async with _answering():
-            return await asyncio.to_thread(_explanation, await desk.engine.record(run), step)
+            return await asyncio.to_thread(_explanation, await runs.engine.record(run), step)
 
     @tool(ENDS)
     async def cancel(run: Run, reason: str) -> Progress:
         """End a run that this user's assistant started, if it is not wanted. This is for good."""
         async with _answering():
-            return await desk.cancel(run, reason)
+            return await runs.cancel(run, reason)
 
     return server

@@ -10,14 +10,14 @@ from concilio.journal.record import Brief
 from concilio.journal.values import Assignment, Finding, Quote
 from concilio.prompts.delegation import all_cited, assign
 from concilio.text.json_values import Unreadable, read_object, words
-from concilio.text.strings import excerpt, squeezed
+from concilio.text.strings import excerpt, one_line
 
 _CITATION = re.compile(r"\[([^\[\]\n]{1,200})\](?!\()")
 _DIGITS = re.compile(r"\d+")
 _STRAIGHT = str.maketrans("‘’“”", "''\"\"")
 
 
-class Door:
+class BriefChecks:
     def __init__(self, sources: Mapping[str, str]) -> None:
         self._sources = sources
         self._plain: dict[str, str] = {}
@@ -101,4 +101,4 @@ def _citation_faults(cited: Sequence[str], allowed: Collection[str]) -> Iterator
 
 def _plain(text: str) -> str:
     """Line breaks and the style of quotation marks do not make a quote false."""
-    return squeezed(text).translate(_STRAIGHT)
+    return one_line(text).translate(_STRAIGHT)

@@ -58,7 +58,7 @@ Reply with a JSON object: "answer" is "yes" or "no", and "reason" is one sentenc
 YES_NO = one_of(["yes", "no"])
 
 
-class Pair(NamedTuple):
+class PairToJudge(NamedTuple):
     """What a function that serves as a judge is given. It returns "A" or "B"."""
 
     task: str
@@ -76,7 +76,7 @@ def _answer(text: str, **attributes: str) -> Quoted:
 
 
 @dataclass(frozen=True)
-class Script:
+class Prompts:
     """The prompts of one deliberation."""
 
     config: Config
@@ -168,7 +168,7 @@ class Script:
 
     def compare(self, a: str, b: str) -> Prompt:
         shown = _answer(a, id="A"), _answer(b, id="B")
-        pair = Pair(self.config.prompt or "", a, b)
+        pair = PairToJudge(self.config.prompt or "", a, b)
         return self._judging("compare", "winner", one_of(SIDES), COMPARE, pair, *shown)
 
     def rate(self, text: str) -> Prompt:
@@ -197,7 +197,7 @@ def check() -> Prompt:
     return Prompt("check", (), ("Reply with the word: ready",), max_tokens=16)
 
 
-def mended(prompt: Prompt, fault: str) -> Prompt:
+def with_correction(prompt: Prompt, fault: str) -> Prompt:
     """The same prompt again, after a reply that could not be read."""
     note = weave("Your last reply could not be used.", Quoted("fault", fault), "Reply again.")
     return replace(prompt, own=prompt.own + note)

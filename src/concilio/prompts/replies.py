@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Protocol, get_args
 
 from concilio.journal.values import Basis, Raised, Reaction, Severity
-from concilio.text.json_values import Unreadable, _bare_json, label, read_object, words
+from concilio.text.json_values import Unreadable, is_json, label, read_object, words
 from concilio.text.strings import same_words
 
 MAX_OBJECTIONS = 3
@@ -22,7 +22,7 @@ _CLOSES = re.compile(r"(?<!`)</think(?:ing)?>")
 
 
 @dataclass(frozen=True, slots=True)
-class Said:
+class ReplyText:
     """A complete reply without its reasoning, and the odds of each label at its verdict."""
 
     text: str
@@ -38,7 +38,7 @@ class Opinion:
     reason: str
 
 
-class Token(Protocol):
+class LogprobToken(Protocol):
     token: str
 
     def alternatives(self) -> Mapping[str, float]:
@@ -47,7 +47,7 @@ class Token(Protocol):
 
 def split_reasoning(text: str) -> tuple[str, str | None]:
     """The answer, and any reasoning that a server left in front of it."""
-    if "think" not in text or _bare_json(text):
+    if "think" not in text or is_json(text):
         return text.strip(), None
     opens, closes = _OPENS.search(text), _CLOSES.search(text)
     if closes and (opens or "<think" not in text[: closes.start()]):
@@ -57,8 +57,8 @@ def split_reasoning(text: str) -> tuple[str, str | None]:
     return text.strip(), None
 
 
-def read_objections(said: Said) -> tuple[Raised, ...]:
-    listed = read_object(said.text).get("objections")
+def read_objections(reply: ReplyText) -> tuple[Raised, ...]:
+    listed = read_object(reply.text).get("objections")
     if not isinstance(listed, list):
         raise Unreadable('"objections" must be a list')
     raised = dict.fromkeys(
@@ -68,8 +68,10 @@ def read_objections(said: Said) -> tuple[Raised, ...]:
     return tuple(sorted(raised, key=lambda r: SEVERITIES.index(r.severity))[:MAX_OBJECTIONS])
 
 
-def read_revision(said: Said, objections: int, before: str) -> tuple[str, tuple[Reaction, ...]]:
-    fields = read_object(said.text)
+def read_revision(
+    reply: ReplyText, objections: int, before: str
+) -> tuple[str, tuple[Reaction, ...]]:
+    fields = read_object(reply.text)
     if isinstance(fields.get("rewritten"), dict | list):
         text = json.dumps(fields["rewritten"], ensure_ascii=False, indent=2)
     else:
@@ -89,29 +91,31 @@ def read_revision(said: Said, objections: int, before: str) -> tuple[str, tuple[
     return text, tuple(reactions)
 
 
-def read_comparison(said: Said, a: str, b: str) -> Opinion:
+def read_comparison(reply: ReplyText, a: str, b: str) -> Opinion:
     """The preference for A."""
-    return _opinion(said, "winner", {"A": 1.0, "B": 0.0}, [a, b])
+    return _opinion(reply, "winner", {"A": 1.0, "B": 0.0}, [a, b])
 
 
-def read_rating(said: Said, text: str) -> Opinion:
+def read_rating(reply: ReplyText, text: str) -> Opinion:
     scale = {digit: rank / (len(DIGITS) - 1) for rank, digit in enumerate(DIGITS)}
-    return _opinion(said, "score", scale, [text])
+    return _opinion(reply, "score", scale, [text])
 
 
-def _opinion(said: Said, field: str, values: Mapping[str, float], quoted: Iterable[str]) -> Opinion:
+def _opinion(
+    reply: ReplyText, field: str, values: Mapping[str, float], quoted: Iterable[str]
+) -> Opinion:
     """The value of the label in `field`, or its expected value where there are odds."""
-    fields = read_object(said.text, quoted)
+    fields = read_object(reply.text, quoted)
     given = label(fields, field, values)
     reason = words(fields, "reason", required=False)
-    if said.odds and given in said.odds and (total := sum(said.odds.values())) > 0:
-        expected = sum(values[option] * odds for option, odds in said.odds.items()) / total
+    if reply.odds and given in reply.odds and (total := sum(reply.odds.values())) > 0:
+        expected = sum(values[option] * odds for option, odds in reply.odds.items()) / total
         return Opinion(round(expected, 6), "logprobs", reason)
     return Opinion(values[given], "verdict", reason)
 
 
 def odds_at(
-    tokens: Sequence[Token], field: str, labels: Collection[str]
+    tokens: Sequence[LogprobToken], field: str, labels: Collection[str]
 ) -> dict[str, float] | None:
     """The probability of each label at the token that gives `field` its value.
 

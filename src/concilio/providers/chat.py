@@ -5,11 +5,11 @@ from typing import Any, ClassVar, Literal, TypedDict
 
 from msgspec import Raw, Struct, json
 
-from concilio.ports import Heard, Reply
+from concilio.ports import OnProgress, Reply
 from concilio.prompts.prompt import Prompt
 from concilio.prompts.replies import odds_at
 from concilio.providers.http import Json
-from concilio.providers.http_model import Served, cut_short
+from concilio.providers.http_model import HttpModel, cut_short
 from concilio.values import Tokens
 
 ENDINGS: dict[str, Literal["complete", "truncated", "refused"]] = {
@@ -51,7 +51,7 @@ class _Completion(TypedDict, total=False):
     error: Any
 
 
-class Chat(Served):
+class Chat(HttpModel):
     decoder = json.Decoder(_Completion)
     path = "chat/completions"
     schema_field = "response_format"
@@ -82,7 +82,7 @@ class Chat(Served):
             settings |= {"stream": True, "stream_options": {"include_usage": True}}
         return settings
 
-    async def read(self, values: AsyncIterator[Json], prompt: Prompt, heard: Heard) -> Reply:
+    async def read(self, values: AsyncIterator[Json], prompt: Prompt, heard: OnProgress) -> Reply:
         text, reasoning, refusal = [], [], []
         logprobs: list[_Token] = []
         finish = usage = served_by = None

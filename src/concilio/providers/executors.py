@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from concilio.ports import Done, Executor, Job
+from concilio.ports import Executor, ExecutorResult, Job
 from concilio.providers.function import as_text
 from concilio.threads import called
 
@@ -29,7 +29,7 @@ async def _head(read: Callable[[int], Any]) -> bytes:
 def command(arguments: Sequence[str], withheld: Collection[str]) -> Executor:
     """Runs a program, with no shell and without the `withheld` variables. Its input is the text."""
 
-    async def run(job: Job) -> Done:
+    async def run(job: Job) -> ExecutorResult:
         environment = {name: value for name, value in os.environ.items() if name not in withheld}
         environment |= {
             "CONCILIO_RUN": job.run,
@@ -42,7 +42,7 @@ def command(arguments: Sequence[str], withheld: Collection[str]) -> Executor:
                 *arguments, stdin=pipe, stdout=pipe, stderr=pipe, env=environment
             )
         except OSError as error:
-            return Done(False, f"{arguments[0]} could not be started: {error.strerror}")
+            return ExecutorResult(False, f"{arguments[0]} could not be started: {error.strerror}")
         assert process.stdin and process.stdout and process.stderr
         try:
             process.stdin.write(job.text.encode())
@@ -53,16 +53,16 @@ def command(arguments: Sequence[str], withheld: Collection[str]) -> Executor:
             if process.returncode is None:
                 process.kill()
         if status == 0:
-            return Done(True, _output(out))
+            return ExecutorResult(True, _output(out))
         if status < 0:
-            return Done(None, f"it was killed by signal {-status}")
-        return Done(False, f"exit status {status}: {_output(err or out)}")
+            return ExecutorResult(None, f"it was killed by signal {-status}")
+        return ExecutorResult(False, f"exit status {status}: {_output(err or out)}")
 
     return run
 
 
 def webhook(url: str, key: str | None) -> Executor:
-    async def post(job: Job) -> Done:
+    async def post(job: Job) -> ExecutorResult:
         import aiohttp
 
         headers = {"idempotency-key": job.idempotency_key}
@@ -76,32 +76,34 @@ def webhook(url: str, key: str | None) -> Executor:
             ):
                 body = _output(await _head(reply.content.read))
         except aiohttp.ClientConnectorError as error:
-            return Done(False, f"cannot connect to {error.host}: {error.strerror}")
+            return ExecutorResult(False, f"cannot connect to {error.host}: {error.strerror}")
         except aiohttp.ClientError as error:
-            return Done(None, f"the connection broke ({type(error).__name__})")
+            return ExecutorResult(None, f"the connection broke ({type(error).__name__})")
         if reply.status < 300:
-            return Done(True, body)
+            return ExecutorResult(True, body)
         # A gateway that gave up cannot say what the service behind it did.
-        return Done(None if reply.status in (502, 504) else False, f"status {reply.status}: {body}")
+        return ExecutorResult(
+            None if reply.status in (502, 504) else False, f"status {reply.status}: {body}"
+        )
 
     return post
 
 
 def function(work: Callable[[Job], Any]) -> Executor:
-    async def run(job: Job) -> Done:
+    async def run(job: Job) -> ExecutorResult:
         try:
-            return Done(True, as_text(await called(work, job)))
+            return ExecutorResult(True, as_text(await called(work, job)))
         except Exception as error:  # The operator's code, which may raise anything.
-            return Done(False, f"{type(error).__name__}: {error}")
+            return ExecutorResult(False, f"{type(error).__name__}: {error}")
 
     return run
 
 
 def bounded(executor: Executor, timeout: float) -> Executor:
-    async def run(job: Job) -> Done:
+    async def run(job: Job) -> ExecutorResult:
         try:
             return await asyncio.wait_for(executor(job), timeout)
         except TimeoutError:
-            return Done(None, f"it gave no answer within {timeout:g} s")
+            return ExecutorResult(None, f"it gave no answer within {timeout:g} s")
 
     return run

@@ -9,7 +9,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from concilio.journal.values import FailureKind
-from concilio.text.strings import excerpt, whole
+from concilio.text.strings import excerpt, fix_surrogates
 
 # An empty account answers 429 at OpenAI and 400 or 429 at Anthropic, so the body decides.
 _NO_MONEY = re.compile(
@@ -47,7 +47,9 @@ def error_in(body: str) -> dict[str, Any]:
 
 
 def message_of(error: Mapping[str, Any]) -> str:
-    return whole(excerpt(str(error.get("message") or error.get("detail") or dict(error)), 400))
+    return fix_surrogates(
+        excerpt(str(error.get("message") or error.get("detail") or dict(error)), 400)
+    )
 
 
 def kind_of(status: int, error: Mapping[str, Any], wait: float | None) -> FailureKind:

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from concilio.ports import Heard, Reply
+from concilio.ports import OnProgress, Reply
 from concilio.prompts.prompt import Prompt
 from concilio.threads import called
 
@@ -21,7 +21,7 @@ class Function:
     def __init__(self, function: Callable[[Any], Any]) -> None:
         self._function = function
 
-    async def ask(self, prompt: Prompt, heard: Heard | None = None) -> Reply:
+    async def ask(self, prompt: Prompt, heard: OnProgress | None = None) -> Reply:
         said = await called(
             self._function, prompt.text if prompt.subject is None else prompt.subject
         )

@@ -31,7 +31,7 @@ class Rejected(ProviderError):
     detail: str = ""
 
 
-class Wire:
+class HttpClient:
     def __init__(
         self,
         url: str,

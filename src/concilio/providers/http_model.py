@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 
 from msgspec import json
 
-from concilio.ports import Heard, ProviderError, Reply
+from concilio.ports import OnProgress, ProviderError, Reply
 from concilio.prompts.prompt import Prompt
-from concilio.providers.http import Json, Rejected, Wire
+from concilio.providers.http import HttpClient, Json, Rejected
 
 _TOO_MUCH_ROOM = re.compile(r"too large|at most|maximum|exceed|less than", re.IGNORECASE)
 _ROOM = re.compile(r"max_(completion_)?tokens|in the completion|output tokens")
@@ -18,7 +18,7 @@ LEAST_ROOM = 256
 MOST_CEILINGS = 10_000
 
 
-class Served(ABC):
+class HttpModel(ABC):
     """A model behind a server. What the server turns down is left out of the next attempt."""
 
     path: ClassVar[str]
@@ -30,12 +30,12 @@ class Served(ABC):
 
     def __init__(
         self,
-        wire: Wire,
+        http: HttpClient,
         name: str,
         extra: Mapping[str, Any] | None = None,
         stream: bool | None = None,
     ) -> None:
-        self.wire, self.name = wire, name
+        self.http, self.name = http, name
         self.refused: set[str] = set()
         self._extra, self._stream = extra or {}, stream
         self._ceilings: dict[int | None, int] = {}
@@ -48,9 +48,11 @@ class Served(ABC):
     def content(self, prompt: Prompt) -> Any: ...
 
     @abstractmethod
-    async def read(self, values: AsyncIterator[Json], prompt: Prompt, heard: Heard) -> Reply: ...
+    async def read(
+        self, values: AsyncIterator[Json], prompt: Prompt, heard: OnProgress
+    ) -> Reply: ...
 
-    async def ask(self, prompt: Prompt, heard: Heard | None = None) -> Reply:
+    async def ask(self, prompt: Prompt, heard: OnProgress | None = None) -> Reply:
         size = sum(map(len, prompt.parts))
         if ceilings := [self._ceilings[n] for n in (None, size) if n in self._ceilings]:
             prompt = replace(prompt, max_tokens=min(prompt.max_tokens or LEAST_ROOM, *ceilings))
@@ -64,7 +66,7 @@ class Served(ABC):
         sent = json.encode(settings).decode()
         body = {"model": self.name, "messages": [{"role": "user", "content": self.content(prompt)}]}
         try:
-            async with self.wire.post(
+            async with self.http.post(
                 self.path, body | settings, self.headers, self.decoder.decode
             ) as values:
                 reply = await self.read(values, prompt, heard or _unheard)

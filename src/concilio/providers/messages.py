@@ -7,10 +7,10 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any, ClassVar, Literal
 
-from concilio.ports import Heard, ProviderError, Reply
+from concilio.ports import OnProgress, ProviderError, Reply
 from concilio.prompts.prompt import Prompt
 from concilio.providers.http import Json
-from concilio.providers.http_model import Served, cut_short
+from concilio.providers.http_model import HttpModel, cut_short
 from concilio.values import Tokens
 
 API_VERSION = "2026-10-21"
@@ -30,7 +30,7 @@ ENDINGS: dict[str, Literal["complete", "truncated", "refused"]] = {
 UNENFORCEABLE = ("minimum", "maximum", "minLength", "maxLength", "maxItems")
 
 
-class Messages(Served):
+class Messages(HttpModel):
     path = "v1/messages"
     headers: ClassVar[Mapping[str, str]] = {"anthropic-version": API_VERSION}
     schema_field = "output_config"
@@ -40,7 +40,7 @@ class Messages(Served):
     def _warming(self) -> dict[int, tuple[float, asyncio.Event]]:
         return {}
 
-    async def ask(self, prompt: Prompt, heard: Heard | None = None) -> Reply:
+    async def ask(self, prompt: Prompt, heard: OnProgress | None = None) -> Reply:
         """A cached prefix is readable only once a reply has begun, so one call goes ahead."""
         if sum(map(len, prompt.shared)) < WORTH_WAITING_CHARACTERS:
             return await super().ask(prompt, heard)
@@ -85,7 +85,7 @@ class Messages(Served):
             settings["stream"] = True
         return settings
 
-    async def read(self, values: AsyncIterator[Json], prompt: Prompt, heard: Heard) -> Reply:
+    async def read(self, values: AsyncIterator[Json], prompt: Prompt, heard: OnProgress) -> Reply:
         message: Json = {}
         usage: Json = {}
         text, thinking = [], []

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from concilio.ports import Heard, Reply
+from concilio.ports import OnProgress, Reply
 from concilio.prompts.prompt import Prompt
 from concilio.text.json_schema import Schema
 from concilio.text.strings import excerpt
@@ -16,7 +16,7 @@ _ECHOED = re.compile(r"<(task|perspective|question)\b[^>]*>\n\Z")
 class Noop:
     """It raises no objections and always names the first answer, so every contest is a tie."""
 
-    async def ask(self, prompt: Prompt, heard: Heard | None = None) -> Reply:
+    async def ask(self, prompt: Prompt, heard: OnProgress | None = None) -> Reply:
         quoted = zip(prompt.own, prompt.own[1:], strict=False)
         echo = " / ".join(excerpt(text, 200) for tag, text in quoted if _ECHOED.search(tag))
         text = f"[noop] {echo}"

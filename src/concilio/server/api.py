@@ -13,7 +13,7 @@ from concilio.hosting.requests import Choices, DeliberationRequest, RunRequest
 from concilio.journal.record import Record
 from concilio.journal.values import FINISHED
 from concilio.server import bodies
-from concilio.server.bodies import Accepted, Page, Search, Standing
+from concilio.server.bodies import Accepted, Page, Search, StatusBody
 from concilio.server.callers import Caller
 from concilio.server.site import Approver, Here, Reader, RunId, Runner, Site
 from concilio.server.stream import RETRY, end, events_of
@@ -114,11 +114,11 @@ async def follow_run(
     """The journal as server-sent events, then `end` once the run stops or waits. Needs `read`."""
     seen, store = after if last is None else last, site.engine.store
     # In this order, so that a run which has stopped has all its events counted.
-    standing, stored = await store.standing(run), await store.count(run)
-    if seen >= stored and standing.status in FINISHED:
+    driver_status, stored = await store.driver_status(run), await store.count(run)
+    if seen >= stored and driver_status.status in FINISHED:
         return Response(status_code=204)  # The one answer that stops a browser from reconnecting.
-    if seen >= stored and standing.status in ("waiting", "failed"):
-        return Response(RETRY + end(standing.status), media_type="text/event-stream")
+    if seen >= stored and driver_status.status in ("waiting", "failed"):
+        return Response(RETRY + end(driver_status.status), media_type="text/event-stream")
     return StreamingResponse(
         events_of(site, run, min(seen, stored), stored),
         media_type="text/event-stream",
@@ -142,21 +142,21 @@ async def export_run(_: Reader, site: Here, run: RunId, format: Format = "json")
 @router.post("/runs/{id}/cancel", tags=["act"])
 async def cancel_run(
     caller: Runner, site: Here, run: RunId, body: bodies.Cancellation | None = None
-) -> Standing:
+) -> StatusBody:
     """End a run for good. Needs `run`."""
     record = await site.engine.cancel(run, body.reason if body else None, by=caller.person)
-    return Standing(id=run, status=record.status)
+    return StatusBody(id=run, status=record.status)
 
 
 @router.post("/runs/{id}/resume", status_code=202, tags=["act"])
-async def resume_run(_: Runner, site: Here, run: RunId, body: Choices | None = None) -> Standing:
+async def resume_run(_: Runner, site: Here, run: RunId, body: Choices | None = None) -> StatusBody:
     """Go on with a run that failed, was interrupted or reached a limit. Needs `run`."""
     await site.admission.resume(run, body or Choices())
-    return Standing(id=run, status="running")
+    return StatusBody(id=run, status="running")
 
 
 @router.post("/runs/{id}/approve", tags=["act"])
-async def approve(caller: Approver, site: Here, run: RunId, body: bodies.Approval) -> Standing:
+async def approve(caller: Approver, site: Here, run: RunId, body: bodies.Approval) -> StatusBody:
     """Open a gate, settle a tie or confirm an execution. Needs `approve`."""
     details = body.details(caller)
     record = await site.engine.approve(run, body.reason, choose=body.choose, **details)
@@ -164,32 +164,32 @@ async def approve(caller: Approver, site: Here, run: RunId, body: bodies.Approva
 
 
 @router.post("/runs/{id}/reject", tags=["act"])
-async def reject(caller: Approver, site: Here, run: RunId, body: bodies.Rejection) -> Standing:
+async def reject(caller: Approver, site: Here, run: RunId, body: bodies.Rejection) -> StatusBody:
     """Refuse what the run waits for. Needs `approve`."""
     return await _decided(site, await site.engine.reject(run, body.reason, **body.details(caller)))
 
 
 @router.post("/runs/{id}/answer", tags=["act"])
-async def answer(caller: Approver, site: Here, run: RunId, body: bodies.Proposal) -> Standing:
+async def answer(caller: Approver, site: Here, run: RunId, body: bodies.SeatAnswer) -> StatusBody:
     """Give the proposal of a person's seat. Needs `approve`."""
     return await _decided(site, await site.engine.answer(run, body.text, **body.details(caller)))
 
 
-async def _decided(site: Site, record: Record) -> Standing:
+async def _decided(site: Site, record: Record) -> StatusBody:
     await site.admission.carry_on(record)
-    return Standing(id=record.id, status=record.status)
+    return StatusBody(id=record.id, status=record.status)
 
 
 @router.get("/ceremonies", tags=["ceremonies"])
 async def list_ceremonies(_: Reader, site: Here) -> Ceremonies:
     """The operator's ceremonies and the catalogue. Needs `read`."""
-    return await asyncio.to_thread(Ceremonies.on, site.admission.shelf)
+    return await asyncio.to_thread(Ceremonies.on, site.admission.registry)
 
 
 @router.get("/ceremonies/{name}", tags=["ceremonies"])
 async def get_ceremony(_: Reader, site: Here, name: str) -> bodies.Defined:
     """One of them, with its definition in the long form. Needs `read`."""
-    entry = await asyncio.to_thread(site.admission.shelf.named, name)
+    entry = await asyncio.to_thread(site.admission.registry.named, name)
     definition = entry.ceremony.model_dump(mode="json", exclude_none=True)
     return bodies.Defined(**vars(Described.of(entry)), definition=definition)
 
@@ -197,4 +197,4 @@ async def get_ceremony(_: Reader, site: Here, name: str) -> bodies.Defined:
 @router.post("/checks", tags=["ceremonies"])
 async def check_ceremony(_: Reader, site: Here, body: bodies.ToCheck) -> Checked:
     """Every mistake in a ceremony, with its place and a fix. Needs `read`."""
-    return await asyncio.to_thread(Checked.of, site.admission.shelf, body.ceremony)
+    return await asyncio.to_thread(Checked.of, site.admission.registry, body.ceremony)

@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 
 from concilio import __version__
 from concilio.server import api, health
-from concilio.server.guard import Guard
+from concilio.server.guard import Middleware
 from concilio.server.problems import MEDIA_TYPE, Details, details_of
 from concilio.server.site import Reader, Site
 from concilio.server.web import browsing, deciding, frame, signin, starting
@@ -33,7 +33,7 @@ def build(site: Site) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.site = site
-    app.add_middleware(Guard, site=site, refuse=refuse)
+    app.add_middleware(Middleware, site=site, refuse=refuse)
     app.include_router(api.router, responses=REFUSALS)
     app.include_router(health.router, responses=REFUSALS)
 

@@ -21,7 +21,7 @@ class Accepted(BaseModel):
     id: str
 
 
-class Standing(Accepted):
+class StatusBody(Accepted):
     status: RunStatus
 
 
@@ -63,7 +63,7 @@ class Cancellation(Body):
     reason: Reason | None = None
 
 
-class Deciding(Body):
+class AnswerBody(Body):
     subject: Name | None = Field(default=None, description="Which gate or seat, if several wait.")
     shown: Name | None = Field(
         default=None, description="The question's `digest`. If it has changed, this is refused."
@@ -76,7 +76,7 @@ class Deciding(Body):
         return {"by": who, "subject": self.subject, "shown": self.shown, "queue": True}
 
 
-class Rejection(Deciding):
+class Rejection(AnswerBody):
     reason: Reason
 
 
@@ -86,5 +86,5 @@ class Approval(Rejection):
     )
 
 
-class Proposal(Deciding):
+class SeatAnswer(AnswerBody):
     text: str = Field(description="The proposal of a person's seat.")

@@ -13,13 +13,13 @@ from concilio.api.archive import Archive
 from concilio.errors import ConcilioError, Forbidden, UsageError
 from concilio.journal.values import Person
 from concilio.server.tokens import Right, Token, TokenFile, hashed
-from concilio.text.strings import whole
+from concilio.text.strings import fix_surrogates
 
 COOKIE = "concilio_session"
 SESSION_SECONDS = 12 * 3600
 
 
-class Unknown(ConcilioError):
+class Unauthenticated(ConcilioError):
     """The request carries no token, or one that is not in the file."""
 
 
@@ -39,8 +39,8 @@ class Caller:
     def stating(self, name: str | None, roles: Sequence[str]) -> Person:
         """Without tokens people say who they are, as on the command line. The record shows it."""
         if not self.person.authenticated:
-            stated = whole((name or "").strip()) or self.person.name
-            return Person(name=stated, roles=tuple(map(whole, roles)))
+            stated = fix_surrogates((name or "").strip()) or self.person.name
+            return Person(name=stated, roles=tuple(map(fix_surrogates, roles)))
         if name or roles:
             raise UsageError("the token says who you are", "Leave out `by` and `roles`.")
         return self.person
@@ -74,7 +74,9 @@ class Callers:
     def sign_in(self, secret: str) -> str:
         """The cookie's value. It does not hold the token, and dies with it."""
         if not (token := (self._tokens.current() or {}).get(hashed(secret.strip()))):
-            raise Unknown("that token is not known here", "Copy it again, or ask for a new one.")
+            raise Unauthenticated(
+                "that token is not known here", "Copy it again, or ask for a new one."
+            )
         if "read" not in token.rights:
             raise Forbidden("that token lacks the right `read`, which every page needs")
         return self._session(token, str(int(self._now()) + SESSION_SECONDS))

@@ -9,7 +9,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from concilio.server.callers import Unknown
+from concilio.server.callers import Unauthenticated
 from concilio.server.priority import reading
 from concilio.server.problems import ForeignHost, ForeignOrigin
 from concilio.server.site import Site
@@ -29,7 +29,7 @@ HEADERS = {
 }
 
 
-class Guard:
+class Middleware:
     """A route is closed to strangers unless it is listed here, so a new one cannot be forgotten."""
 
     def __init__(
@@ -76,7 +76,7 @@ class Guard:
         request.state.caller = caller = site.callers.of(request)
         if caller is None and not request.scope["path"].startswith(BEFORE_SIGNING_IN):
             fix = "Send `Authorization: Bearer TOKEN`. `concilio token create` makes one."
-            raise Unknown("this needs a valid token", fix)
+            raise Unauthenticated("this needs a valid token", fix)
         limit = site.admission.policy.max_body_bytes if caller else STRANGERS_BODY
         if (length := headers.get("content-length", "")).isdecimal() and int(length) > limit:
             raise _too_large(limit)

@@ -13,8 +13,8 @@ from concilio.errors import BadCeremony, ConcilioError, Problem
 from concilio.hosting.admission import Busy, KeyReused, NotGranted
 from concilio.hosting.ceremony_registry import NoSuchCeremony
 from concilio.hosting.remedies import remedy
-from concilio.server.callers import Unknown
-from concilio.text.strings import excerpt, whole
+from concilio.server.callers import Unauthenticated
+from concilio.text.strings import excerpt, fix_surrogates
 
 log = logging.getLogger("concilio")
 MEDIA_TYPE = "application/problem+json"
@@ -30,7 +30,7 @@ class ForeignOrigin(ConcilioError):
 
 
 KINDS: dict[type[ConcilioError], tuple[int, str]] = {
-    Unknown: (401, "unauthenticated"),
+    Unauthenticated: (401, "unauthenticated"),
     NotGranted: (403, "not_granted"),
     ForeignOrigin: (403, "foreign_origin"),
     errors.Forbidden: (403, "forbidden"),
@@ -78,7 +78,7 @@ def details_of(error: Exception) -> Details:
         problems = list(error.problems) if isinstance(error, BadCeremony) else []
     elif isinstance(error, RequestValidationError | ValidationError):
         problems = [
-            Problem(tuple(_place(part) for part in e["loc"]), whole(e["msg"]))
+            Problem(tuple(_place(part) for part in e["loc"]), fix_surrogates(e["msg"]))
             for e in error.errors()[:PROBLEMS_SHOWN]
         ]
         status, code = 422, "bad_request"
@@ -95,12 +95,12 @@ def details_of(error: Exception) -> Details:
         title=HTTPStatus(status).phrase,
         status=status,
         code=code,
-        detail=whole(detail),
-        fix=whole(fix),
+        detail=fix_surrogates(detail),
+        fix=fix_surrogates(fix),
         problems=problems,
         headers=HEADERS.get(status, {}) | headers,
     )
 
 
 def _place(part: str | int) -> str | int:
-    return part if isinstance(part, int) else whole(excerpt(part, 80))
+    return part if isinstance(part, int) else fix_surrogates(excerpt(part, 80))

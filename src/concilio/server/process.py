@@ -57,7 +57,7 @@ async def _serve(settings: Settings) -> None:
         dispatcher = _dispatcher(engine, policy)
         admission = Admission(engine, dispatcher, policy)
         admission.check()
-        for entry in admission.shelf.entries():
+        for entry in admission.registry.entries():
             metrics.reserve(entry.ceremony)
         site = Site(engine, admission, address, Callers(tokens, engine), Feeds(engine), metrics)
         server = Server(site)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from concilio.errors import UsageError
 from concilio.journal.values import SkippedFile, Source
 from concilio.text.decoding import decode, read_bytes
-from concilio.text.strings import excerpt, whole
+from concilio.text.strings import excerpt, fix_surrogates
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -27,16 +27,21 @@ _PRIVATE_KEY = re.compile(r"^-----BEGIN [A-Z ]*PRIVATE KEY", re.MULTILINE)
 
 
 def source_of_text(name: str, text: str) -> Source:
-    text = whole(text)
+    text = fix_surrogates(text)
     if not text.strip():
         raise UsageError(f"the source `{name}` is empty")
-    return Source(id=whole(name), text=text, sha256=sha256(text.encode()).hexdigest())
+    return Source(id=fix_surrogates(name), text=text, sha256=sha256(text.encode()).hexdigest())
 
 
 def source_of_bytes(name: str, data: bytes, file: str) -> Source:
     """`file` is the name that the data came under, for messages and the record."""
     text = text_of(data, file)
-    return Source(id=whole(name), text=text, sha256=sha256(data).hexdigest(), origin=whole(file))
+    return Source(
+        id=fix_surrogates(name),
+        text=text,
+        sha256=sha256(data).hexdigest(),
+        origin=fix_surrogates(file),
+    )
 
 
 def text_of(data: bytes, file: str) -> str:
@@ -51,7 +56,7 @@ def text_of(data: bytes, file: str) -> str:
     if not text.strip():
         fix = "If it is a scan, run OCR on it first." if data.startswith(b"%PDF-") else ""
         raise UsageError(f"{file} has no readable text", fix)
-    return whole(text).strip("\n")
+    return fix_surrogates(text).strip("\n")
 
 
 def read_sources(path: Path, name: str | None) -> tuple[list[Source], list[SkippedFile]]:
@@ -64,7 +69,7 @@ def read_sources(path: Path, name: str | None) -> tuple[list[Source], list[Skipp
         inside = f"{name or path.resolve().name}/{file.relative_to(path).as_posix()}"
         found = reason or _in_a_folder(file, inside)
         if isinstance(found, str):
-            skipped.append(SkippedFile(path=whole(inside), reason=whole(found)))
+            skipped.append(SkippedFile(path=fix_surrogates(inside), reason=fix_surrogates(found)))
             continue
         sources.append(found)
         if (size := size + len(found.text)) > MAX_TEXT or len(sources) > MAX_SOURCES:

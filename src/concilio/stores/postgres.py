@@ -30,7 +30,7 @@ from concilio.errors import StoreError, UsageError
 from concilio.stores.database import Unavailable
 from concilio.stores.migrate import is_current, migrate
 from concilio.stores.schema import QUEUED, runs
-from concilio.text.strings import masked, squeezed
+from concilio.text.strings import masked, one_line
 
 OWN_PARAMETERS = {"pool_size": (10, 2), "lease": (12, 2)}
 """Those in the address that are not libpq's, each with its default and its least value."""
@@ -152,7 +152,7 @@ class Postgres:
 
     def explain(self, error: Exception) -> StoreError:
         cause = getattr(error, "orig", None) or error
-        said = squeezed(str(cause.args[0] if cause.args else cause).partition("\n")[0])
+        said = one_line(str(cause.args[0] if cause.args else cause).partition("\n")[0])
         said = masked(said, [str(self._address.get("password", ""))])
         remedy = next((fix for sign, fix in REMEDIES.items() if sign in said), None)
         lost = isinstance(error, exc.DBAPIError) and error.connection_invalidated

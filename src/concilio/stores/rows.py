@@ -21,7 +21,7 @@ from concilio.journal.chain import SaltedText
 from concilio.journal.journal import Batch
 from concilio.journal.summary import Index, Query
 from concilio.stores.schema import events, indexes, runs, texts
-from concilio.text.strings import whole
+from concilio.text.strings import fix_surrogates
 
 WORTH_PACKING = 400
 """Characters. Packing a shorter text takes five times as long, and saves a few dozen bytes."""
@@ -32,7 +32,9 @@ _SET_INDEX = update(indexes).where(indexes.c.run == bindparam("n"))
 
 
 def storable(text: str) -> str:
-    return whole(text).replace("\0", " ")  # Postgres has no NUL in text. The journal keeps it.
+    return fix_surrogates(text).replace(
+        "\0", " "
+    )  # Postgres has no NUL in text. The journal keeps it.
 
 
 def summary_row(batch: Batch) -> dict[str, Any]:

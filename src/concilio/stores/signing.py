@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from concilio.errors import StoreError
-from concilio.journal.chain import printable
+from concilio.journal.chain import base64url
 
 
 class KeyFile:
@@ -24,10 +24,10 @@ class KeyFile:
         if not isinstance(key, Ed25519PrivateKey):
             raise StoreError(f"the signing key at {path} is not an Ed25519 key", fix)
         self._key = key
-        self.public_key = printable(key.public_key().public_bytes_raw())
+        self.public_key = base64url(key.public_key().public_bytes_raw())
 
     def sign(self, message: bytes) -> str:
-        return printable(self._key.sign(message))
+        return base64url(self._key.sign(message))
 
 
 def _make(path: Path) -> None:

@@ -16,7 +16,7 @@ from concilio.errors import ConcilioError, Conflict, NoSuchRun
 from concilio.journal.journal import Batch, Stored
 from concilio.journal.summary import Query, Summary
 from concilio.journal.values import GOING, Calibration, RunStatus
-from concilio.ports import Backlog, Claim, Stale, Standing
+from concilio.ports import Backlog, Claim, DriverStatus, Stale
 from concilio.stores import rows
 from concilio.stores.database import Database, Unavailable
 from concilio.stores.outbox import SqlOutbox
@@ -253,12 +253,12 @@ class SqlStore:
 
         return await self._read(work)
 
-    async def standing(self, run: str) -> Standing:
-        def work(db: Connection) -> Standing:
+    async def driver_status(self, run: str) -> DriverStatus:
+        def work(db: Connection) -> DriverStatus:
             row, progress = self._row(db, run), 0
             if row.crashes:
                 progress = db.scalar(select(func.count()).where(texts.c.run == row.number)) or 0
-            return Standing(_status(row), _is_driven(row), _crashes(row, progress))
+            return DriverStatus(_status(row), _is_driven(row), _crashes(row, progress))
 
         return await self._read(work)
 

@@ -6,15 +6,15 @@ from concilio.journal import events as e
 from concilio.journal.record import Step
 from concilio.journal.recorder import seat_order
 from concilio.telemetry.attributes import Attributes, private
-from concilio.telemetry.tree import Followed, Node
+from concilio.telemetry.tree import Node, TracedRun
 
-Note = tuple[str, float, Attributes]
+SpanEvent = tuple[str, float, Attributes]
 """A span event's name, time and attributes."""
 
 VERDICTS = {True: "passed", False: "failed", None: "unchecked"}
 
 
-def debate(step: Step, node: Node, run: Followed, capture: bool) -> Iterator[Note]:
+def debate(step: Step, node: Node, run: TracedRun, capture: bool) -> Iterator[SpanEvent]:
     """What happened while this span was open. A critique is told together with its answer."""
     reviews: dict[str, e.Objected] = {}
     questions = {v.question for v in run.record.definition.step(step.id).config.validators}

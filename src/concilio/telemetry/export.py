@@ -26,9 +26,9 @@ MESSAGE_BYTES = 3_000_000
 """gRPC receivers refuse 4 MiB by default, and the SDK does not split a batch."""
 
 
-class Export:
+class TraceExport:
     def __init__(self, environment: Mapping[str, str]) -> None:
-        self._courier = Courier(Destination(environment))
+        self._courier = ChunkingExporter(Destination(environment))
         self.provider = TracerProvider(resource=_identity(environment), shutdown_on_exit=False)
         delay = None if "OTEL_BSP_SCHEDULE_DELAY" in environment else BATCH_MILLISECONDS
         queue = None if "OTEL_BSP_MAX_QUEUE_SIZE" in environment else QUEUE
@@ -90,7 +90,7 @@ class LastFault(logging.Handler):
 FAULT = LastFault(logging.WARNING)
 
 
-class Courier(SpanExporter):
+class ChunkingExporter(SpanExporter):
     """Sends in messages that a receiver accepts, takes up renewed certificates, and warns once."""
 
     def __init__(self, destination: Destination) -> None:

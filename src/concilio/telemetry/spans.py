@@ -6,23 +6,23 @@ from concilio.journal import events as e
 from concilio.journal import phrases
 from concilio.journal.record import Record, Step, Usage
 from concilio.telemetry.attributes import HOW_TO_CAPTURE, Attributes, private
-from concilio.telemetry.debate import Note, debate
+from concilio.telemetry.debate import SpanEvent, debate
 from concilio.telemetry.facts import provider_of, step_at
-from concilio.telemetry.tree import Followed, Node
+from concilio.telemetry.tree import Node, TracedRun
 
 FINISH_REASONS = {"truncated": "length", "refused": "content_filter"}
 
 
 @dataclass(slots=True)
-class Told:
+class SpanData:
     """A closed span. It failed if its attributes have an `error.type`."""
 
     attributes: Attributes
     end: float
-    notes: list[Note] = field(default_factory=list)
+    notes: list[SpanEvent] = field(default_factory=list)
 
 
-def name_of(node: Node, run: Followed) -> str:
+def name_of(node: Node, run: TracedRun) -> str:
     match run.events[node.opened]:
         case e.CallStarted(model=model):
             return f"chat {_model(model)}"
@@ -31,7 +31,7 @@ def name_of(node: Node, run: Followed) -> str:
     return "run_ceremony" if node.kind == "run" else "wait_for_person"
 
 
-def tell(node: Node, run: Followed, capture: bool) -> Told:
+def span_data(node: Node, run: TracedRun, capture: bool) -> SpanData:
     record, events = run.record, run.events
     opening, closing = events[node.opened], events[node.closed]
     match opening, closing:
@@ -39,19 +39,21 @@ def tell(node: Node, run: Followed, capture: bool) -> Told:
             following = events[node.closed + 1] if node.closed + 1 < len(events) else None
             same = isinstance(following, e.Keyed) and following.key == node.key
             reading = _reading(following) if same else {}
-            return Told(_request(opening) | _response(closing) | reading, closing.at)
+            return SpanData(_request(opening) | _response(closing) | reading, closing.at)
         case e.CallStarted(), _:  # Nobody knows when it ended; the run was last heard of here.
-            return Told(_request(opening) | {"error.type": "abandoned"}, events[node.closed - 1].at)
+            return SpanData(
+                _request(opening) | {"error.type": "abandoned"}, events[node.closed - 1].at
+            )
         case e.Asked(), e.Answered():
-            return Told(_decision(opening, closing), closing.at)
+            return SpanData(_decision(opening, closing), closing.at)
         case _, e.RunStopped() if node.kind == "run":
             return _run(node, run, closing, capture)
     step = step_at(record, node.key)
     notes = list(debate(step, node, run, capture)) if step.kind == "deliberate" else []
-    return Told(_step(record, step, closing), closing.at, notes)
+    return SpanData(_step(record, step, closing), closing.at, notes)
 
 
-def _run(node: Node, run: Followed, stop: e.RunStopped, capture: bool) -> Told:
+def _run(node: Node, run: TracedRun, stop: e.RunStopped, capture: bool) -> SpanData:
     record, start = run.record, run.events[0]
     assert isinstance(start, e.RunStarted)
     result = record.result if stop.status == "completed" else None
@@ -69,7 +71,7 @@ def _run(node: Node, run: Followed, stop: e.RunStopped, capture: bool) -> Told:
         "concilio.reason": private(stop.reason),
         "error.type": "failed" if stop.status == "failed" else None,
     }
-    notes: list[Note] = []
+    notes: list[SpanEvent] = []
     for index in range(node.opened + 1, node.closed):
         match event := run.events[index]:
             case e.Transitioned():
@@ -77,7 +79,7 @@ def _run(node: Node, run: Followed, stop: e.RunStopped, capture: bool) -> Told:
                 notes.append(("transition taken", event.at, moved))
             case e.RunResumed():
                 notes.append(("run taken over", event.at, {}))
-    return Told(attributes | _usage(record.usage), stop.at, notes)
+    return SpanData(attributes | _usage(record.usage), stop.at, notes)
 
 
 def _step(record: Record, step: Step, closing: e.Event) -> Attributes:

@@ -11,7 +11,7 @@ from concilio.ports import Watcher
 if TYPE_CHECKING:
     from opentelemetry.trace import TracerProvider
 
-    from concilio.telemetry.export import Export
+    from concilio.telemetry.export import TraceExport
 
 log = logging.getLogger("concilio.traces")
 
@@ -21,7 +21,7 @@ ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"
 class Telemetry:
     def __init__(self, environment: Mapping[str, str], notify: Callable[[str], None]) -> None:
         self.watchers: list[Watcher] = []
-        self._export: Export | None = None
+        self._export: TraceExport | None = None
         if "CONCILIO_LOG_LEVEL" in environment and not logging.root.handlers:
             from concilio.telemetry.logs import configure
 
@@ -50,9 +50,9 @@ class Telemetry:
             return None
         if "otlp" not in wanted:
             raise UsageError(f"OTEL_TRACES_EXPORTER cannot be `{wanted[0]}`", "Use otlp or none.")
-        from concilio.telemetry.export import Export
+        from concilio.telemetry.export import TraceExport
 
-        self._export = Export(environment)
+        self._export = TraceExport(environment)
         return self._export.provider
 
     async def close(self) -> None:

@@ -15,8 +15,8 @@ from concilio.journal.record import Record
 from concilio.telemetry import attributes
 from concilio.telemetry.attributes import Private, fitted
 from concilio.telemetry.facts import span_id
-from concilio.telemetry.spans import Told, name_of, tell
-from concilio.telemetry.tree import Followed, Node
+from concilio.telemetry.spans import SpanData, name_of, span_data
+from concilio.telemetry.tree import Node, TracedRun
 
 # Tempo drops what comes after 5 MB of one trace, and a gRPC receiver a message over 4 MiB.
 TEXT_A_RUN = 3_000_000
@@ -52,12 +52,12 @@ class Traces:
         self._tracer, self._ids = _with_our_ids(provider.get_tracer("concilio", __version__))
         self._environment, self._notify = environment, notify
         self._capture = attributes.captures(environment)
-        self._runs: dict[int, Followed] = {}
+        self._runs: dict[int, TracedRun] = {}
         """By the identity of the record: a run may be cancelled by the process that drives it."""
 
     def stored(self, record: Record, events: Sequence[e.Event], new: range) -> None:
         if (run := self._runs.get(id(record))) is None:
-            run = self._runs[id(record)] = Followed(record, events, self._links(events[0]))
+            run = self._runs[id(record)] = TracedRun(record, events, self._links(events[0]))
             for index in range(new.start):  # Whoever stored these has sent what they close.
                 run.tree.grow(events, index)
             if attributes.CAPTURE not in self._environment and not Traces.hinted:
@@ -66,7 +66,7 @@ class Traces:
         for index in new:
             for node in run.tree.grow(events, index):
                 if (span := self._span(run, node)).is_recording():
-                    self._end(span, tell(node, run, self._capture), record)
+                    self._end(span, span_data(node, run, self._capture), record)
 
     def left(self, record: Record) -> None:
         self._runs.pop(id(record), None)
@@ -80,7 +80,7 @@ class Traces:
         distinct = {(c.trace_id, c.span_id): c for c in callers if c.is_valid}
         return [trace.Link(caller) for caller in distinct.values()]
 
-    def _span(self, run: Followed, node: Node) -> trace.Span:
+    def _span(self, run: TracedRun, node: Node) -> trace.Span:
         """Started when first needed. One that is never ended is never sent."""
         if node.span is None:
             context = self._above(run, node)
@@ -97,7 +97,7 @@ class Traces:
         span: trace.Span = node.span
         return span
 
-    def _above(self, run: Followed, node: Node) -> Context:
+    def _above(self, run: TracedRun, node: Node) -> Context:
         if node.parent:
             return trace.set_span_in_context(self._span(run, node.parent))
         if self._ids:
@@ -107,19 +107,19 @@ class Traces:
         stand_in = trace.SpanContext(int(name, 16), span_id(name), True, sampled)
         return trace.set_span_in_context(trace.NonRecordingSpan(stand_in))
 
-    def _end(self, span: trace.Span, told: Told, record: Record) -> None:
-        room = _room(told, record) if self._capture else 0
-        span.set_attributes(kept := fitted(told.attributes, room))
-        for name, at, details in told.notes:
+    def _end(self, span: trace.Span, data: SpanData, record: Record) -> None:
+        room = _room(data, record) if self._capture else 0
+        span.set_attributes(kept := fitted(data.attributes, room))
+        for name, at, details in data.notes:
             span.add_event(name, fitted(details, room), _nanoseconds(at))
         if error := kept.get("error.type"):
             span.set_status(trace.StatusCode.ERROR, kept.get("concilio.reason", error))
-        span.end(_nanoseconds(told.end))
+        span.end(_nanoseconds(data.end))
 
 
-def _room(told: Told, record: Record) -> int:
+def _room(data: SpanData, record: Record) -> int:
     """The bytes for each text. A large council gets shorter ones rather than fewer."""
-    texts = sum(isinstance(v, Private) for _, _, details in told.notes for v in details.values())
+    texts = sum(isinstance(v, Private) for _, _, details in data.notes for v in details.values())
     share = min(TEXT_A_SPAN, TEXT_A_RUN // len(record.definition.steps))
     return max(64, min(attributes.LONGEST, share // (texts or 1)))
 

@@ -28,7 +28,7 @@ class Node:
     span: Any = None
 
 
-class Tree:
+class SpanTree:
     def __init__(self) -> None:
         self.root = Node("run", None, 0)
         self._run: Node | None = self.root
@@ -85,11 +85,11 @@ class Tree:
 
 
 @dataclass(frozen=True)
-class Followed:
+class TracedRun:
     """A run whose spans this process sends."""
 
     record: Record
     events: Sequence[e.Event]
     links: list[Link]
-    tree: Tree = field(default_factory=Tree)
+    tree: SpanTree = field(default_factory=SpanTree)
     clock: Clock = field(default_factory=Clock)

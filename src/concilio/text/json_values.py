@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterable
 from typing import Any, NoReturn
 
-from concilio.text.strings import excerpt, whole
+from concilio.text.strings import excerpt, fix_surrogates
 
 MAX_DEPTH = 100
 _JSON_STARTS = re.compile(
@@ -39,7 +39,7 @@ _decoder = json.JSONDecoder(
 )
 
 
-def _bare_json(text: str) -> bool:
+def is_json(text: str) -> bool:
     try:
         _decoder.decode(text)
     except (ValueError, RecursionError):
@@ -76,7 +76,7 @@ def read_json(text: str, quoted: Iterable[str] = ()) -> Any:
     if literal.count("{") + literal.count("[") > MAX_DEPTH and _deeper_than(value, MAX_DEPTH):
         raise Unreadable(f"its JSON is nested more than {MAX_DEPTH} deep")
     if _SURROGATE.search(literal):
-        return json.loads(whole(json.dumps(value, ensure_ascii=False)))
+        return json.loads(fix_surrogates(json.dumps(value, ensure_ascii=False)))
     return value
 
 

@@ -8,26 +8,26 @@ _PROSE = b"abcdefghijklmnopqrstuvwxyz "
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-def whole(text: str) -> str:
+def fix_surrogates(text: str) -> str:
     """The text with U+FFFD in place of each lone surrogate, which UTF-8 cannot hold."""
     if text.isascii():
         return text
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def about_tokens(text: str) -> int:
+def estimate_tokens(text: str) -> int:
     """A rough count, for estimates and messages; a server's own count is what is recorded."""
     return (len(text) if text.isascii() else len(text.encode())) // 4 + 1
 
 
-def most_tokens(text: str) -> int:
+def max_token_count(text: str) -> int:
     """A count to budget by: two letters to a token, and a token for every other byte."""
     data = text.encode()
     others = len(data.translate(None, _PROSE))
     return others + (len(data) - others) // 2 + 1
 
 
-def squeezed(text: str) -> str:
+def one_line(text: str) -> str:
     return " ".join(text.split())
 
 
@@ -37,7 +37,7 @@ def same_words(one: str, other: str) -> bool:
 
 def excerpt(text: str, length: int) -> str:
     """The start of a text on one line, marked where it was cut."""
-    line = squeezed(text[: length * 4])
+    line = one_line(text[: length * 4])
     cut = len(line) > length or len(text) > length * 4
     return line[: length - 1].rstrip() + "…" if cut else line
 
@@ -54,6 +54,6 @@ def masked(text: str, keys: Iterable[str]) -> str:
     return text
 
 
-def clean(text: str) -> str:
+def escape_controls(text: str) -> str:
     """The text with each control character spelt out."""
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))

@@ -12,7 +12,7 @@ from pydantic_core import from_json
 
 from concilio.errors import UsageError
 from concilio.journal import events as e
-from concilio.journal.chain import SALT_BYTES, Chain, digest, printable, seal_message, text_hash
+from concilio.journal.chain import SALT_BYTES, Chain, base64url, digest, seal_message, text_hash
 from concilio.journal.journal import Stored
 from concilio.text.decoding import read_bytes
 from concilio.text.strings import count
@@ -21,10 +21,10 @@ KEY = re.compile(r"[\w-]{43}", re.ASCII)
 LARGEST_KEY_FILE = 2**20
 
 
-def raw(text: str) -> bytes:
+def from_base64url(text: str) -> bytes:
     """The inverse of `printable`. Other spellings of the same bytes are edits, and refused."""
     data = urlsafe_b64decode(text + "==")
-    if printable(data) != text:
+    if base64url(data) != text:
         raise ValueError("it is not in base64url")
     return data
 
@@ -93,8 +93,8 @@ def seal_faults(run: str, bodies: Sequence[bytes], number: int, seal: e.Sealed) 
     else:
         message = seal_message(run, seal.count, seal.head, seal.at)
         try:
-            Ed25519PublicKey.from_public_bytes(raw(seal.signer)).verify(
-                raw(seal.signature), message
+            Ed25519PublicKey.from_public_bytes(from_base64url(seal.signer)).verify(
+                from_base64url(seal.signature), message
             )
         except (InvalidSignature, ValueError):
             yield f"the signature of the seal at event {number} is not valid"
@@ -119,4 +119,4 @@ def public_key(given: str) -> str:
     key = key.public_key() if isinstance(key, Ed25519PrivateKey) else key
     if not isinstance(key, Ed25519PublicKey):
         raise UsageError(f"`{given[:80]}` is neither a public key nor a file with one", fix)
-    return printable(key.public_bytes_raw())
+    return base64url(key.public_bytes_raw())

@@ -8,15 +8,16 @@ from concilio.api.archive import Archive
 from concilio.errors import Conflict, UsageError
 from concilio.journal import events as e
 from concilio.journal.journal import Batch, Journal, Stored
-from concilio.journal.record import Entity, Record
+from concilio.journal.record import Record
 from concilio.journal.summary import index_of
 from concilio.journal.values import FINISHED, Person
-from concilio.text.strings import whole
+from concilio.text.strings import fix_surrogates
+from concilio.values import CompactModel
 from concilio.verify.masking import MASK, Phrases
 from concilio.verify.verification import verify
 
 
-class Erasure(Entity):
+class Erasure(CompactModel):
     run: str
     texts: int
     """Each is stored once, however many prompts hold it."""
@@ -44,7 +45,7 @@ async def redact(
     act = e.Redacted(
         replaced=replaced,
         by=who.model_copy(update={"name": wanted.mask(who.name)}),
-        reason=reason and wanted.mask(whole(reason)),
+        reason=reason and wanted.mask(fix_surrogates(reason)),
     )
 
     def decide(current: Stored) -> Batch:

@@ -24,7 +24,7 @@ RANKINGS: dict[int, Callable[[Step], Ranking]] = {RULES: rank}
 _READS_TEXT = re.compile(rf"\b(inputs|output)\b|{re.escape(MASK)}")
 
 
-class Misfit(ConcilioError):
+class ImpossibleEvent(ConcilioError):
     """An event that no run could have had at that place."""
 
 
@@ -45,7 +45,7 @@ class Replay:
                     self.faults.append(f"event {number}: {fault}")
                 self._recorder.apply(event)
             except Exception as error:  # The recorder trusts its events, and these may be forged.
-                raise Misfit(
+                raise ImpossibleEvent(
                     f"event {number} ({event.type}) does not fit those before it"
                 ) from error
 

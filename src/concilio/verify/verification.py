@@ -14,10 +14,11 @@ from concilio.journal import events as e
 from concilio.journal.chain import Chain, SaltedText
 from concilio.journal.export import FORMAT, ExportedJournal
 from concilio.journal.journal import Stored
-from concilio.journal.record import Entity, Record, Redaction
+from concilio.journal.record import Record, Redaction
 from concilio.journal.recorder import moment
 from concilio.journal.values import FINISHED, RunStatus
-from concilio.text.strings import count, excerpt, squeezed, whole
+from concilio.text.strings import count, excerpt, fix_surrogates, one_line
+from concilio.values import CompactModel
 from concilio.verify import integrity
 from concilio.verify.replay import Replay
 
@@ -25,7 +26,7 @@ MOST_FAULTS = 10
 _ABSENT = object()
 
 
-class Seal(Entity):
+class Seal(CompactModel):
     event: int
     at: datetime
     signer: str
@@ -33,7 +34,7 @@ class Seal(Entity):
     """The run's, when it was sealed."""
 
 
-class Verification(Entity):
+class Verification(CompactModel):
     run: str | None = None
     verified: bool = False
     verdict: str = "not verified"
@@ -58,14 +59,14 @@ def verify_export(data: bytes | str, trust: Collection[str] = ()) -> Verificatio
     try:
         stored, claimed = _unpacked(data)
     except ValueError as error:
-        return Verification(faults=[_one_line(str(error))])
+        return Verification(faults=[_printable(str(error))])
     return _verify(stored, trust, claimed)
 
 
 def _verify(stored: Stored, trust: Collection[str], claimed: Any) -> Verification:
     result = Verification(run=stored.id or None, events=len(stored.bodies))
     faults = islice(_faults(result, stored, trust, claimed), MOST_FAULTS)
-    result.faults = list(map(_one_line, faults))
+    result.faults = list(map(_printable, faults))
     if not result.faults:
         last = result.seals[-1]
         state = "" if result.finished else f" up to event {last.event}, when it was {last.status}"
@@ -74,9 +75,9 @@ def _verify(stored: Stored, trust: Collection[str], claimed: Any) -> Verificatio
     return result
 
 
-def _one_line(fault: str) -> str:
+def _printable(fault: str) -> str:
     """It may quote the file, which can hold anything."""
-    return squeezed(whole(fault))
+    return one_line(fix_surrogates(fault))
 
 
 def _faults(
@@ -198,7 +199,7 @@ def _unpacked(data: bytes | str) -> tuple[Stored, Any]:
     for index, given in enumerate(journal.texts):
         try:
             f"{given.hash}{given.text}".encode()
-            texts.append(SaltedText(given.hash, integrity.raw(given.salt), given.text))
+            texts.append(SaltedText(given.hash, integrity.from_base64url(given.salt), given.text))
         except ValueError as error:
             raise ValueError(f"journal.texts[{index}] was changed: {error}") from None
         if index and given.hash <= texts[-2].hash:

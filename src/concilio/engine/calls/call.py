@@ -17,9 +17,9 @@ from concilio.journal.values import Failure
 from concilio.ports import Deployment, ProviderError, Reply
 from concilio.prompts import deliberation
 from concilio.prompts.prompt import Prompt
-from concilio.prompts.replies import Said, split_reasoning
+from concilio.prompts.replies import ReplyText, split_reasoning
 from concilio.text.json_values import Unreadable
-from concilio.text.strings import about_tokens, excerpt, most_tokens
+from concilio.text.strings import estimate_tokens, excerpt, max_token_count
 from concilio.values import Tokens
 
 T = TypeVar("T")
@@ -36,7 +36,7 @@ class Request(Generic[T]):
     models: Sequence[str]
     """The first choice, then the fallbacks."""
     prompt: Prompt
-    read: Callable[[Said, str], T]
+    read: Callable[[ReplyText, str], T]
     """Takes the reply and the model that gave it. Raises `Unreadable` to have it repaired."""
     clock: StepClock = field(default_factory=StepClock)
     max_tokens: int | None = None
@@ -50,9 +50,9 @@ async def call(run: Run, request: Request[T]) -> T | None:
     if journal.find(e.GaveUp, key):
         return None
     if (stored := journal.attempts(key)) and stored[-1].reply and not stored[-1].failure:
-        return request.read(Said(stored[-1].reply, stored[-1].odds), stored[-1].model)
+        return request.read(ReplyText(stored[-1].reply, stored[-1].odds), stored[-1].model)
     for model in dict.fromkeys(request.models):
-        deployment = run.means.deployments[model]
+        deployment = run.adapters.deployments[model]
         failures = [
             attempt.failure
             for attempt in stored
@@ -78,17 +78,17 @@ def _fitted(request: Request[T], deployment: Deployment, failures: Sequence[Fail
     if deployment.sentences:
         prompt = deliberation.shortened(prompt, deployment.sentences)
         if room > 1:  # A small model that ran out of room was rambling, and would fill any more.
-            prompt, room = deliberation.mended(prompt, "it was far too long"), 2
+            prompt, room = deliberation.with_correction(prompt, "it was far too long"), 2
     if faults := [failure.cause for failure in failures if failure.kind == "unreadable"]:
-        prompt = deliberation.mended(prompt, faults[-1])
+        prompt = deliberation.with_correction(prompt, faults[-1])
     cap = prompt.max_tokens or request.max_tokens or deployment.max_tokens
     return replace(prompt, max_tokens=cap * room)
 
 
-def dearest(prompt: Prompt, deployment: Deployment) -> float:
+def max_cost(prompt: Prompt, deployment: Deployment) -> float:
     """A generous count of the prompt, none of it cached, and all the room used."""
     assert deployment.price
-    tokens = sum(map(most_tokens, [*prompt.parts, str(prompt.schema)]))
+    tokens = sum(map(max_token_count, [*prompt.parts, str(prompt.schema)]))
     return deployment.price(Tokens(input=tokens, output=prompt.max_tokens or 0))
 
 
@@ -97,7 +97,7 @@ async def _attempt(
 ) -> tuple[T] | ProviderError:
     prompt, clock = _fitted(request, deployment, failures), request.clock
     throttle = throttle_of(deployment.endpoint, deployment.concurrency)
-    most = dearest(prompt, deployment) if run.record.setup.budget is not None else None
+    most = max_cost(prompt, deployment) if run.record.setup.budget is not None else None
     await run.budget.reserve(most or 0.0)
     made: Call | None = None
     try:
@@ -120,7 +120,7 @@ async def _attempt(
                 )
             )
             made = run.record.calls[-1]
-            await run.scribe.committed()
+            await run.writer.committed()
             stalls = retry.times("stalled", failures)
             reply = await _send(run, request, deployment, prompt, throttle, stalls, made)
         finally:
@@ -164,7 +164,7 @@ async def _send(
         made.heard += characters
         clock.heard()
 
-    stream = run.means.stream or request.clock.idle_limit
+    stream = run.adapters.stream or request.clock.idle_limit
     try:
         async with Deadline(clock.left, clock.first_look):
             reply = await deployment.model.ask(prompt, heard if stream else None)
@@ -195,7 +195,7 @@ def _take(
     if request.prompt.phase != "check":
         result = _damage(reply, text)
     try:
-        result = result or (request.read(Said(text, reply.odds), deployment.name),)
+        result = result or (request.read(ReplyText(text, reply.odds), deployment.name),)
     except Unreadable as fault:
         result = ProviderError("unreadable", f"the reply was unusable: {fault}", USE_ANOTHER)
     price = deployment.price
@@ -237,7 +237,7 @@ def _too_long(failure: Failure, prompt: Prompt, record: Record) -> Failure:
     largest = max(prompt.parts, key=len)
     name = names.get(largest) or f'the text "{excerpt(largest, 40)}"'
     size = (
-        f"The prompt is about {sum(map(about_tokens, prompt.parts)):,} tokens, "
-        f"of which {name} is {about_tokens(largest):,}."
+        f"The prompt is about {sum(map(estimate_tokens, prompt.parts)):,} tokens, "
+        f"of which {name} is {estimate_tokens(largest):,}."
     )
     return failure.model_copy(update={"remedy": f"{size} {failure.remedy}"})

@@ -2,7 +2,7 @@
 
 from concilio.engine.visit import Visit
 from concilio.journal import events as e
-from concilio.ports import Done, Job
+from concilio.ports import ExecutorResult, Job
 from concilio.text.strings import excerpt
 
 
@@ -19,20 +19,22 @@ async def execute(visit: Visit) -> e.StepEnded:
     return visit.failed("failed", f"the executor `{visit.config.executor}` failed: {cause}")
 
 
-async def _once(visit: Visit, key: str, text: str) -> Done:
+async def _once(visit: Visit, key: str, text: str) -> ExecutorResult:
     run, step, name = visit.run, visit.step, visit.config.executor or ""
     idempotency_key = f"{run.record.id}-{run.record.steps.index(step) + 1}"
     if not visit.find(e.ExecutionStarted, key):
         run.add(
             e.ExecutionStarted(key=key, executor=name, idempotency_key=idempotency_key, input=text)
         )
-        await run.scribe.committed()
-        done = await run.means.executors[name](Job(run.record.id, step.id, text, idempotency_key))
+        await run.writer.committed()
+        done = await run.adapters.executors[name](
+            Job(run.record.id, step.id, text, idempotency_key)
+        )
         run.add(e.ExecutionEnded(key=key, ok=done.ok, output=run.storable(done.output)))
     ended = visit.find(e.ExecutionEnded, key)
     if ended and ended.ok is not None:
-        return Done(ended.ok, ended.output)
-    answer = run.put_to_a_person(
+        return ExecutorResult(ended.ok, ended.output)
+    answer = run.ask_person(
         e.Asked(
             key=key,
             kind="execution",
@@ -46,4 +48,4 @@ async def _once(visit: Visit, key: str, text: str) -> Done:
         )
     )
     verdict = "it took effect" if answer.approved else "it did not take effect"
-    return Done(answer.approved, f"{answer.by.name} says that {verdict}: {answer.text}")
+    return ExecutorResult(answer.approved, f"{answer.by.name} says that {verdict}: {answer.text}")

@@ -10,11 +10,11 @@ from pydantic import ValidationError
 from concilio.audit.pages import record_context
 from concilio.errors import ConcilioError, UsageError
 from concilio.journal.record import Record
-from concilio.server.bodies import Deciding, Search
+from concilio.server.bodies import AnswerBody, Search
 from concilio.server.callers import Caller
 from concilio.server.problems import Details, details_of
 from concilio.server.site import Approver, Here, Reader, RunId, Runner, Site
-from concilio.server.web.forms import Form, Sent
+from concilio.server.web.forms import Form, SubmittedForm
 from concilio.server.web.frame import link, render, see
 
 router = APIRouter()
@@ -47,7 +47,7 @@ async def _run_page(
 
 def _again(site: Site, record: Record) -> str | None:
     """The form that starts a run like this one, if there is such a form."""
-    for entry in site.admission.shelf.entries():
+    for entry in site.admission.registry.entries():
         if entry.ceremony.name == record.ceremony:
             return link(f"/new/{entry.name}", like=record.id)
     return link("/new", like=record.id) if record.ceremony == "ask" else None
@@ -88,7 +88,11 @@ async def inbox(
 
 
 async def _act(
-    request: Request, site: Site, run: str, form: Sent, act: Callable[[], Awaitable[object]]
+    request: Request,
+    site: Site,
+    run: str,
+    form: SubmittedForm,
+    act: Callable[[], Awaitable[object]],
 ) -> Response:
     try:
         await act()
@@ -107,9 +111,9 @@ async def decide(
     return await _act(request, site, run, form, act)
 
 
-async def _decision(site: Site, caller: Caller, run: str, form: Sent) -> Record:
+async def _decision(site: Site, caller: Caller, run: str, form: SubmittedForm) -> Record:
     text = form.text("text") or ""
-    details = Deciding(
+    details = AnswerBody(
         subject=form.text("subject"),
         shown=form.text("shown"),
         by=form.text("by"),

@@ -11,7 +11,7 @@ from concilio.hosting.requests import Choices
 from concilio.server.site import Here
 
 
-class Sent:
+class SubmittedForm:
     """A form, in which a field left blank counts as not given."""
 
     def __init__(self, form: FormData) -> None:
@@ -49,9 +49,9 @@ class Sent:
         )
 
 
-async def _sent(request: Request, site: Here) -> AsyncIterator[Sent]:
+async def _sent(request: Request, site: Here) -> AsyncIterator[SubmittedForm]:
     async with request.form(max_part_size=site.admission.policy.max_body_bytes) as form:
-        yield Sent(form)
+        yield SubmittedForm(form)
 
 
-Form = Annotated[Sent, Depends(_sent)]
+Form = Annotated[SubmittedForm, Depends(_sent)]

@@ -12,13 +12,13 @@ from fastapi import APIRouter, Request, Response
 from pydantic import ValidationError
 
 from concilio.errors import ConcilioError, UsageError
-from concilio.hosting.ceremony_registry import Entry
+from concilio.hosting.ceremony_registry import RegisteredCeremony
 from concilio.hosting.listing import Ceremonies, Described
-from concilio.hosting.requests import DeliberationRequest, File, RunRequest
+from concilio.hosting.requests import DeliberationRequest, RunRequest, UploadedFile
 from concilio.server.callers import Caller
 from concilio.server.problems import Details, details_of
 from concilio.server.site import Here, Reader, Runner, Site, find
-from concilio.server.web.forms import Form, Sent
+from concilio.server.web.forms import Form, SubmittedForm
 from concilio.server.web.frame import render, see
 from concilio.sources.files import text_of
 
@@ -26,16 +26,16 @@ router = APIRouter()
 
 
 @dataclass(frozen=True)
-class Pattern:
+class Prefill:
     """What a form starts from: the ceremony's example, or an earlier run."""
 
     typed: dict[str, str] = field(default_factory=dict)
     sources: dict[str, str] = field(default_factory=dict)
 
 
-async def _pattern(site: Site, entry: Entry | None, like: str | None) -> Pattern:
+async def _prefill(site: Site, entry: RegisteredCeremony | None, like: str | None) -> Prefill:
     if not like:
-        return Pattern()
+        return Prefill()
     if like == "example" and entry:
         declared = entry.ceremony.inputs
         inputs, sources, typed = declared.examples, declared.example_sources, {}
@@ -52,31 +52,31 @@ async def _pattern(site: Site, entry: Entry | None, like: str | None) -> Pattern
             "criteria": "\n".join(asked.judge.criteria if asked.judge else ()),
         }
     typed |= {"like": like} | {f"input.{name}": text for name, text in inputs.items()}
-    return Pattern(typed, sources)
+    return Prefill(typed, sources)
 
 
 async def _page(
     request: Request,
     site: Site,
-    entry: Entry | None,
-    pattern: Pattern,
+    entry: RegisteredCeremony | None,
+    prefill: Prefill,
     refusal: Details | None = None,
 ) -> Response:
     context = {
-        "typed": pattern.typed,
-        "carried": list(pattern.sources),
+        "typed": prefill.typed,
+        "carried": list(prefill.sources),
         "nonce": secrets.token_hex(16),
         "admission": site.admission,
     }
     if entry:
         described = Described.of(entry)
         return await render(request, "start.html", refusal, it=described, entry=entry, **context)
-    shelf = await asyncio.to_thread(Ceremonies.on, site.admission.shelf)
-    return await render(request, "new.html", refusal, ceremonies=shelf.ceremonies, **context)
+    registry = await asyncio.to_thread(Ceremonies.on, site.admission.registry)
+    return await render(request, "new.html", refusal, ceremonies=registry.ceremonies, **context)
 
 
-async def _entry(site: Site, name: str | None) -> Entry | None:
-    return await asyncio.to_thread(site.admission.shelf.named, name) if name else None
+async def _entry(site: Site, name: str | None) -> RegisteredCeremony | None:
+    return await asyncio.to_thread(site.admission.registry.named, name) if name else None
 
 
 @router.get("/new")
@@ -85,22 +85,26 @@ async def start_page(
     request: Request, _: Reader, __: Runner, site: Here, like: str | None = None
 ) -> Response:
     entry = await _entry(site, request.path_params.get("name"))
-    return await _page(request, site, entry, await _pattern(site, entry, like))
+    return await _page(request, site, entry, await _prefill(site, entry, like))
 
 
 @router.post("/new")
 @router.post("/new/{name}")
 async def start(request: Request, _: Reader, caller: Runner, site: Here, form: Form) -> Response:
     entry = await _entry(site, request.path_params.get("name"))
-    carried = (await _pattern(site, entry, form.text("like"))).sources
+    carried = (await _prefill(site, entry, form.text("like"))).sources
     try:
         return see(f"/runs/{await _submit(site, caller, entry, form, carried)}")
     except (ConcilioError, ValidationError) as error:
-        return await _page(request, site, entry, Pattern(form.typed, carried), details_of(error))
+        return await _page(request, site, entry, Prefill(form.typed, carried), details_of(error))
 
 
 async def _submit(
-    site: Site, caller: Caller, entry: Entry | None, form: Sent, carried: dict[str, str]
+    site: Site,
+    caller: Caller,
+    entry: RegisteredCeremony | None,
+    form: SubmittedForm,
+    carried: dict[str, str],
 ) -> str:
     material: dict[str, Any] = vars(form.choices()) | {
         "sources": carried | await _uploaded(form),
@@ -127,18 +131,18 @@ async def _submit(
     return (await site.admission.submit(run, caller.person, key=key)).id
 
 
-async def _uploaded(form: Sent) -> dict[str, File]:
+async def _uploaded(form: SubmittedForm) -> dict[str, UploadedFile]:
     """As on the command line a file's id is its stem, unless another has that too."""
-    sources: dict[str, File] = {}
+    sources: dict[str, UploadedFile] = {}
     for filename, data in await form.files("sources"):
         name = next((n for n in (PurePath(filename).stem, filename) if n not in sources), None)
         if name is None:
             raise UsageError(f"two files are called {filename}", "Rename one of them.")
-        sources[name] = File(filename=filename, base64=b64encode(data).decode())
+        sources[name] = UploadedFile(filename=filename, base64=b64encode(data).decode())
     return sources
 
 
-async def _inputs(entry: Entry, form: Sent) -> dict[str, Any]:
+async def _inputs(entry: RegisteredCeremony, form: SubmittedForm) -> dict[str, Any]:
     inputs = {}
     for wanted in Described.of(entry).inputs:
         parts = [form.text(f"input.{wanted.name}") or ""]

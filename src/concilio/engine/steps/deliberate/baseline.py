@@ -4,7 +4,7 @@ from statistics import fmean
 from typing import Literal
 
 from concilio.engine.visit import Visit
-from concilio.engine.waiting import together
+from concilio.engine.waiting import gather_all
 from concilio.journal import events as e
 from concilio.prompts.replies import read_comparison
 from concilio.rules.v1.ranking import Duel
@@ -15,8 +15,8 @@ async def plain_answer(visit: Visit) -> tuple[str, str] | None:
     model = next((seat.model for seat in visit.step.council.seats if seat.model), None)
     if not (visit.config.baseline and model):
         return None
-    key, prompt = visit.key("baseline", "answer"), visit.script.plain()
-    return await visit.call(key, "baseline", model, prompt, lambda said, by: (said.text, by))
+    key, prompt = visit.key("baseline", "answer"), visit.prompts.plain()
+    return await visit.call(key, "baseline", model, prompt, lambda reply, by: (reply.text, by))
 
 
 async def compare_with_baselines(visit: Visit) -> None:
@@ -28,7 +28,7 @@ async def compare_with_baselines(visit: Visit) -> None:
         work.append(_compare(visit, winner.text, "one_model", *plain))
     if winner.versions[0] != winner.text:
         work.append(_compare(visit, winner.text, "first_draft", winner.versions[0], winner.model))
-    await together(work)
+    await gather_all(work)
 
 
 async def _compare(
@@ -47,13 +47,13 @@ async def _compare(
             f"{key}/{panel}/{order}",
             "judge",
             judge,
-            visit.script.compare(a, b),
-            lambda said, _: read_comparison(said, a, b).value,
+            visit.prompts.compare(a, b),
+            lambda reply, _: read_comparison(reply, a, b).value,
         )
 
     orders = list(enumerate([(winner, text), (text, winner)]))
-    by_judge = await together(
-        together(preference(panel, judge, order, *shown) for order, shown in orders)
+    by_judge = await gather_all(
+        gather_all(preference(panel, judge, order, *shown) for order, shown in orders)
         for panel, judge in enumerate(visit.step.council.judges)
     )
     both = [(a, 1 - b) for a, b in by_judge if a is not None and b is not None]

@@ -4,16 +4,16 @@ from collections.abc import Awaitable, Sequence
 from itertools import combinations
 
 from concilio.engine.visit import Visit
-from concilio.engine.waiting import together
+from concilio.engine.waiting import gather_all
 from concilio.journal import events as e
 from concilio.journal.record import Proposal
-from concilio.prompts.replies import Said, read_comparison, read_rating
+from concilio.prompts.replies import ReplyText, read_comparison, read_rating
 from concilio.rules.v1.ranking import ALL_PAIRS_UP_TO, Pair, next_pairs
 
 Coming = Awaitable[Proposal | None]
 
 
-class Bench:
+class Judging:
     def __init__(self, visit: Visit) -> None:
         self._visit = visit
         self._panel = list(enumerate(visit.step.council.judges))
@@ -26,20 +26,20 @@ class Bench:
         if len(proposals) < 2 or step.council.method is None:
             return
         if step.council.method == "score":
-            await together(map(self._rate_when_ready, proposals))
+            await gather_all(map(self._rate_when_ready, proposals))
         elif len(proposals) <= ALL_PAIRS_UP_TO:
-            await together(self._compare_when_ready(*pair) for pair in combinations(proposals, 2))
+            await gather_all(self._compare_when_ready(*pair) for pair in combinations(proposals, 2))
         else:
-            await together(proposals)
+            await gather_all(proposals)
             asked: list[Pair] = []
             while len(step.proposals) >= (self._visit.config.quorum or 1) and (
                 pairs := next_pairs(step, asked)
             ):
                 asked += pairs
-                await together(self._compare(*map(step.proposal, pair)) for pair in pairs)
+                await gather_all(self._compare(*map(step.proposal, pair)) for pair in pairs)
 
     async def rate(self, proposal: Proposal) -> None:
-        await together(self._rate(proposal, *judge) for judge in self._panel)
+        await gather_all(self._rate(proposal, *judge) for judge in self._panel)
 
     async def _rate_when_ready(self, coming: Coming) -> None:
         if proposal := await coming:
@@ -57,14 +57,14 @@ class Bench:
                 if shown not in self._shown:
                     self._shown.add(shown)
                     calls.append(self._compare_in_order(first, second, panel, judge))
-        await together(calls)
+        await gather_all(calls)
 
     async def _compare_in_order(self, a: Proposal, b: Proposal, panel: int, judge: str) -> None:
         visit = self._visit
         key = visit.key("compare", a.id, b.id, panel)
 
-        def read(said: Said, model: str) -> e.Compared:
-            opinion = read_comparison(said, a.text, b.text)
+        def read(reply: ReplyText, model: str) -> e.Compared:
+            opinion = read_comparison(reply, a.text, b.text)
             return e.Compared(
                 key=key,
                 first=a.id,
@@ -76,15 +76,15 @@ class Bench:
                 reason=opinion.reason,
             )
 
-        prompt = visit.script.compare(a.text, b.text)
-        await visit.learn(e.Compared, key, "judge", judge, prompt, read)
+        prompt = visit.prompts.compare(a.text, b.text)
+        await visit.recall_or_call(e.Compared, key, "judge", judge, prompt, read)
 
     async def _rate(self, proposal: Proposal, panel: int, judge: str) -> None:
         visit = self._visit
         key = visit.key("rate", proposal.id, len(proposal.versions), panel)
 
-        def read(said: Said, model: str) -> e.Rated:
-            opinion = read_rating(said, proposal.text)
+        def read(reply: ReplyText, model: str) -> e.Rated:
+            opinion = read_rating(reply, proposal.text)
             return e.Rated(
                 key=key,
                 proposal=proposal.id,
@@ -95,4 +95,6 @@ class Bench:
                 reason=opinion.reason,
             )
 
-        await visit.learn(e.Rated, key, "judge", judge, visit.script.rate(proposal.text), read)
+        await visit.recall_or_call(
+            e.Rated, key, "judge", judge, visit.prompts.rate(proposal.text), read
+        )

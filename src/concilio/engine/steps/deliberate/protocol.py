@@ -4,12 +4,12 @@ import asyncio
 
 from concilio.ceremony.council import Seat
 from concilio.engine.steps.deliberate.baseline import compare_with_baselines, plain_answer
-from concilio.engine.steps.deliberate.judge import Bench
+from concilio.engine.steps.deliberate.judge import Judging
 from concilio.engine.steps.deliberate.seats import critique, draft, revise, skip
 from concilio.engine.steps.deliberate.select import select
 from concilio.engine.steps.deliberate.validate import validate
 from concilio.engine.visit import Visit
-from concilio.engine.waiting import together
+from concilio.engine.waiting import gather_all
 from concilio.journal import events as e
 from concilio.journal.record import Proposal
 
@@ -17,10 +17,10 @@ from concilio.journal.record import Proposal
 async def deliberate(visit: Visit) -> e.StepEnded:
     seats, config = visit.step.council.seats, visit.config
     rounds = range(1, config.rounds + 1) if len(seats) > 1 else ()
-    bench = Bench(visit)
+    judging = Judging(visit)
 
     async def quorate() -> bool:
-        return sum(await together(drafts)) >= (config.quorum or 1)
+        return sum(await gather_all(drafts)) >= (config.quorum or 1)
 
     async def develop(seat: Seat, drafted: asyncio.Task[bool]) -> Proposal | None:
         if not await drafted:
@@ -35,11 +35,11 @@ async def deliberate(visit: Visit) -> e.StepEnded:
                 skip(visit, seat, number, review)
             if visit.run.record.setup.fast and not isinstance(revision, e.Proposed):
                 break
-        return await validate(visit, bench, seat)
+        return await validate(visit, judging, seat)
 
     drafts = [asyncio.create_task(draft(visit, seat)) for seat in seats]
     proposals = [asyncio.create_task(develop(*each)) for each in zip(seats, drafts, strict=True)]
-    await together([*drafts, *proposals, bench.judge(proposals), plain_answer(visit)])
+    await gather_all([*drafts, *proposals, judging.judge(proposals), plain_answer(visit)])
 
     if not await quorate():
         made = f"{len(visit.step.proposals)} of {len(seats)} seats made a proposal"

@@ -8,36 +8,38 @@ from concilio.ceremony.council import Seat
 from concilio.engine.visit import Visit
 from concilio.journal import events as e
 from concilio.prompts.prompt import Prompt
-from concilio.prompts.replies import Said, read_objections, read_revision
+from concilio.prompts.replies import ReplyText, read_objections, read_revision
 from concilio.text.json_values import Unreadable, read_document
 
 CRITICS_TRIED = 3
 
 
 async def draft(visit: Visit, seat: Seat) -> bool:
-    return await _write(visit, seat, visit.key("draft", seat.id), visit.script.draft(seat.persona))
+    return await _write(visit, seat, visit.key("draft", seat.id), visit.prompts.draft(seat.persona))
 
 
 async def repair(visit: Visit, seat: Seat, key: str, reasons: Sequence[str]) -> bool:
     text = visit.step.proposal(seat.id).text
-    return await _write(visit, seat, key, visit.script.repair(seat.persona, text, reasons))
+    return await _write(visit, seat, key, visit.prompts.repair(seat.persona, text, reasons))
 
 
 async def _write(visit: Visit, seat: Seat, key: str, prompt: Prompt) -> bool:
-    def read(said: Said, model: str | None) -> e.Proposed:
-        text = said.text
+    def read(reply: ReplyText, model: str | None) -> e.Proposed:
+        text = reply.text
         if visit.config.output_contract:
             with suppress(Unreadable):  # Validation says what is wrong with it.
                 text = json.dumps(read_document(text), ensure_ascii=False, indent=2)
         return e.Proposed(key=key, proposal=seat.id, text=text, model=model)
 
     if seat.model:
-        return bool(await visit.learn(e.Proposed, key, seat.name, seat.model, prompt, read))
+        return bool(
+            await visit.recall_or_call(e.Proposed, key, seat.name, seat.model, prompt, read)
+        )
     if visit.find(e.Proposed, key):
         return True
     ask = f"{seat.name} is to write a proposal for `{visit.step.id}`"
     for turn in range(visit.step.reopened + 1):  # One who declined is asked again on resuming.
-        answer = visit.run.put_to_a_person(
+        answer = visit.run.ask_person(
             e.Asked(
                 key=f"{key}/{turn}" if turn else key,
                 kind="seat",
@@ -47,12 +49,12 @@ async def _write(visit: Visit, seat: Seat, key: str, prompt: Prompt) -> bool:
             )
         )
         if answer.approved:
-            return bool(visit.run.add(read(Said(answer.text), None)))
+            return bool(visit.run.add(read(ReplyText(answer.text), None)))
     return False
 
 
 def _debates(visit: Visit, seat: Seat) -> bool:
-    return seat.model is not None and not visit.run.means.deployments[seat.model].drafts_only
+    return seat.model is not None and not visit.run.adapters.deployments[seat.model].drafts_only
 
 
 def _critics(visit: Visit, author: Seat, number: int) -> list[Seat]:
@@ -80,20 +82,20 @@ async def _critique_by(visit: Visit, critic: Seat, author: Seat, number: int) ->
     key = visit.key("critique", number, author.id, critic.id)
     proposal = visit.step.proposal(author.id)
     standing = [objection.text for objection in proposal.unfixed]
-    prompt = visit.script.critique(critic.persona, proposal.text, standing)
+    prompt = visit.prompts.critique(critic.persona, proposal.text, standing)
 
-    def read(said: Said, model: str) -> e.Objected:
+    def read(reply: ReplyText, model: str) -> e.Objected:
         return e.Objected(
             key=key,
             proposal=author.id,
             round=number,
             critic=critic.id,
             model=model,
-            objections=read_objections(said),
+            objections=read_objections(reply),
         )
 
     assert critic.model
-    return await visit.learn(e.Objected, key, critic.name, critic.model, prompt, read)
+    return await visit.recall_or_call(e.Objected, key, critic.name, critic.model, prompt, read)
 
 
 def _no_call(visit: Visit, author: Seat, review: e.Objected) -> str | None:
@@ -116,14 +118,14 @@ async def revise(visit: Visit, author: Seat, review: e.Objected) -> e.Proposed |
     if skipped or _no_call(visit, author, review):
         return None
     before = visit.step.proposal(author.id).text
-    prompt = visit.script.revise(author.persona, before, review.objections)
+    prompt = visit.prompts.revise(author.persona, before, review.objections)
 
-    def read(said: Said, model: str) -> e.Proposed:
-        text, reactions = read_revision(said, len(review.objections), before)
+    def read(reply: ReplyText, model: str) -> e.Proposed:
+        text, reactions = read_revision(reply, len(review.objections), before)
         return e.Proposed(key=key, proposal=author.id, text=text, model=model, reactions=reactions)
 
     assert author.model
-    return await visit.learn(e.Proposed, key, author.name, author.model, prompt, read)
+    return await visit.recall_or_call(e.Proposed, key, author.name, author.model, prompt, read)
 
 
 def skip(visit: Visit, author: Seat, number: int, review: e.Objected | None) -> None:

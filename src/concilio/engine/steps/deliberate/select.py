@@ -27,7 +27,7 @@ def select(visit: Visit) -> e.StepEnded:
         tie = f"{judge} separate {listed([proposal.author for proposal in tied])}"
         if visit.config.on_tie == "fail":
             return visit.failed(ranking.outcome, f"{tie}, and `on_tie` is `fail`")
-        answer = visit.run.put_to_a_person(
+        answer = visit.run.ask_person(
             e.Asked(
                 key=visit.key("tie", step.reopened),
                 kind="tie",

@@ -11,15 +11,15 @@ from concilio.ceremony.checks import BUILT_IN
 from concilio.ceremony.contract import Faults, claims_of, contract_checks
 from concilio.ceremony.council import Seat
 from concilio.ceremony.model import Evidence, Validator
-from concilio.engine.steps.deliberate.judge import Bench
+from concilio.engine.steps.deliberate.judge import Judging
 from concilio.engine.steps.deliberate.seats import repair
 from concilio.engine.visit import Visit
-from concilio.engine.waiting import together
+from concilio.engine.waiting import gather_all
 from concilio.journal import events as e
 from concilio.journal.record import Proposal
 from concilio.prompts import deliberation
 from concilio.prompts.prompt import Prompt
-from concilio.prompts.replies import Said
+from concilio.prompts.replies import ReplyText
 from concilio.text.json_values import Unreadable, label, read_document, read_object, words
 from concilio.text.strings import excerpt
 from concilio.threads import called
@@ -32,14 +32,14 @@ Named = tuple[str, Callable[[str], Awaitable[Result]]]
 NO_VERDICT: Result = (None, "the judge gave no verdict")
 
 
-async def validate(visit: Visit, bench: Bench, seat: Seat) -> Proposal | None:
+async def validate(visit: Visit, judging: Judging, seat: Seat) -> Proposal | None:
     """The seat's proposal, if it is valid or can be made so."""
     proposal = visit.step.proposal(seat.id)
     for number in count(1):
         key = visit.key("repair", number, seat.id)
         if visit.find(e.Proposed, key):
             continue
-        await _check(visit, bench, proposal)
+        await _check(visit, judging, proposal)
         failed = [
             f"{v.validator}: {v.reason}" for v in proposal.final_verdicts if v.passed is False
         ]
@@ -48,7 +48,7 @@ async def validate(visit: Visit, bench: Bench, seat: Seat) -> Proposal | None:
     return proposal if proposal.valid else None
 
 
-async def _check(visit: Visit, bench: Bench, proposal: Proposal) -> None:
+async def _check(visit: Visit, judging: Judging, proposal: Proposal) -> None:
     numbers = count(1)
 
     async def verdict(number: int, name: str, check: Callable[[str], Awaitable[Result]]) -> bool:
@@ -64,8 +64,8 @@ async def _check(visit: Visit, bench: Bench, proposal: Proposal) -> None:
         return bool(fact.passed)
 
     cheap = [await verdict(next(numbers), *named) for named in _cheap(visit, proposal.text)]
-    if all(cheap) and (costly := list(_costly(visit, bench, proposal))):
-        await together([verdict(next(numbers), *named) for named in costly])
+    if all(cheap) and (costly := list(_costly(visit, judging, proposal))):
+        await gather_all([verdict(next(numbers), *named) for named in costly])
 
 
 def _cheap(visit: Visit, text: str) -> Iterator[Named]:
@@ -83,17 +83,17 @@ def _cheap(visit: Visit, text: str) -> Iterator[Named]:
         yield validator.check or "", partial(_own_check, visit, validator, text)
 
 
-def _costly(visit: Visit, bench: Bench, proposal: Proposal) -> Iterator[Named]:
+def _costly(visit: Visit, judging: Judging, proposal: Proposal) -> Iterator[Named]:
     config = visit.config
     for validator in config.validators:
         if validator.question:
-            prompt = visit.script.question(validator.question, proposal.text)
+            prompt = visit.prompts.question(validator.question, proposal.text)
             yield validator.question, partial(_yes, visit, prompt, None, proposal.text)
     evidence = config.output_contract.evidence if config.output_contract else None
     if evidence and evidence.semantic_support:
         yield "semantic_support", partial(_supported, visit, evidence, proposal.text)
     if config.judge and config.judge.threshold is not None:
-        yield "threshold", partial(_rated, bench, proposal, config.judge.threshold)
+        yield "threshold", partial(_rated, judging, proposal, config.judge.threshold)
 
 
 async def _breaches(faults: Faults, text: str, _key: str) -> Result:
@@ -106,25 +106,25 @@ async def _breaches(faults: Faults, text: str, _key: str) -> Result:
 
 
 async def _own_check(visit: Visit, validator: Validator, text: str, _key: str) -> Result:
-    function = visit.run.means.checks[validator.check or ""]
+    function = visit.run.adapters.checks[validator.check or ""]
     check = partial(function, **validator.options)
     try:
-        said: Any = check(text) if function in BUILT_IN.values() else await called(check, text)
+        reply: Any = check(text) if function in BUILT_IN.values() else await called(check, text)
     except Exception as error:  # The caller's code: its failure is not the proposal's.
         return None, f"it raised {type(error).__name__}: {excerpt(str(error), 500)}"
-    match said:
+    match reply:
         case bool(passed):
             return passed, "" if passed else "it did not pass"
         case str(reason) if reason:
             return False, reason
         case (bool(passed), str(reason)):
             return passed, reason
-    return None, f"it returned {excerpt(repr(said), 60)}, not True, False or a reason"
+    return None, f"it returned {excerpt(repr(reply), 60)}, not True, False or a reason"
 
 
 async def _yes(visit: Visit, prompt: Prompt, sure: int | None, text: str, key: str) -> Result:
-    def read(said: Said, _model: str) -> Result:
-        fields = read_object(said.text, quoted=[text])
+    def read(reply: ReplyText, _model: str) -> Result:
+        fields = read_object(reply.text, quoted=[text])
         yes = label(fields, "answer", ("yes", "no")) == "yes"
         reason = words(fields, "reason", required=False)
         if sure is None:
@@ -144,7 +144,7 @@ async def _supported(visit: Visit, evidence: Evidence, text: str, key: str) -> R
         deliberation.support(claim, {ref: visit.evidence[ref] or "" for ref in refs})
         for claim, refs in claims_of(evidence, text)
     ]
-    results = await together(
+    results = await gather_all(
         _yes(visit, p, sure, text, f"{key}/{n}") for n, p in enumerate(asked, 1)
     )
     if faults := [f"claim {n}: {why}" for n, (ok, why) in enumerate(results, 1) if ok is False]:
@@ -152,8 +152,8 @@ async def _supported(visit: Visit, evidence: Evidence, text: str, key: str) -> R
     return NO_VERDICT if NO_VERDICT in results else (True, "")
 
 
-async def _rated(bench: Bench, proposal: Proposal, threshold: float, _key: str) -> Result:
-    await bench.rate(proposal)
+async def _rated(judging: Judging, proposal: Proposal, threshold: float, _key: str) -> Result:
+    await judging.rate(proposal)
     if not (ratings := proposal.final_ratings):
         return NO_VERDICT
     mean = round(fmean(rating.rating for rating in ratings), 6)
