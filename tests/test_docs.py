@@ -13,9 +13,10 @@ import pytest
 from pydantic import BaseModel
 
 from concilio import settings
-from concilio.ceremony import model
+from concilio.ceremony import kinds, model, steps
 from concilio.ceremony.loading import load
 from concilio.cli.app import COMMANDS
+from concilio.engine.steps import execute
 from tests.support.servers import ROOT
 
 PAGES = sorted([ROOT / "README.md", *(ROOT / "docs").glob("*.md")])
@@ -58,7 +59,16 @@ def test_links_lead_somewhere(page):
     assert not [target for target in targets if not (page.parent / target).exists()]
 
 
-@pytest.mark.parametrize(("module", "page"), [(model, "ceremonies.md"), (settings, "models.md")])
+@pytest.mark.parametrize(
+    ("module", "page"),
+    [
+        (model, "ceremonies.md"),
+        (steps, "ceremonies.md"),
+        (kinds, "ceremonies.md"),
+        (execute, "ceremonies.md"),
+        (settings, "models.md"),
+    ],
+)
 def test_a_reference_names_every_key(module, page):
     text = (ROOT / "docs" / page).read_text()
     models = [

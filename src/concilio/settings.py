@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
 import platformdirs
@@ -14,8 +14,9 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 
 from concilio.errors import UsageError
 from concilio.journal.values import Person
+from concilio.providers.table import PROTOCOLS, PROVIDERS
 from concilio.text.strings import fix_surrogates
-from concilio.values import Tokens
+from concilio.values import Tokens, among
 
 
 def _url(url: str) -> str:
@@ -49,7 +50,7 @@ class Prices(Table):
 
 class Endpoint(Table):
     url: Url | None = None
-    protocol: Literal["chat", "openai", "anthropic"] = "chat"
+    protocol: Annotated[str, among(PROTOCOLS)] = "chat"
     key_variable: str | None = Field(None, pattern=r"^[A-Za-z_]\w*$")
     key_header: str | None = Field(None, pattern=r"^[\w-]+$")
     concurrency: int = Field(512, ge=1)
@@ -87,28 +88,6 @@ class SettingsFile(Table):
     local: Local = Field(default_factory=Local)
 
 
-URL_VARIABLES = {
-    "openai": "OPENAI_BASE_URL",
-    "anthropic": "ANTHROPIC_BASE_URL",
-    "vllm": "VLLM_BASE_URL",
-    "ollama": "OLLAMA_HOST",
-}
-BUILT_IN: dict[str, dict[str, str]] = {
-    "openai": {
-        "url": "https://api.openai.com/v1",
-        "protocol": "openai",
-        "key_variable": "OPENAI_API_KEY",
-        "price_list": "openai",
-    },
-    "anthropic": {
-        "url": "https://api.anthropic.com",
-        "protocol": "anthropic",
-        "key_variable": "ANTHROPIC_API_KEY",
-        "price_list": "anthropic",
-    },
-    "vllm": {"key_variable": "VLLM_API_KEY"},
-    "ollama": {"url": "http://127.0.0.1:11434/v1"},
-}
 RESERVED = ("local", "noop", "python")
 
 
@@ -168,7 +147,7 @@ class Settings:
 
     @property
     def endpoint_names(self) -> list[str]:
-        return list(dict.fromkeys([*BUILT_IN, *self.file.endpoints]))
+        return list(dict.fromkeys([*PROVIDERS, *self.file.endpoints]))
 
     def endpoint(self, name: str) -> Endpoint:
         """The environment's address wins over the file's, and the file over what is built in."""
@@ -178,15 +157,14 @@ class Settings:
 
     def _resolved(self, name: str) -> Endpoint:
         declared = self.file.endpoints.get(name)
-        fields = BUILT_IN.get(name, {}) | (
-            declared.model_dump(exclude_unset=True) if declared else {}
-        )
-        variable = URL_VARIABLES.get(name, "")
-        try:
-            if url := self.environment.get(variable):
-                fields["url"] = _url(_ollama(url) if name == "ollama" else _with_version(name, url))
-        except ValueError as error:
-            raise UsageError(f"{variable} cannot be used: {error}") from None
+        fields = declared.model_dump(exclude_unset=True) if declared else {}
+        if known := PROVIDERS.get(name):
+            fields = {k: v for k, v in vars(known).items() if k in Endpoint.model_fields} | fields
+            try:
+                if url := self.environment.get(known.url_variable):
+                    fields["url"] = _url(known.read_url(url))
+            except ValueError as error:
+                raise UsageError(f"{known.url_variable} cannot be used: {error}") from None
         return Endpoint.model_validate(fields)
 
     def person(self, who: str | Person | None = None) -> Person:
@@ -211,26 +189,12 @@ class Settings:
             *self.file.endpoints.values(),
             *self.file.executors.values(),
         ]
-        built_in = {fields.get("key_variable") for fields in BUILT_IN.values()}
+        built_in = {known.key_variable for known in PROVIDERS.values()}
         return set(filter(None, built_in | {table.key_variable for table in tables}))
 
     @property
     def keys(self) -> list[str]:
         return [self.environment[name] for name in self.key_variables if name in self.environment]
-
-
-def _with_version(name: str, url: str) -> str:
-    """People write these with and without `/v1`; each protocol wants just one of the two."""
-    if name == "anthropic":
-        return url.rstrip("/").removesuffix("/v1")
-    return url if urlsplit(url).path.strip("/") else f"{url.rstrip('/')}/v1"
-
-
-def _ollama(host: str) -> str:
-    """OLLAMA_HOST may be a host, a host and port, or an address."""
-    if "://" not in host:
-        host = f"http://{host}" if urlsplit(f"//{host}").port else f"http://{host}:11434"
-    return f"{host.rstrip('/').removesuffix('/v1')}/v1".replace("//0.0.0.0", "//127.0.0.1")
 
 
 def _read(path: Path) -> SettingsFile:

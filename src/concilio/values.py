@@ -1,11 +1,13 @@
 """The base classes of events and records, and the values that every layer uses."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
     BaseModel,
     ConfigDict,
+    GetPydanticSchema,
     PlainSerializer,
     SerializationInfo,
     ValidationInfo,
@@ -61,3 +63,8 @@ class Tokens(Value):
     """Reasoning included."""
     cached: int | None = None
     cache_written: int | None = None
+
+
+def among(table: Mapping[str, object]) -> GetPydanticSchema:
+    """Annotates a string that must be one of a table's names."""
+    return GetPydanticSchema(lambda _, schema: schema(Literal[tuple(table)]))

@@ -7,7 +7,7 @@ from typing import Any
 
 from concilio.api.intake import ModelLike, UserObjects
 from concilio.ceremony.council import Setup
-from concilio.ceremony.model import MAX_ROUNDS, MAX_SEATS
+from concilio.ceremony.steps import MAX_ROUNDS, MAX_SEATS
 from concilio.errors import UsageError
 from concilio.ports import Check
 

@@ -248,8 +248,9 @@ class Engine(Archive):
 
     def estimate(self, prepared: Prepared) -> Estimate:
         """The calls, tokens and price that a run will take."""
-        record = prepared.journal().record
-        return estimate(record, {model: self.wiring.price(model) for model in record.models})
+        start = prepared.start
+        inputs, sources = [i.text for i in start.inputs], {s.id: s.text for s in start.sources}
+        return estimate(prepared.ceremony, start.cast, inputs, sources, self.wiring.price)
 
     async def start(self, prepared: Prepared) -> Record:
         """Store a prepared run and drive it."""
@@ -371,9 +372,9 @@ class Engine(Archive):
         if missing := names - set(checks):
             fix = "Install its package, or pass it as Engine(validators={NAME: ...})."
             raise UsageError(f"the check `{min(missing)}` is not here", fix)
-        wanted = {step.config.executor for step in ceremony.steps}
+        wanted = {name for step in ceremony.steps for name in step.config.executor_names}
         return Adapters(
-            executors={name: self.wiring.executor(name) for name in wanted if name},
+            executors={name: self.wiring.executor(name) for name in wanted},
             deployments={
                 name: await self.wiring.deploy(name, objects.models) for name in _models(councils)
             },

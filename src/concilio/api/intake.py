@@ -9,7 +9,6 @@ from typing import Any, NoReturn, TypedDict
 
 from pydantic_core import to_jsonable_python
 
-from concilio.ceremony.contract import evidence_of
 from concilio.ceremony.council import Setup
 from concilio.ceremony.model import Ceremony
 from concilio.errors import UsageError, suggest
@@ -184,16 +183,6 @@ def check_material(ceremony: Ceremony, inputs: Sequence[Input], sources: Sequenc
     if size > files.MAX_TEXT or len(sources) > files.MAX_SOURCES:
         limits = f"{files.MAX_TEXT >> 20} MiB of text or {files.MAX_SOURCES:,} sources"
         raise UsageError(f"the inputs and sources pass the limit of {limits}")
+    named = {given.name: given.text for given in inputs}
     for step in ceremony.steps:
-        if step.kind == "delegate" and not texts:
-            raise UsageError(
-                f"step `{step.id}` delegates, and there are no sources", "Add --source PATH."
-            )
-        for brief in step.config.briefs:
-            for name in (name for name in brief.sources if name not in texts):
-                fix = f"{suggest(name, texts)} Or add --source {name}=PATH."
-                raise UsageError(
-                    f"brief `{brief.id}` of `{step.id}` needs the source `{name}`", fix
-                )
-        if (contract := step.config.output_contract) and contract.evidence:
-            evidence_of(contract.evidence, {given.name: given.text for given in inputs}, texts)
+        step.config.check_material(step.id, named, texts)

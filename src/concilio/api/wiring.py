@@ -15,7 +15,8 @@ from concilio.providers import executors
 from concilio.providers.function import Function
 from concilio.providers.noop import Noop
 from concilio.providers.prices import free, listed_price
-from concilio.settings import BUILT_IN, URL_VARIABLES, Settings
+from concilio.providers.table import PROTOCOLS, PROVIDERS
+from concilio.settings import Settings
 from concilio.telemetry.switch import Telemetry
 from concilio.threads import in_a_thread
 
@@ -150,20 +151,19 @@ class Wiring:
             raise UsageError(f"`{name}` names an unknown provider", fix)
 
     def _served(self, name: str) -> Deployment:
-        from concilio.providers.chat import Chat, OpenAI
         from concilio.providers.http import HttpClient
-        from concilio.providers.messages import Messages
 
         self._known(name)
         provider, _, model = name.partition(":")
         endpoint = self.settings.endpoint(provider)
-        url_setting = URL_VARIABLES.get(provider, f"`url` under [endpoints.{provider}]")
+        known = PROVIDERS.get(provider)
+        url_setting = known.url_variable if known else f"`url` under [endpoints.{provider}]"
         if endpoint.url is None:
             fix = f"Set {url_setting}, for example to http://localhost:8000/v1."
             raise UsageError(f"`{name}` has no address", fix)
         key = self.settings.key(endpoint.key_variable)
         # A server of one's own may need no key; a hosted one, or one declared with a key, does.
-        hosted = provider not in BUILT_IN or endpoint.url == BUILT_IN[provider].get("url")
+        hosted = not known or endpoint.url == known.url
         if endpoint.key_variable and hosted and not key:
             raise UsageError(f"`{name}` needs a key", f"Set {endpoint.key_variable}.")
         if provider not in self._clients:
@@ -174,7 +174,7 @@ class Wiring:
                 key_setting=endpoint.key_variable or f"`key_variable` under [endpoints.{provider}]",
                 url_setting=url_setting,
             )
-        protocol = {"chat": Chat, "openai": OpenAI, "anthropic": Messages}[endpoint.protocol]
+        protocol = pkgutil.resolve_name(PROTOCOLS[endpoint.protocol])
         return Deployment(
             name,
             protocol(self._clients[provider], model, endpoint.extra, endpoint.stream),

@@ -11,7 +11,7 @@ from concilio.api.engine import Engine
 from concilio.assess.contests import Candidate, Contest, prepare_contests
 from concilio.assess.pairs import EXAM, ExamPair, read_pairs
 from concilio.assess.scores import Scores, longer_text_wins, score
-from concilio.ceremony.model import Config
+from concilio.ceremony.steps import DeliberateConfig
 from concilio.engine.calls.retry import MISCONFIGURED
 from concilio.errors import ConcilioError, NoSuchRun, UsageError
 from concilio.journal import phrases
@@ -96,7 +96,7 @@ def steps_of(records: Sequence[Record]) -> list[Step]:
 
 async def judge_contests(engine: Engine, contests: Sequence[Contest], judge: str) -> list[Record]:
     """Judge the contests in batches. One that the engine's store has begun is carried on."""
-    prompts = Prompts(Config(), fast=False)
+    prompts = Prompts(DeliberateConfig(), fast=False)
     wording = prompts.compare("a", "b").text + prompts.rate("a").text
     records = []
     for start in range(0, len(contests), BATCH):

@@ -7,6 +7,7 @@ from typing import Any, Unpack
 from concilio.api.engine import Engine, Prepared
 from concilio.api.intake import Options
 from concilio.journal import events as e
+from concilio.journal.keys import Key
 from concilio.journal.values import Source
 
 
@@ -51,9 +52,9 @@ async def prepare_contests(
         steps.append({"id": contest.id, "config": {**contest.config, **fixed}})
         if contest.role:
             roles.setdefault(contest.role, []).append(contest.id)
-        given.append(e.StepStarted(key=f"{contest.id}/1", shared=contest.shared))
+        given.append(e.StepStarted(key=Key.of(contest.id, 1), shared=contest.shared))
         for number, candidate in enumerate(contest.candidates, 1):
-            key = f"{contest.id}/1/draft/p{number}"
+            key = Key.of(contest.id, 1, "draft", f"p{number}")
             given.append(
                 e.Proposed(
                     key=key, proposal=f"p{number}", text=candidate.text, model=candidate.model

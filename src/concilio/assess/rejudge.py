@@ -58,7 +58,7 @@ async def rejudge(
 
 def _contest(record: Record, step: Step, method: Method | None) -> Contest:
     declared = record.definition.step(step.id)
-    config = declared.config
+    config = record.definition.deliberation(step.id)
     kept: dict[str, Any] = {
         "prompt": config.prompt,
         "constraints": config.constraints,

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 
-from concilio.journal.events import place_of
 from concilio.journal.record import Call, Record, Usage
 
 LONGEST_PAUSE = 2.0
@@ -52,7 +51,7 @@ def timeline(record: Record, names: dict[str, str]) -> Timeline:
         end = call.ended or (latest if record.status == "running" else call.started)
         seconds = max(0.0, (end - call.started).total_seconds())
         horizon = max(horizon, start + seconds)
-        name = names.get(place_of(call.key), "model checks")
+        name = names.get(call.key.place, "model checks")
         track, ends = tracks.setdefault(name, Track(name)), busy[name]
         if ends and ends[0][0] <= start:
             lane = heappop(ends)[1]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
-from concilio.ceremony.model import Contract, Evidence
+from concilio.ceremony.steps import Contract, Evidence
 from concilio.errors import UsageError
 from concilio.text.json_schema import STRING, Schema, one_of
 from concilio.text.json_values import Unreadable, read_json, read_object

@@ -3,6 +3,7 @@
 import re
 
 from concilio.ceremony.model import Ceremony, Step, Transition
+from concilio.ceremony.steps import DeliberateConfig
 from concilio.text.strings import count, one_line
 
 
@@ -34,7 +35,8 @@ def condition(ceremony: Ceremony, way: Transition) -> str:
 
 
 def _step(step: Step) -> str:
-    about = count(step.config.seats, "seat") if step.kind == "deliberate" else step.kind
+    config = step.config
+    about = count(config.seats, "seat") if isinstance(config, DeliberateConfig) else step.kind
     return f"{step.id} ({about})"
 
 

@@ -1,36 +1,16 @@
 """The mistakes in a ceremony that its shape alone does not show."""
 
-from collections.abc import Collection, Iterable, Iterator
-from inspect import signature
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
-from concilio.ceremony.checks import BUILT_IN, Checks
-from concilio.ceremony.contract import compile_schema
+from concilio.ceremony.checks import Checks
 from concilio.ceremony.lint_flow import flow_problems
-from concilio.ceremony.model import Ceremony, Config, Kind, Step
+from concilio.ceremony.model import Ceremony, Step
+from concilio.ceremony.steps import ContestSettings, ModelConfig, ModelSettings
 from concilio.errors import Location, Problem, suggest
 from concilio.text.strings import excerpt
 
 INTERVENTIONS = ("request_intervention", "respond_to_intervention")
-
-_WITH_MODELS = {
-    "prompt",
-    "model",
-    "fallback",
-    "constraints",
-    "participants",
-    "agent_kind",
-    "provider",
-}
-_EVERYWHERE = {"description", "see_prior", "specialty"}
-_ONLY: dict[Kind, set[str]] = {
-    "delegate": {"briefs", "max_briefs", "join"},
-    "execute": {"executor", "input"},
-}
-KEYS: dict[Kind, set[str]] = {
-    "deliberate": set(Config.model_fields) - _ONLY["delegate"] - _ONLY["execute"],
-    "delegate": _EVERYWHERE | _WITH_MODELS | _ONLY["delegate"],
-    "execute": _EVERYWHERE | _ONLY["execute"],
-}
 
 
 def lint(ceremony: Ceremony, checks: Checks) -> list[Problem]:
@@ -42,7 +22,7 @@ def lint(ceremony: Ceremony, checks: Checks) -> list[Problem]:
         *twice((role.id for role in ceremony.roles), ("roles",), "role"),
         *_inputs(ceremony),
         *_roles(ceremony),
-        *_models(ceremony, ()),
+        *_model_names(ceremony),
         *flow_problems(ceremony),
     ]
     for name, output in ceremony.outputs.items():
@@ -52,12 +32,13 @@ def lint(ceremony: Ceremony, checks: Checks) -> list[Problem]:
                 Problem(("outputs", name, "step"), message, suggest(output.step, steps))
             )
     for number, step in enumerate(ceremony.steps):
-        problems += _step(ceremony, step, ("steps", number, "config"), checks)
+        for problem in _step(ceremony, step, checks):
+            problems.append(replace(problem, at=("steps", number, "config", *problem.at)))
     return problems
 
 
 def check_names(ceremony: Ceremony) -> set[str]:
-    return {v.check for step in ceremony.steps for v in step.config.validators if v.check}
+    return {name for step in ceremony.steps for name in step.config.check_names}
 
 
 def twice(names: Iterable[str | None], at: Location, noun: str) -> Iterator[Problem]:
@@ -109,96 +90,32 @@ def _roles(ceremony: Ceremony) -> Iterator[Problem]:
             yield Problem(("guards", name, "role"), message, suggest(guard.role, roles))
 
 
-def _step(ceremony: Ceremony, step: Step, at: Location, checks: Checks) -> Iterator[Problem]:
+def _step(ceremony: Ceremony, step: Step, checks: Checks) -> Iterator[Problem]:
     config = step.config
-    for key in sorted(config.model_fields_set - KEYS[step.kind]):
-        kind = next(kind for kind, keys in KEYS.items() if key in keys)
-        message = f"`{key}` means nothing in a step of kind `{step.kind}`"
-        yield Problem((*at, key), message, f"Remove it, or give the step `kind: {kind}`.")
-    needed = "executor" if step.kind == "execute" else "prompt"
-    if not getattr(config, needed):
-        yield Problem(at, f"step `{step.id}` has no `{needed}`", "Add one under `config`.")
-    others = [other.id for other in ceremony.steps if other is not step] if config.input else []
-    if config.input and config.input not in others:
-        yield Problem(
-            (*at, "input"), f"`{config.input}` is not another step", suggest(config.input, others)
-        )
-    if config.model and (config.agent_kind or config.provider.model or config.provider.endpoint):
-        message = "`model` already says which provider and model"
-        yield Problem((*at, "model"), message, "Remove it, or `agent_kind` and `provider`'s.")
-    yield from _models(config, at)
-    yield from _seats(step, at)
-    yield from twice((brief.id for brief in config.briefs), (*at, "briefs"), "brief")
-    yield from _validators(config, (*at, "validators"), checks)
-    yield from _contract(
-        config, (*at, "output_contract"), [*ceremony.inputs.required, *ceremony.inputs.optional]
-    )
+    if config.required and not getattr(config, config.required):
+        message = f"step `{step.id}` has no `{config.required}`"
+        yield Problem((), message, "Add one under `config`.")
+    if isinstance(config, ModelConfig):
+        provider = config.provider
+        if config.model and (config.agent_kind or provider.model or provider.endpoint):
+            message = "`model` already says which provider and model"
+            yield Problem(("model",), message, "Remove it, or `agent_kind` and `provider`'s.")
+        yield from _model_names(config)
+        yield from twice((who.name for who in config.participants), ("participants",), "seat")
+    yield from config.lint(step, ceremony, checks)
 
 
-def _models(level: Ceremony | Config, at: Location) -> Iterator[Problem]:
-    seats = level.participants if isinstance(level, Config) else ()
+def _model_names(level: ModelSettings) -> Iterator[Problem]:
+    seats = level.participants if isinstance(level, ModelConfig) else ()
+    judge = level.judge if isinstance(level, ContestSettings) else None
     named: dict[Location, Iterable[str | None]] = {
         ("model",): [level.model],
         ("fallback",): level.fallback,
-        ("judge",): level.judge.model if level.judge else (),
+        ("judge",): judge.model if judge else (),
         **{("participants", number, "model"): [who.model] for number, who in enumerate(seats)},
     }
     for place, models in named.items():
         for model in models:
             if model and model != "noop" and not model.partition(":")[2]:
                 fix = "Write PROVIDER:NAME, such as openai:NAME or ollama:NAME."
-                yield Problem((*at, *place), f"`{excerpt(model, 80)}` does not name a model", fix)
-
-
-def _seats(step: Step, at: Location) -> Iterator[Problem]:
-    config = step.config
-    if len(config.participants) > config.seats:
-        message = f"there are {len(config.participants)} participants for {config.seats} seats"
-        yield Problem((*at, "num_agents"), message, "Remove `num_agents`, or raise it.")
-    if config.quorum and config.quorum > config.seats:
-        message = f"a quorum of {config.quorum} can never be met by {config.seats} seats"
-        yield Problem((*at, "quorum"), message, "Lower it, or add seats.")
-    yield from twice((who.name for who in config.participants), (*at, "participants"), "seat")
-    for number, who in enumerate(config.participants):
-        if who.human and (who.model or step.kind != "deliberate"):
-            message = "a person's seat has no model" if who.model else "a worker cannot be a person"
-            yield Problem((*at, "participants", number, "human"), message, "Remove `human`.")
-
-
-def _validators(config: Config, at: Location, checks: Checks) -> Iterator[Problem]:
-    for number, validator in enumerate(config.validators):
-        if bool(validator.check) == bool(validator.question):
-            message = "a validator is either a `check` or a `question`"
-            yield Problem((*at, number), message, "Give exactly one of the two.")
-        elif validator.check and validator.check not in checks:
-            message = f"there is no check `{validator.check}`"
-            yield Problem((*at, number), message, suggest(validator.check, checks))
-        elif validator.check:
-            try:
-                signature(checks[validator.check]).bind("", **validator.options)
-                if checks[validator.check] in BUILT_IN.values():  # These are safe to try.
-                    checks[validator.check]("", **validator.options)
-            except TypeError as error:
-                message = f"`{validator.check}` cannot take these options: {error}"
-                yield Problem((*at, number), message, "Mend its `options`.")
-            except ValueError:
-                pass  # Some built-in functions do not say what they take.
-
-
-def _contract(config: Config, at: Location, inputs: Collection[str]) -> Iterator[Problem]:
-    if not (contract := config.output_contract):
-        return
-    if contract.json_schema is not None:
-        try:
-            compile_schema(contract.json_schema)
-        except ValueError as error:
-            cause = excerpt(str(error).partition("\n")[0], 300)
-            yield Problem((*at, "json_schema"), f"this is not a usable JSON Schema: {cause}")
-    for name in [name for name, allowed in contract.allowed_values.items() if not allowed]:
-        yield Problem((*at, "allowed_values", name), f"`{name}` has no allowed value", "List some.")
-    if evidence := contract.evidence:
-        support = evidence.semantic_support
-        bodies = support.bodies_from_context if support else None
-        for name in filter(None, [evidence.allowed_refs_from_context, bodies]):
-            if name not in inputs:
-                yield Problem((*at, "evidence"), f"`{name}` is not an input", suggest(name, inputs))
+                yield Problem(place, f"`{excerpt(model, 80)}` does not name a model", fix)

@@ -13,8 +13,10 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from concilio.ceremony.checks import BUILT_IN, Checks
+from concilio.ceremony.kinds import KINDS, StepConfig, kind_of
 from concilio.ceremony.lint import check_names, lint
-from concilio.ceremony.model import ID_PATTERN, Ceremony
+from concilio.ceremony.model import Ceremony
+from concilio.ceremony.part import ID_PATTERN
 from concilio.ceremony.yaml_tree import YamlTree
 from concilio.errors import BadCeremony, Location, Problem, UsageError, suggest
 from concilio.text.decoding import decode, read_bytes
@@ -109,7 +111,7 @@ def _validated(
         ceremony = Ceremony.model_validate(data)
     except ValidationError as error:
         errors = _causes(error.errors(include_url=False))[:MAX_PROBLEMS]
-        found = [(_problem(e), e["type"] == "extra_forbidden") for e in errors]
+        found = [(_problem(e, data), e["type"] == "extra_forbidden") for e in errors]
         try:  # What is left may hold other mistakes, and the author wants them all at once.
             ceremony = Ceremony.model_validate(_without(data, [e["loc"] for e in errors]))
         except ValidationError:
@@ -162,17 +164,31 @@ def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
         yield from _models_in(argument)
 
 
-def _keys_at(at: Location) -> list[str]:
+def _keys_at(at: Location, kind: str) -> list[str]:
+    """The keys that the map at this place may have, where any step is of this kind."""
     model: type[BaseModel] = Ceremony
     entry = False  # The next part names an entry of a map, not a field.
     for part in at:
         field = None if entry else model.model_fields.get(str(part))
         entry = field is not None and get_origin(field.annotation) is dict
         model = next(_models_in(field.annotation), model) if field else model
+        model = kind_of(kind) if model is StepConfig else model
     return [field.alias or name for name, field in model.model_fields.items()]
 
 
-def _problem(error: ErrorDetails) -> Problem:
+def _unknown_key(at: Location, key: str, data: Any) -> Problem:
+    step = data["steps"][at[1]] if at[0] == "steps" else {}
+    kind = step["kind"] if str(step.get("kind")) in KINDS else "deliberate"
+    keys = _keys_at(at[:-1], kind)
+    if other := next((other for other in KINDS if key in _keys_at(at[:-1], other)), None):
+        message = f"`{key}` means nothing in a step of kind `{kind}`"
+        return Problem(at, message, f"Remove it, or give the step `kind: {other}`.")
+    below = "config" in keys and key in _keys_at((*at[:-1], "config"), kind)
+    fix = "Put it under `config`." if below else suggest(key, keys)
+    return Problem(at, f"`{key}` is not a key here", fix)
+
+
+def _problem(error: ErrorDetails, data: dict[str, Any]) -> Problem:
     at = tuple(part for part in error["loc"] if part != "[key]")
     key = next((excerpt(part, 80) for part in reversed(at) if isinstance(part, str)), "ceremony")
     given, context = error["input"], error.get("ctx", {})
@@ -180,10 +196,7 @@ def _problem(error: ErrorDetails) -> Problem:
     shown = shown or ("nothing" if given is None else f"`{excerpt(str(given), 60)}`")
     match error["type"]:
         case "extra_forbidden":
-            keys = _keys_at(at[:-1])
-            below = "config" in keys and key in _keys_at((*at[:-1], "config"))
-            fix = "Put it under `config`." if below else suggest(key, keys)
-            return Problem(at, f"`{key}` is not a key here", fix)
+            return _unknown_key(at, key, data)
         case "missing":
             return Problem(at, f"`{key}` is missing", EXAMPLE if key in ("steps", "config") else "")
         case "literal_error":

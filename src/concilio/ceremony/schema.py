@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from concilio.ceremony.model import Ceremony, Provider
+from concilio.ceremony.model import Ceremony
 
 Schema = dict[str, Any]
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
@@ -13,11 +13,10 @@ def ceremony_schema() -> Schema:
     """The models describe the long spelling of everything. An editor must accept the others."""
     schema = Ceremony.model_json_schema()
     parts = schema["$defs"]
-    config = parts["Config"]["properties"]
-    config["agent.kind"] = config["agent_kind"]
-    config |= {
-        f"provider.{name}": parts["Provider"]["properties"][name] for name in Provider.model_fields
-    }
+    dotted = {f"provider.{name}": it for name, it in parts["Provider"]["properties"].items()}
+    for config in (part["properties"] for part in parts.values()):
+        if "provider" in config:
+            config |= {"agent.kind": config["agent_kind"], **dotted}
     parts["Contract"]["properties"]["json_schema"]["anyOf"].append({"type": "string"})
     schema["properties"]["version"]["anyOf"].append({"type": "number"})
     for name in ("guards", "outputs"):

@@ -53,7 +53,7 @@ def _told(record: Record, event: e.Event) -> str | None:
         return f"{event.key.lstrip('/')}: {event.failure.kind}: {event.failure.cause}"
     if not isinstance(event, e.Keyed) or isinstance(event, e.CallStarted | e.CallEnded):
         return None
-    step = next((step for step in reversed(record.steps) if step.key == event.place), None)
+    step = next((step for step in reversed(record.steps) if step.key == event.key.place), None)
     said = step and _in_step(step, event)
     return f"{step_name(step)}: {said}" if step and said else None
 
@@ -66,7 +66,7 @@ def _in_step(step: Step, event: e.Keyed) -> str | None:
             return "trying again"
         case e.Proposed(proposal=name):
             did = {"draft": "drafted", "revise": "revised", "repair": "repaired"}
-            return f"{step.proposal(name).author} {did[event.key.split('/')[2]]}"
+            return f"{step.proposal(name).author} {did[event.key.phase]}"
         case e.Objected(proposal=name):
             critic = step.council.seats[seat_order(event.critic) - 1].name
             raised = count(len(event.objections), "objection")
@@ -120,7 +120,7 @@ class View:
         for step in (step for step in record.steps if not step.ended):
             took = phrases.duration((now - step.started).total_seconds())
             yield line(spinner, " ", (step_name(step), "bold"), (f"  {took}", "dim"))
-            calls = [call for call in record.calls if call.key.startswith(f"{step.key}/")]
+            calls = [call for call in record.calls if call.key.place == step.key]
             rows = grid("", "", "", "")
             for row in _rows(step, calls):
                 rows.add_row(*row)
@@ -180,7 +180,7 @@ def _rows(step: Step, calls: Sequence[Call]) -> Iterator[list[Text]]:
 
 def _is_about(call: Call, seat: Seat) -> bool:
     """The first proposal named in a call's key is the one that it works on."""
-    named = (part for part in call.key.split("/")[3:] if part.startswith("p"))
+    named = (part for part in call.key.details if part.startswith("p"))
     return call.phase in DOING and next(named, None) == seat.id
 
 

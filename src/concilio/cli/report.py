@@ -70,7 +70,7 @@ def _report(record: Record, whole: bool) -> Iterator[RenderableType]:
     for step in record.steps:
         if step is decision:
             yield from _result(step, "Decision")
-        elif step.text is not None and (whole or step.kind == "execute"):
+        elif step.text is not None and (whole or step.acts):
             yield from _result(step, step_name(step))
     yield from _people(record)
     if record.reason and not record.waiting_for:
@@ -87,7 +87,7 @@ def _report(record: Record, whole: bool) -> Iterator[RenderableType]:
 def _given(record: Record) -> Iterator[RenderableType]:
     who = f" by {record.requested_by.name}" if record.requested_by else ""
     yield line((f"Started {record.started.astimezone():%Y-%m-%d %H:%M}{who}", "dim"))
-    if len(record.definition.steps) == 1 and (task := record.definition.steps[0].config.prompt):
+    if len(record.definition.steps) == 1 and (task := record.definition.steps[0].config.task):
         yield line(("task: ", "dim"), excerpt(task, 600))
     for name, text in record.inputs.items():
         yield line((f"{name}: ", "dim"), excerpt(text, 600))

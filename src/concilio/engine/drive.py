@@ -1,29 +1,22 @@
 """Takes a run from its current state to its next stop. Resuming is running this again."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from concilio.ceremony.model import Kind, Step
-from concilio.engine.calls.deadline import Deadline
+from concilio.ceremony.kinds import StepConfig
+from concilio.ceremony.model import Step
+from concilio.engine.calls.deadline import Deadline, StepClock
 from concilio.engine.preflight import preflight
 from concilio.engine.run import Run
-from concilio.engine.steps.delegate import delegate
-from concilio.engine.steps.deliberate.protocol import deliberate
-from concilio.engine.steps.execute import execute
 from concilio.engine.visit import Visit
 from concilio.engine.waiting import Waiting, gather_all
 from concilio.journal import events as e
+from concilio.journal.keys import Key
 from concilio.journal.phrases import firmness
 from concilio.journal.values import RunStatus
 from concilio.ports import Stale
 from concilio.rules.moves import Ask, Halt, Take
 from concilio.rules.v1 import transitions
-
-KINDS: dict[Kind, Callable[[Visit], Awaitable[e.StepEnded]]] = {
-    "deliberate": deliberate,
-    "delegate": delegate,
-    "execute": execute,
-}
 
 
 async def drive(run: Run) -> None:
@@ -70,7 +63,7 @@ def _side_by_side(steps: Sequence[Step]) -> Iterator[list[Step]]:
     """A step that sees nothing earlier starts with the one before it, unless either acts."""
     group: list[Step] = []
     for step in steps:
-        if group and (step.config.see_prior or "execute" in (step.kind, group[0].kind)):
+        if group and (step.config.see_prior or step.config.acts or group[0].config.acts):
             yield group
             group = []
         group.append(step)
@@ -79,16 +72,17 @@ def _side_by_side(steps: Sequence[Step]) -> Iterator[list[Step]]:
 
 async def _complete(run: Run, declared: Step) -> bool:
     record = run.record
-    key = f"{declared.id}/{record.visits[record.state]}"
+    key = Key.of(declared.id, record.visits[record.state])
     if not run.journal.find(e.StepStarted, key):
         run.add(e.StepStarted(key=key))
     step, policy = record.latest(declared.id), record.definition.retry_policies.default
     assert step
     while True:
         if step.ended is None:
-            run.add(await _attempt(Visit(run, step)))
+            clock = StepClock(record.definition.timeouts.step_default or None)
+            run.add(await _attempt(Visit(run, step, declared.config, clock)))
         # A person's refusal is an answer, and no fault that another attempt could mend.
-        answers = (q.decision for q in record.questions if e.place_of(q.key) == key)
+        answers = (q.decision for q in record.questions if q.key.place == key)
         refused = any(answer and not answer.approved for answer in answers)
         if step.status == "COMPLETED" or refused or step.retries + 1 >= policy.max_attempts:
             return step.status == "COMPLETED"
@@ -96,8 +90,8 @@ async def _complete(run: Run, declared: Step) -> bool:
         run.add(e.StepReopened(key=key, by="retry"))
 
 
-async def _attempt(visit: Visit) -> e.StepEnded:
-    work, limit = KINDS[visit.step.kind], visit.run.record.setup.step_timeout
+async def _attempt(visit: Visit[StepConfig]) -> e.StepEnded:
+    work, limit = visit.config.run, visit.run.record.setup.step_timeout
     if not limit:
         return await work(visit)
     try:
@@ -122,7 +116,7 @@ def _gate(run: Run, guard: str, target: str) -> e.Asked:
     last = next((step for step in reversed(steps) if step.winner), None)
     description = record.definition.guards[guard].description
     return e.Asked(
-        key=f"/gate/{record.state}/{visit}/{guard}",
+        key=Key.of("/gate", record.state, visit, guard),
         kind="approval",
         subject=guard,
         prompt=description or f"`{guard}` needs approval before the run moves to {target}",

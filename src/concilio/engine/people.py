@@ -74,7 +74,7 @@ def _question(record: Record, kinds: Collection[QuestionKind], subject: str | No
 def _names(record: Record, question: Question) -> list[str]:
     if question.kind != "seat":
         return [question.subject]
-    seats = record.cast[question.key.partition("/")[0]].seats
+    seats = record.cast[question.key.step].seats
     return [question.subject, *(seat.name for seat in seats if seat.id == question.subject)]
 
 

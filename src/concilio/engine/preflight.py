@@ -6,6 +6,7 @@ from concilio.engine.run import Run
 from concilio.engine.waiting import gather_all
 from concilio.journal import events as e
 from concilio.journal import phrases
+from concilio.journal.keys import Key
 from concilio.journal.record import Gap, Record
 from concilio.prompts import deliberation
 
@@ -24,7 +25,7 @@ async def preflight(run: Run) -> str | None:
     async def check(number: int, model: str) -> Gap | None:
         if model in proven or not run.adapters.deployments[model].remote:
             return None
-        key = f"/check/{len(record.stops)}/{number}"
+        key = Key.of("/check", len(record.stops), number)
         # A seat that is only down for now may come back, and the quorum allows for it.
         once, timeout = (False, None) if model in judges else (True, SEAT_TIMEOUT)
         prompt = deliberation.check()

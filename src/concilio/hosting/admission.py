@@ -10,6 +10,7 @@ from hashlib import sha256
 from concilio.api.engine import Engine, Prepared
 from concilio.ceremony.estimate import Estimate
 from concilio.ceremony.model import Ceremony
+from concilio.ceremony.steps import DeliberateConfig
 from concilio.errors import ConcilioError, Conflict, Forbidden, UsageError
 from concilio.hosting.ceremony_registry import CeremonyRegistry, RegisteredCeremony
 from concilio.hosting.dispatch import Dispatcher
@@ -196,7 +197,7 @@ class Admission:
         for council in prepared.start.cast.values():
             self._check_models([*council.models, *council.fallbacks])
         for step in prepared.ceremony.steps:
-            if (name := step.config.executor) and name not in self.policy.allowed_executors:
+            for name in step.config.executor_names.difference(self.policy.allowed_executors):
                 raise NotGranted(
                     f"step `{step.id}` uses the executor `{name}`, which was not granted",
                     "The operator can add it to CONCILIO_ALLOWED_EXECUTORS, or put the ceremony "
@@ -214,7 +215,7 @@ class Admission:
 
 
 def _drafts(ceremony: Ceremony) -> int:
-    councils = [step.config for step in ceremony.steps if step.kind == "deliberate"]
+    councils = [s.config for s in ceremony.steps if isinstance(s.config, DeliberateConfig)]
     return sum(c.seats - sum(seat.human for seat in c.participants) for c in councils)
 
 

@@ -34,7 +34,7 @@ class Described(BaseModel):
     @classmethod
     def of(cls, entry: RegisteredCeremony) -> Self:
         ceremony, inputs = entry.ceremony, entry.ceremony.inputs
-        delegates = any(step.kind == "delegate" for step in ceremony.steps)
+        needs_sources = any(step.config.needs_sources for step in ceremony.steps)
         return cls(
             name=entry.name,
             origin=entry.origin,
@@ -48,7 +48,7 @@ class Described(BaseModel):
                 )
                 for name in (*inputs.required, *inputs.optional)
             ],
-            needs_sources=delegates and not ceremony.sources,
+            needs_sources=needs_sources and not ceremony.sources,
             steps=[step.id for step in ceremony.steps],
             gates=[name for name, guard in ceremony.guards.items() if guard.human],
         )

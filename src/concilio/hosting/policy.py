@@ -9,7 +9,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from concilio.ceremony.casting import provider_of
 from concilio.errors import UsageError
-from concilio.settings import BUILT_IN, URL_VARIABLES, Settings
+from concilio.providers.table import PROVIDERS
+from concilio.settings import Settings
 
 
 def _split(value: Any) -> Any:
@@ -69,6 +70,6 @@ def configured_endpoints(settings: Settings) -> list[str]:
         for name in settings.endpoint_names
         if name == default
         or name in settings.file.endpoints
-        or URL_VARIABLES[name] in settings.environment
-        or BUILT_IN[name].get("key_variable") in settings.environment
+        or PROVIDERS[name].url_variable in settings.environment
+        or PROVIDERS[name].key_variable in settings.environment
     ]

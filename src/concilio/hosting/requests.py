@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from concilio.api import adhoc
 from concilio.api.intake import Options
-from concilio.ceremony.model import MAX_ROUNDS, MAX_SEATS
+from concilio.ceremony.steps import MAX_ROUNDS, MAX_SEATS
 from concilio.errors import UsageError
 from concilio.journal.values import Source
 from concilio.sources.files import MAX_SOURCES, source_of_bytes, source_of_text

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from concilio.ceremony.council import Council, Setup
+from concilio.journal.keys import Key
 from concilio.journal.values import (
     Assignment,
     Basis,
@@ -26,11 +27,6 @@ from concilio.journal.values import (
 from concilio.values import Outcome, Text, Tokens, Value
 
 
-def place_of(key: str) -> str:
-    """The key of the step's visit that holds this one."""
-    return "/".join(key.split("/", 2)[:2])
-
-
 def now() -> float:
     return time.time_ns() // 100_000 / 10_000
 
@@ -40,17 +36,9 @@ class Timed(Value):
 
 
 class Keyed(Timed):
-    """An event with a place in the run, by which a resumed run finds it again.
+    """An event with a place in the run."""
 
-    A key is `STEP/VISIT`, then the phase and whatever else tells this event from its siblings.
-    It never depends on when a reply arrived. Keys outside any step start with `/`.
-    """
-
-    key: str
-
-    @property
-    def place(self) -> str:
-        return place_of(self.key)
+    key: Key
 
 
 class RunStarted(Timed):

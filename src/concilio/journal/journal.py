@@ -7,6 +7,7 @@ from typing import Protocol, TypeVar, cast
 
 from concilio.journal import events as e
 from concilio.journal.chain import Chain, SaltedText, seal_message
+from concilio.journal.keys import Key
 from concilio.journal.record import Call, Record
 from concilio.journal.recorder import Recorder
 from concilio.journal.summary import Index, advanced, index_of
@@ -59,7 +60,7 @@ class Journal:
         self.chain = chain
         self.events: list[e.Event] = [start]
         self._recorder = Recorder(start)
-        self._facts: dict[type, dict[str, e.Keyed]] = defaultdict(dict)
+        self._facts: dict[type, dict[Key, e.Keyed]] = defaultdict(dict)
         self._forgiven: dict[str, int] = {}
         self._unwritten: list[bytes] = []
         self._index: Index | None = None
@@ -104,10 +105,10 @@ class Journal:
             e.Sealed(at=at, count=count, head=head, signer=signer.public_key, signature=signature)
         )
 
-    def find(self, kind: type[Fact], key: str) -> Fact | None:
+    def find(self, kind: type[Fact], key: Key) -> Fact | None:
         return cast("Fact | None", self._facts[kind].get(key))
 
-    def attempts(self, key: str) -> list[Call]:
+    def attempts(self, key: Key) -> list[Call]:
         """The attempts under a key, without those that failed before its step was reopened."""
         return self._recorder.attempts.get(key, [])[self._forgiven.get(key, 0) :]
 
@@ -135,9 +136,9 @@ class Journal:
 
     def _reopen(self, place: str) -> None:
         for kind in (e.GaveUp, e.Ranked, e.StepEnded, e.Validated):
-            for fact in [fact for fact in self._facts[kind].values() if fact.place == place]:
+            for fact in [fact for fact in self._facts[kind].values() if fact.key.place == place]:
                 if not isinstance(fact, e.Validated) or fact.passed is None:
                     del self._facts[kind][fact.key]
         for key, attempts in self._recorder.attempts.items():
-            if e.place_of(key) == place and attempts[-1].failure:
+            if key.place == place and attempts[-1].failure:
                 self._forgiven[key] = len(attempts)

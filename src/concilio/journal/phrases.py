@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterable
 
+from concilio.ceremony.kinds import kind_of
 from concilio.journal.record import Gap, Question, Record, Step, Usage
 from concilio.journal.values import Failure, Ranking
 from concilio.text.strings import count
@@ -48,14 +49,8 @@ def _deliberated(step: Step, ranking: Ranking) -> str:
 
 
 def _otherwise(step: Step) -> str:
-    if step.outcome == "no_quorum":
-        return "too few seats made a proposal"
-    if step.briefs and step.ended:
-        accepted = sum(brief.accepted for brief in step.briefs)
-        return f"{accepted:,} of {count(len(step.briefs), 'brief')} accepted"
-    if step.outcome == "done" and step.executions:
-        return f"handed to {step.executions[-1].executor}"
-    return "the step failed" if step.outcome else "not finished"
+    plain = {"COMPLETED": "the step completed", "FAILED": "the step failed"}
+    return kind_of(step.kind).explain(step) or plain.get(step.status, "not finished")
 
 
 def robustness(step: Step) -> str | None:

@@ -7,7 +7,9 @@ from typing import Any, Literal
 from pydantic import Field, computed_field
 
 from concilio.ceremony.council import Council, Setup
-from concilio.ceremony.model import Ceremony, Kind, Status
+from concilio.ceremony.kinds import Kind, kind_of
+from concilio.ceremony.model import Ceremony, Status
+from concilio.journal.keys import Key
 from concilio.journal.values import (
     Answer,
     Basis,
@@ -39,7 +41,7 @@ class Usage(CompactModel):
 class Call(CompactModel):
     """One attempt at one prompt."""
 
-    key: str
+    key: Key
     attempt: int
     phase: Phase
     model: str
@@ -88,7 +90,7 @@ class Verdict(CompactModel):
     passed: bool | None
     reason: str
     version: int
-    key: str = Field(default="", exclude=True)
+    key: Key = Field(default=Key(), exclude=True)
 
 
 class Rating(CompactModel):
@@ -182,7 +184,7 @@ class Execution(CompactModel):
 class Gap(CompactModel):
     """A call that was given up on."""
 
-    key: str
+    key: Key
     who: str
     model: str
     failure: Failure
@@ -233,8 +235,13 @@ class Step(CompactModel):
     """Those made by the retry policy since a person last resumed the run."""
 
     @property
-    def key(self) -> str:
-        return f"{self.id}/{self.visit}"
+    def key(self) -> Key:
+        return Key.of(self.id, self.visit)
+
+    @property
+    def acts(self) -> bool:
+        """It changed the world, and decided nothing."""
+        return kind_of(self.kind).acts
 
     def proposal(self, name: str) -> Proposal:
         return next(proposal for proposal in self.proposals if proposal.id == name)
@@ -275,7 +282,7 @@ class Decision(CompactModel):
 class Question(CompactModel):
     """Something put to a person, and their decision once there is one."""
 
-    key: str
+    key: Key
     kind: QuestionKind
     subject: str
     state: str
@@ -369,7 +376,7 @@ class Record(CompactModel):
     @property
     def result(self) -> Step | None:
         """The last step that decided something, unless a person's last word on it was no."""
-        decided = (s for s in self.steps if s.status == "COMPLETED" and s.kind != "execute")
+        decided = (s for s in self.steps if s.status == "COMPLETED" and not s.acts)
         standing = [step for step in decided if step.visit == self.visits[step.state]]
         if not standing:
             return None

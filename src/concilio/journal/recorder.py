@@ -7,6 +7,7 @@ from functools import lru_cache
 from concilio.ceremony.model import Ceremony
 from concilio.journal import events as e
 from concilio.journal import record as r
+from concilio.journal.keys import Key
 from concilio.journal.values import Ranking
 
 
@@ -21,7 +22,7 @@ def seat_order(proposal: str) -> int:
 @lru_cache(maxsize=8)
 def _ceremony(definition: str) -> Ceremony:
     """Most runs in a process share one of a few, and each copy is a tenth of a run's objects."""
-    return Ceremony.model_validate_json(definition)
+    return Ceremony.stored(definition)
 
 
 class Recorder:
@@ -47,7 +48,7 @@ class Recorder:
             events=1,
         )
         self.steps: dict[str, r.Step] = {}
-        self.attempts: dict[str, list[r.Call]] = {}
+        self.attempts: dict[Key, list[r.Call]] = {}
         self._texts: dict[str, int] = {}
         self._briefs: dict[tuple[str, str], r.Brief] = {}
 
@@ -65,7 +66,7 @@ class Recorder:
             case e.Answered():
                 self._answered(event)
             case e.Keyed():
-                if step := self.steps.get(event.place):
+                if step := self.steps.get(event.key.place):
                     self._in_step(step, event)
             case _:
                 self._in_run(event)
@@ -100,17 +101,16 @@ class Recorder:
                 step.status, step.council = "IN_PROGRESS", record.cast[step.id]
 
     def _step_started(self, event: e.StepStarted) -> None:
-        name, visit = event.key.split("/")
-        ceremony = self.record.definition
+        name, ceremony = event.key.step, self.record.definition
         declared = ceremony.step(name)
         step = self.steps[event.key] = r.Step(
             id=name,
             kind=declared.kind,
-            visit=int(visit),
+            visit=event.key.visit,
             state=self.record.state,
             specialty=declared.specialty,
             role=ceremony.role_of(name),
-            task=declared.config.prompt,
+            task=declared.config.task,
             council=self.record.cast[name],
             started=moment(event.at),
         )
@@ -149,9 +149,9 @@ class Recorder:
                 step.executions[-1].ok, step.executions[-1].output = event.ok, event.output
             case e.GaveUp():
                 insort(step.gaps, r.Gap(**vars(event)), key=lambda gap: gap.key)
-                _, _, phase, name, *_ = f"{event.key}/".split("/")
-                if phase == "brief":
-                    self._briefs[step.key, name].reasons = [f"no reply: {event.failure.cause}"]
+                if event.key.phase == "brief":
+                    brief = self._briefs[step.key, event.key.details[0]]
+                    brief.reasons = [f"no reply: {event.failure.cause}"]
             case e.StepEnded():
                 _ended(step, event)
             case e.StepReopened():
@@ -200,14 +200,14 @@ class Recorder:
                 usage.cost = None if event.cost is None else round(usage.cost + event.cost, 10)
 
     def _usages(self, event: e.Keyed) -> list[r.Usage]:
-        step = self.steps.get(event.place)
+        step = self.steps.get(event.key.place)
         return [self.record.usage, step.usage] if step else [self.record.usage]
 
     def _asked(self, event: e.Asked) -> None:
         record = self.record
         place = {"state": record.state, "visit": record.visits[record.state]}
         record.questions.append(r.Question(**vars(event), **place, asked=moment(event.at)))  # type: ignore[arg-type]
-        if step := self.steps.get(event.place):
+        if step := self.steps.get(event.key.place):
             step.status = "WAITING_FOR_HUMAN"
 
     def _answered(self, event: e.Answered) -> None:
@@ -276,7 +276,7 @@ def _objected(step: r.Step, event: e.Objected) -> None:
 def _validated(proposal: r.Proposal, event: e.Validated) -> None:
     proposal.verdicts = [verdict for verdict in proposal.verdicts if verdict.key != event.key]
     verdict = r.Verdict(**vars(event), version=len(proposal.versions) - 1)
-    insort(proposal.verdicts, verdict, key=lambda v: (v.version, int(v.key.rpartition("/")[2])))
+    insort(proposal.verdicts, verdict, key=lambda v: (v.version, int(v.key.details[-1])))
     proposal.valid = all(verdict.passed for verdict in proposal.final_verdicts)
 
 

@@ -56,7 +56,7 @@ class Query:
 def about(record: Record) -> str:
     """What the run was asked: its first input, or else its first step's task."""
     given = next(iter(record.inputs.values()), None)
-    return given or record.definition.steps[0].config.prompt or ""
+    return given or record.definition.steps[0].config.task or ""
 
 
 def title_of(record: Record) -> str:
@@ -96,7 +96,7 @@ def index_of(record: Record) -> Index:
         record.ceremony,
         *record.inputs.values(),
         *(source.id for source in record.sources),
-        *(step.config.prompt or "" for step in record.definition.steps),
+        *(step.config.task or "" for step in record.definition.steps),
         *(step.text or "" for step in record.steps),
     ]
     search = "\n".join(text[:SEARCHED_CHARACTERS] for text in searched).casefold()

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from concilio.ceremony.model import Brief as DeclaredBrief
+from concilio.ceremony.steps import Brief as DeclaredBrief
 from concilio.journal.record import Brief
 from concilio.journal.values import Assignment, Finding, Quote
 from concilio.prompts.delegation import all_cited, assign

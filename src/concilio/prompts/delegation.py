@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from concilio.ceremony.model import Brief as DeclaredBrief
-from concilio.ceremony.model import Config
+from concilio.ceremony.steps import Brief as DeclaredBrief
+from concilio.ceremony.steps import DelegateConfig
 from concilio.journal.record import Brief
 from concilio.journal.values import Assignment, Finding
 from concilio.prompts.prompt import Prompt, Quoted, bulleted, weave
@@ -45,11 +45,13 @@ def _cited(ids: Collection[str]) -> Schema:
     return {"type": "array", "minItems": 1, "items": one_of(ids)}
 
 
-def _task(config: Config) -> tuple[Quoted | None, ...]:
+def _task(config: DelegateConfig) -> tuple[Quoted | None, ...]:
     return Quoted("task", config.prompt or ""), bulleted("constraints", config.constraints)
 
 
-def plan_prompt(config: Config, shared: tuple[str, ...], sources: Mapping[str, str]) -> Prompt:
+def plan_prompt(
+    config: DelegateConfig, shared: tuple[str, ...], sources: Mapping[str, str]
+) -> Prompt:
     listing = [Quoted("source-opening", excerpt(t, 300), {"id": n}) for n, t in sources.items()]
     own = weave(*listing, *_task(config), PLAN.format(most=config.max_briefs))
     brief = record_schema(question=STRING, sources=_cited(sources))
@@ -77,7 +79,9 @@ def work_prompt(brief: Assignment, sources: Mapping[str, str], rejected: Sequenc
     return Prompt("brief", shared, own, schema, subject=work)
 
 
-def join_prompt(config: Config, shared: tuple[str, ...], accepted: Sequence[Brief]) -> Prompt:
+def join_prompt(
+    config: DelegateConfig, shared: tuple[str, ...], accepted: Sequence[Brief]
+) -> Prompt:
     findings = [
         Quoted("finding", f"{brief.question}\n{brief.answer}", {"sources": ", ".join(brief.cited)})
         for brief in accepted

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from concilio.ceremony.contract import contract_rules, contract_schema
-from concilio.ceremony.model import Config
+from concilio.ceremony.steps import DeliberateConfig
 from concilio.journal.values import Phase, Raised
 from concilio.prompts.prompt import Prompt, Quoted, bulleted, weave
 from concilio.prompts.replies import ANSWERS, DIGITS, MAX_OBJECTIONS, SEVERITIES, SIDES
@@ -79,7 +79,7 @@ def _answer(text: str, **attributes: str) -> Quoted:
 class Prompts:
     """The prompts of one deliberation."""
 
-    config: Config
+    config: DeliberateConfig
     shared: tuple[str, ...] = ()
     role: str | None = None
     specialty: str | None = None

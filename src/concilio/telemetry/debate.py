@@ -17,7 +17,7 @@ VERDICTS = {True: "passed", False: "failed", None: "unchecked"}
 def debate(step: Step, node: Node, run: TracedRun, capture: bool) -> Iterator[SpanEvent]:
     """What happened while this span was open. A critique is told together with its answer."""
     reviews: dict[str, e.Objected] = {}
-    questions = {v.question for v in run.record.definition.step(step.id).config.validators}
+    questions = {v.question for v in run.record.definition.deliberation(step.id).validators}
     for index in node.facts:
         event = run.events[index]
         if isinstance(event, e.Objected):
@@ -26,11 +26,11 @@ def debate(step: Step, node: Node, run: TracedRun, capture: bool) -> Iterator[Sp
             continue
         match event:
             case e.Proposed(reactions=None):
-                name = "proposal repaired" if event.key.split("/")[2] == "repair" else None
+                name = "proposal repaired" if event.key.phase == "repair" else None
                 yield name or "proposal drafted", event.at, _draft(step, event)
             case e.Proposed() | e.Skipped() | e.Objected(objections=()):
                 review = reviews.get(event.proposal)
-                if review and event.key.split("/")[3] == str(review.round):
+                if review and event.key.details[0] == str(review.round):
                     yield "peer critique and revision", event.at, _exchange(step, review, event)
             case e.Validated():
                 yield "validator verdict", event.at, _verdict(event, questions, capture)

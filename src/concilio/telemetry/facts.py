@@ -18,10 +18,6 @@ def traceparent(run: str) -> str:
     return f"00-{run}-{span_id(run):016x}-01"
 
 
-def provider_of(model: str) -> str:
-    return model.partition(":")[0]
-
-
 def step_at(record: Record, key: str) -> Step:
     return next(step for step in reversed(record.steps) if step.key == key)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from prometheus_client import Counter
 
+from concilio.ceremony.casting import provider_of
 from concilio.ceremony.model import Ceremony
 from concilio.journal import events as e
 from concilio.journal.record import Record, Step
@@ -11,7 +12,7 @@ from concilio.journal.values import Ranking
 from concilio.rules.moves import Halt
 from concilio.rules.v1 import transitions
 from concilio.telemetry import labels, quality
-from concilio.telemetry.facts import Clock, provider_of, step_at
+from concilio.telemetry.facts import Clock, step_at
 from concilio.telemetry.instruments import Instruments
 from concilio.telemetry.labels import Names
 from concilio.values import Tokens
@@ -64,7 +65,7 @@ class Metrics(Instruments):
                 case e.Compared(preference=score) | e.Rated(rating=score):
                     self.judge_score.labels(*self._judge(event.judge)).observe(score)
                 case e.Ranked():
-                    self._ranked(step_at(record, event.place), event.ranking)
+                    self._ranked(step_at(record, event.key.place), event.ranking)
                 case e.StepEnded():
                     self._step_ended(record, event, clock.took(events, index))
                 case e.RunStopped() if event.status in labels.ENDINGS:

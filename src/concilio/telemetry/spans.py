@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, field
 
+from concilio.ceremony.casting import provider_of
 from concilio.journal import events as e
 from concilio.journal import phrases
 from concilio.journal.record import Record, Step, Usage
 from concilio.telemetry.attributes import HOW_TO_CAPTURE, Attributes, private
 from concilio.telemetry.debate import SpanEvent, debate
-from concilio.telemetry.facts import provider_of, step_at
+from concilio.telemetry.facts import step_at
 from concilio.telemetry.tree import Node, TracedRun
 
 FINISH_REASONS = {"truncated": "length", "refused": "content_filter"}

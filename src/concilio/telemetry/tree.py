@@ -11,6 +11,7 @@ from typing import Any, Literal
 from opentelemetry.trace import Link
 
 from concilio.journal import events as e
+from concilio.journal.keys import Key
 from concilio.journal.record import Record
 from concilio.telemetry.facts import Clock
 
@@ -32,7 +33,7 @@ class SpanTree:
     def __init__(self) -> None:
         self.root = Node("run", None, 0)
         self._run: Node | None = self.root
-        self._steps: dict[str, Node] = {}
+        self._steps: dict[Key, Node] = {}
         self._calls: dict[str, Node] = {}
         self._waits: dict[str, Node] = {}
         self._facts: dict[str, list[int]] = {}
@@ -42,7 +43,7 @@ class SpanTree:
         closed: list[Node] = []
         match event := events[index]:
             case e.CallStarted(key=key):
-                parent = self._steps.get(event.place) or self._running(index)
+                parent = self._steps.get(event.key.place) or self._running(index)
                 self._calls[key] = Node("call", parent, index, key)
             case e.CallEnded(key=key):
                 closed = [self._calls.pop(key)]
@@ -55,8 +56,8 @@ class SpanTree:
                 self._waits[key] = Node("wait", self.root, index, key)
             case e.Answered(key=key):
                 closed = [self._waits.pop(key)]
-            case e.Keyed() if event.place in self._facts:
-                self._facts[event.place].append(index)
+            case e.Keyed() if event.key.place in self._facts:
+                self._facts[event.key.place].append(index)
             case e.RunResumed():
                 closed = self._lost_calls()
                 if self._run is None:
@@ -75,7 +76,7 @@ class SpanTree:
         self._run = self._run or Node("run", self.root, index)
         return self._run
 
-    def _open_step(self, key: str, index: int) -> None:
+    def _open_step(self, key: Key, index: int) -> None:
         facts = self._facts.setdefault(key, [])
         self._steps[key] = Node("step", self._running(index), index, key, facts=facts)
 

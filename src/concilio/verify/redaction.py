@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from concilio.api.archive import Archive
+from concilio.ceremony.steps import DelegateConfig
 from concilio.errors import Conflict, UsageError
 from concilio.journal import events as e
 from concilio.journal.journal import Batch, Journal, Stored
@@ -109,5 +110,6 @@ def _ids(record: Record) -> Iterator[tuple[str, str]]:
     yield from (("guard", name) for name in ceremony.guards)
     for step in ceremony.steps:
         yield "step", step.id
-        yield from (("brief", brief.id) for brief in step.config.briefs)
+        if isinstance(step.config, DelegateConfig):
+            yield from (("brief", brief.id) for brief in step.config.briefs)
     yield from (("brief", brief.id) for visit in record.steps for brief in visit.briefs)

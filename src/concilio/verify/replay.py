@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Literal
 
+from concilio.ceremony.kinds import kind_of
 from concilio.engine.people import authorise
 from concilio.errors import ConcilioError, Forbidden
 from concilio.journal import events as e
@@ -53,9 +54,11 @@ class Replay:
         record = self.record
         match event:
             case e.Ranked():
-                return self._ranking(self._recorder.steps[event.place], event.ranking)
+                return self._ranking(self._recorder.steps[event.key.place], event.ranking)
             case e.StepEnded(failed=False):
-                return _ending(self._recorder.steps[event.key], event)
+                step = self._recorder.steps[event.key]
+                fault = kind_of(step.kind).verify(step, event)
+                return fault and f"{step_name(step)} {fault}"
             case e.Transitioned(index=index, source=source, target=target):
                 way = record.definition.transitions[index]
                 if (record.state, way.source, way.to) != (source, source, target):
@@ -138,17 +141,6 @@ class Replay:
             *([f"the validators' verdicts: {listed(checks)}"] if checks else []),
             *([f"what came of {listed(counts)}"] if counts else []),
         ]
-
-
-def _ending(step: Step, event: e.StepEnded) -> str | None:
-    if step.kind != "deliberate":
-        return None
-    name, ranking = step_name(step), step.ranking
-    if ranking is None or ranking.winner is None:
-        return f"{name} ends well without a winner"
-    if ranking.outcome != event.outcome:
-        return f"{name} ends as {event.outcome}, but was ranked {ranking.outcome}"
-    return None
 
 
 def _with_stand_ins(step: Step, recorded: Ranking) -> Step:

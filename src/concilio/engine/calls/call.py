@@ -12,6 +12,7 @@ from concilio.engine.calls.deadline import CallClock, Deadline, StepClock
 from concilio.engine.calls.throttle import Throttle, throttle_of
 from concilio.engine.run import Run
 from concilio.journal import events as e
+from concilio.journal.keys import Key
 from concilio.journal.record import Call, Record
 from concilio.journal.values import Failure
 from concilio.ports import Deployment, ProviderError, Reply
@@ -30,7 +31,7 @@ USE_ANOTHER = "Try another model, or name one as `fallback`."
 
 @dataclass(frozen=True, slots=True)
 class Request(Generic[T]):
-    key: str
+    key: Key
     who: str
     """The seat or role, for messages."""
     models: Sequence[str]

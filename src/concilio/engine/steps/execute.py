@@ -1,25 +1,62 @@
 """An execute step. What may already have happened is never done again without a person's word."""
 
+from collections.abc import Iterator
+
+from pydantic import Field
+
+from concilio.ceremony.checks import Checks
+from concilio.ceremony.kinds import StepConfig
+from concilio.ceremony.model import Ceremony, Step
+from concilio.ceremony.part import Id, Words
 from concilio.engine.visit import Visit
+from concilio.errors import Problem, suggest
 from concilio.journal import events as e
+from concilio.journal import record
+from concilio.journal.keys import Key
 from concilio.ports import ExecutorResult, Job
 from concilio.text.strings import excerpt
 
 
-async def execute(visit: Visit) -> e.StepEnded:
-    record, named = visit.run.record, visit.config.input
-    source = record.standing(named) if named else record.result
-    if source is None or source.text is None:
-        return visit.failed("failed", f"{f'`{named}`' if named else 'no step'} left no result")
-    for number in range(1, visit.step.reopened + 2):
-        done = await _once(visit, visit.key("execute", number), source.text)
-        if done.ok:
-            return visit.ended("done", done.output)
-    cause = excerpt(done.output, 500)
-    return visit.failed("failed", f"the executor `{visit.config.executor}` failed: {cause}")
+class Execute(StepConfig):
+    """Hands an earlier step's result to one of the operator's executors."""
+
+    required = "executor"
+    acts = True
+
+    executor: Words | None = Field(
+        default=None, description="An executor that the operator configured."
+    )
+    input: Id | None = Field(default=None, description="The step whose result the executor gets.")
+
+    @property
+    def executor_names(self) -> set[str]:
+        return {self.executor} if self.executor else set()
+
+    def lint(self, step: Step, ceremony: Ceremony, checks: Checks) -> Iterator[Problem]:
+        others = [other.id for other in ceremony.steps if other is not step] if self.input else []
+        if self.input and self.input not in others:
+            message = f"`{self.input}` is not another step"
+            yield Problem(("input",), message, suggest(self.input, others))
+
+    async def run(self, visit: Visit["Execute"]) -> e.StepEnded:
+        named = self.input
+        source = visit.run.record.standing(named) if named else visit.run.record.result
+        if source is None or source.text is None:
+            return visit.failed("failed", f"{f'`{named}`' if named else 'no step'} left no result")
+        for number in range(1, visit.step.reopened + 2):
+            done = await _once(visit, visit.key("execute", number), source.text)
+            if done.ok:
+                return visit.ended("done", done.output)
+        cause = excerpt(done.output, 500)
+        return visit.failed("failed", f"the executor `{self.executor}` failed: {cause}")
+
+    @staticmethod
+    def explain(step: record.Step) -> str | None:
+        done = step.outcome == "done" and step.executions
+        return f"handed to {step.executions[-1].executor}" if done else None
 
 
-async def _once(visit: Visit, key: str, text: str) -> ExecutorResult:
+async def _once(visit: Visit[Execute], key: Key, text: str) -> ExecutorResult:
     run, step, name = visit.run, visit.step, visit.config.executor or ""
     idempotency_key = f"{run.record.id}-{run.record.steps.index(step) + 1}"
     if not visit.find(e.ExecutionStarted, key):

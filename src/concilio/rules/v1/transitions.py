@@ -64,8 +64,8 @@ def is_stuck(record: Record) -> bool:
     if record.status != "failed":
         return False
     if failed := failed_steps(record):
-        strict = {step.id for step in record.definition.steps if step.config.on_tie == "fail"}
-        return any(s.id in strict and s.ranking and s.ranking.is_level for s in failed)
+        level = (step.id for step in failed if step.ranking and step.ranking.is_level)
+        return any(record.definition.deliberation(name).on_tie == "fail" for name in level)
     return next_move(record) == Halt("failed", record.reason or "")
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from pydantic import ValidationError
 
+from concilio.ceremony.steps import DeliberateConfig
 from concilio.errors import ConcilioError, UsageError
 from concilio.hosting.ceremony_registry import RegisteredCeremony
 from concilio.hosting.listing import Ceremonies, Described
@@ -36,21 +37,23 @@ class Prefill:
 async def _prefill(site: Site, entry: RegisteredCeremony | None, like: str | None) -> Prefill:
     if not like:
         return Prefill()
+    typed: dict[str, str] = {}
     if like == "example" and entry:
         declared = entry.ceremony.inputs
-        inputs, sources, typed = declared.examples, declared.example_sources, {}
+        inputs, sources = declared.examples, declared.example_sources
     else:
         record = await site.engine.record(await find(site, like))
         own = entry.ceremony.sources if entry else {}
         inputs, sources = record.inputs, {s.id: s.text for s in record.sources if s.id not in own}
         asked = record.definition.steps[0].config
-        typed = {
-            "question": asked.prompt or "",
-            "seats": str(asked.seats),
-            "rounds": str(asked.rounds),
-            "constraints": "\n".join(asked.constraints),
-            "criteria": "\n".join(asked.judge.criteria if asked.judge else ()),
-        }
+        if isinstance(asked, DeliberateConfig):
+            typed = {
+                "question": asked.prompt or "",
+                "seats": str(asked.seats),
+                "rounds": str(asked.rounds),
+                "constraints": "\n".join(asked.constraints),
+                "criteria": "\n".join(asked.judge.criteria if asked.judge else ()),
+            }
     typed |= {"like": like} | {f"input.{name}": text for name, text in inputs.items()}
     return Prefill(typed, sources)
 

@@ -3,14 +3,15 @@
 from statistics import fmean
 from typing import Literal
 
-from concilio.engine.visit import Visit
+from concilio.engine.steps.deliberate.visit import Deliberation
 from concilio.engine.waiting import gather_all
 from concilio.journal import events as e
+from concilio.journal.keys import Key
 from concilio.prompts.replies import read_comparison
 from concilio.rules.v1.ranking import Duel
 
 
-async def plain_answer(visit: Visit) -> tuple[str, str] | None:
+async def plain_answer(visit: Deliberation) -> tuple[str, str] | None:
     """The first model's answer with no perspective and no review, and that model's name."""
     model = next((seat.model for seat in visit.step.council.seats if seat.model), None)
     if not (visit.config.baseline and model):
@@ -19,7 +20,7 @@ async def plain_answer(visit: Visit) -> tuple[str, str] | None:
     return await visit.call(key, "baseline", model, prompt, lambda reply, by: (reply.text, by))
 
 
-async def compare_with_baselines(visit: Visit) -> None:
+async def compare_with_baselines(visit: Deliberation) -> None:
     step = visit.step
     assert step.ranking and step.ranking.winner
     winner = step.proposal(step.winner or step.ranking.winner)
@@ -32,7 +33,7 @@ async def compare_with_baselines(visit: Visit) -> None:
 
 
 async def _compare(
-    visit: Visit,
+    visit: Deliberation,
     winner: str,
     against: Literal["one_model", "first_draft"],
     text: str,
@@ -44,7 +45,7 @@ async def _compare(
 
     async def preference(panel: int, judge: str, order: int, a: str, b: str) -> float | None:
         return await visit.call(
-            f"{key}/{panel}/{order}",
+            Key.of(key, panel, order),
             "judge",
             judge,
             visit.prompts.compare(a, b),

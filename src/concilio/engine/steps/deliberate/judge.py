@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Sequence
 from itertools import combinations
 
-from concilio.engine.visit import Visit
+from concilio.engine.steps.deliberate.visit import Deliberation
 from concilio.engine.waiting import gather_all
 from concilio.journal import events as e
 from concilio.journal.record import Proposal
@@ -14,7 +14,7 @@ Coming = Awaitable[Proposal | None]
 
 
 class Judging:
-    def __init__(self, visit: Visit) -> None:
+    def __init__(self, visit: Deliberation) -> None:
         self._visit = visit
         self._panel = list(enumerate(visit.step.council.judges))
         texts = {proposal.id: proposal.text.strip() for proposal in visit.step.proposals}

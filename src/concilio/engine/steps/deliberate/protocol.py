@@ -8,13 +8,13 @@ from concilio.engine.steps.deliberate.judge import Judging
 from concilio.engine.steps.deliberate.seats import critique, draft, revise, skip
 from concilio.engine.steps.deliberate.select import select
 from concilio.engine.steps.deliberate.validate import validate
-from concilio.engine.visit import Visit
+from concilio.engine.steps.deliberate.visit import Deliberation
 from concilio.engine.waiting import gather_all
 from concilio.journal import events as e
 from concilio.journal.record import Proposal
 
 
-async def deliberate(visit: Visit) -> e.StepEnded:
+async def deliberate(visit: Deliberation) -> e.StepEnded:
     seats, config = visit.step.council.seats, visit.config
     rounds = range(1, config.rounds + 1) if len(seats) > 1 else ()
     judging = Judging(visit)

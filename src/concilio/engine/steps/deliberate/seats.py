@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from concilio.ceremony.council import Seat
-from concilio.engine.visit import Visit
+from concilio.engine.steps.deliberate.visit import Deliberation
 from concilio.journal import events as e
+from concilio.journal.keys import Key
 from concilio.prompts.prompt import Prompt
 from concilio.prompts.replies import ReplyText, read_objections, read_revision
 from concilio.text.json_values import Unreadable, read_document
@@ -14,16 +15,16 @@ from concilio.text.json_values import Unreadable, read_document
 CRITICS_TRIED = 3
 
 
-async def draft(visit: Visit, seat: Seat) -> bool:
+async def draft(visit: Deliberation, seat: Seat) -> bool:
     return await _write(visit, seat, visit.key("draft", seat.id), visit.prompts.draft(seat.persona))
 
 
-async def repair(visit: Visit, seat: Seat, key: str, reasons: Sequence[str]) -> bool:
+async def repair(visit: Deliberation, seat: Seat, key: Key, reasons: Sequence[str]) -> bool:
     text = visit.step.proposal(seat.id).text
     return await _write(visit, seat, key, visit.prompts.repair(seat.persona, text, reasons))
 
 
-async def _write(visit: Visit, seat: Seat, key: str, prompt: Prompt) -> bool:
+async def _write(visit: Deliberation, seat: Seat, key: Key, prompt: Prompt) -> bool:
     def read(reply: ReplyText, model: str | None) -> e.Proposed:
         text = reply.text
         if visit.config.output_contract:
@@ -41,7 +42,7 @@ async def _write(visit: Visit, seat: Seat, key: str, prompt: Prompt) -> bool:
     for turn in range(visit.step.reopened + 1):  # One who declined is asked again on resuming.
         answer = visit.run.ask_person(
             e.Asked(
-                key=f"{key}/{turn}" if turn else key,
+                key=Key.of(key, turn) if turn else key,
                 kind="seat",
                 subject=seat.id,
                 prompt=ask,
@@ -53,11 +54,11 @@ async def _write(visit: Visit, seat: Seat, key: str, prompt: Prompt) -> bool:
     return False
 
 
-def _debates(visit: Visit, seat: Seat) -> bool:
+def _debates(visit: Deliberation, seat: Seat) -> bool:
     return seat.model is not None and not visit.run.adapters.deployments[seat.model].drafts_only
 
 
-def _critics(visit: Visit, author: Seat, number: int) -> list[Seat]:
+def _critics(visit: Deliberation, author: Seat, number: int) -> list[Seat]:
     """The round's critic, then those who stand in for it. The pairing rotates by round."""
     seats = visit.step.council.seats
     place = seats.index(author)
@@ -66,7 +67,7 @@ def _critics(visit: Visit, author: Seat, number: int) -> list[Seat]:
     return (others[turn:] + others[:turn])[:CRITICS_TRIED]
 
 
-async def critique(visit: Visit, author: Seat, number: int) -> e.Objected | None:
+async def critique(visit: Deliberation, author: Seat, number: int) -> e.Objected | None:
     for seat in visit.step.council.seats:
         if review := visit.find(e.Objected, visit.key("critique", number, author.id, seat.id)):
             return review
@@ -78,7 +79,9 @@ async def critique(visit: Visit, author: Seat, number: int) -> e.Objected | None
     return None
 
 
-async def _critique_by(visit: Visit, critic: Seat, author: Seat, number: int) -> e.Objected | None:
+async def _critique_by(
+    visit: Deliberation, critic: Seat, author: Seat, number: int
+) -> e.Objected | None:
     key = visit.key("critique", number, author.id, critic.id)
     proposal = visit.step.proposal(author.id)
     standing = [objection.text for objection in proposal.unfixed]
@@ -98,7 +101,7 @@ async def _critique_by(visit: Visit, critic: Seat, author: Seat, number: int) ->
     return await visit.recall_or_call(e.Objected, key, critic.name, critic.model, prompt, read)
 
 
-def _no_call(visit: Visit, author: Seat, review: e.Objected) -> str | None:
+def _no_call(visit: Deliberation, author: Seat, review: e.Objected) -> str | None:
     """Why these objections get no revision call, if they get none."""
     if not _debates(visit, author):
         return "its author does not revise"
@@ -107,7 +110,9 @@ def _no_call(visit: Visit, author: Seat, review: e.Objected) -> str | None:
     return None
 
 
-async def revise(visit: Visit, author: Seat, review: e.Objected) -> e.Proposed | e.Objected | None:
+async def revise(
+    visit: Deliberation, author: Seat, review: e.Objected
+) -> e.Proposed | e.Objected | None:
     """The revision; or the review itself if it raised nothing; or None if there is no answer."""
     if not review.objections:
         return review
@@ -128,7 +133,7 @@ async def revise(visit: Visit, author: Seat, review: e.Objected) -> e.Proposed |
     return await visit.recall_or_call(e.Proposed, key, author.name, author.model, prompt, read)
 
 
-def skip(visit: Visit, author: Seat, number: int, review: e.Objected | None) -> None:
+def skip(visit: Deliberation, author: Seat, number: int, review: e.Objected | None) -> None:
     """Record that a round ended without its critique, or without its revision."""
     key = visit.key("round", number, author.id)
     if visit.find(e.Skipped, key):

@@ -1,12 +1,12 @@
 """The end of a deliberation: a winner, a tie to be settled, or the reason why there is none."""
 
-from concilio.engine.visit import Visit
+from concilio.engine.steps.deliberate.visit import Deliberation
 from concilio.journal import events as e
 from concilio.journal.phrases import listed
 from concilio.rules.v1.ranking import rank
 
 
-def select(visit: Visit) -> e.StepEnded:
+def select(visit: Deliberation) -> e.StepEnded:
     step, key = visit.step, visit.key("rank")
     ranked = visit.find(e.Ranked, key) or visit.run.add(e.Ranked(key=key, ranking=rank(step)))
     ranking = ranked.ranking

@@ -10,12 +10,13 @@ from typing import Any
 from concilio.ceremony.checks import BUILT_IN
 from concilio.ceremony.contract import Faults, claims_of, contract_checks
 from concilio.ceremony.council import Seat
-from concilio.ceremony.model import Evidence, Validator
+from concilio.ceremony.steps import Evidence, Validator
 from concilio.engine.steps.deliberate.judge import Judging
 from concilio.engine.steps.deliberate.seats import repair
-from concilio.engine.visit import Visit
+from concilio.engine.steps.deliberate.visit import Deliberation
 from concilio.engine.waiting import gather_all
 from concilio.journal import events as e
+from concilio.journal.keys import Key
 from concilio.journal.record import Proposal
 from concilio.prompts import deliberation
 from concilio.prompts.prompt import Prompt
@@ -26,13 +27,13 @@ from concilio.threads import called
 
 Result = tuple[bool | None, str]
 """Whether a check passed, None if it could not be made, and why."""
-Named = tuple[str, Callable[[str], Awaitable[Result]]]
+Named = tuple[str, Callable[[Key], Awaitable[Result]]]
 """A check's name, and the check as a function of its key."""
 
 NO_VERDICT: Result = (None, "the judge gave no verdict")
 
 
-async def validate(visit: Visit, judging: Judging, seat: Seat) -> Proposal | None:
+async def validate(visit: Deliberation, judging: Judging, seat: Seat) -> Proposal | None:
     """The seat's proposal, if it is valid or can be made so."""
     proposal = visit.step.proposal(seat.id)
     for number in count(1):
@@ -48,10 +49,10 @@ async def validate(visit: Visit, judging: Judging, seat: Seat) -> Proposal | Non
     return proposal if proposal.valid else None
 
 
-async def _check(visit: Visit, judging: Judging, proposal: Proposal) -> None:
+async def _check(visit: Deliberation, judging: Judging, proposal: Proposal) -> None:
     numbers = count(1)
 
-    async def verdict(number: int, name: str, check: Callable[[str], Awaitable[Result]]) -> bool:
+    async def verdict(number: int, name: str, check: Callable[[Key], Awaitable[Result]]) -> bool:
         key = visit.key("validate", proposal.id, len(proposal.versions), number)
         if not (fact := visit.find(e.Validated, key)):
             passed, reason = await check(key)
@@ -68,7 +69,7 @@ async def _check(visit: Visit, judging: Judging, proposal: Proposal) -> None:
         await gather_all([verdict(next(numbers), *named) for named in costly])
 
 
-def _cheap(visit: Visit, text: str) -> Iterator[Named]:
+def _cheap(visit: Deliberation, text: str) -> Iterator[Named]:
     contract = visit.config.output_contract
     if contract:
         yield "json", partial(_breaches, lambda _: iter(()), text)
@@ -83,7 +84,7 @@ def _cheap(visit: Visit, text: str) -> Iterator[Named]:
         yield validator.check or "", partial(_own_check, visit, validator, text)
 
 
-def _costly(visit: Visit, judging: Judging, proposal: Proposal) -> Iterator[Named]:
+def _costly(visit: Deliberation, judging: Judging, proposal: Proposal) -> Iterator[Named]:
     config = visit.config
     for validator in config.validators:
         if validator.question:
@@ -96,7 +97,7 @@ def _costly(visit: Visit, judging: Judging, proposal: Proposal) -> Iterator[Name
         yield "threshold", partial(_rated, judging, proposal, config.judge.threshold)
 
 
-async def _breaches(faults: Faults, text: str, _key: str) -> Result:
+async def _breaches(faults: Faults, text: str, _key: Key) -> Result:
     try:
         read_document(text)
         found = list(faults(read_object(text)))
@@ -105,7 +106,7 @@ async def _breaches(faults: Faults, text: str, _key: str) -> Result:
     return not found, "; ".join(found)
 
 
-async def _own_check(visit: Visit, validator: Validator, text: str, _key: str) -> Result:
+async def _own_check(visit: Deliberation, validator: Validator, text: str, _key: Key) -> Result:
     function = visit.run.adapters.checks[validator.check or ""]
     check = partial(function, **validator.options)
     try:
@@ -122,7 +123,9 @@ async def _own_check(visit: Visit, validator: Validator, text: str, _key: str) -
     return None, f"it returned {excerpt(repr(reply), 60)}, not True, False or a reason"
 
 
-async def _yes(visit: Visit, prompt: Prompt, sure: int | None, text: str, key: str) -> Result:
+async def _yes(
+    visit: Deliberation, prompt: Prompt, sure: int | None, text: str, key: Key
+) -> Result:
     def read(reply: ReplyText, _model: str) -> Result:
         fields = read_object(reply.text, quoted=[text])
         yes = label(fields, "answer", ("yes", "no")) == "yes"
@@ -137,7 +140,7 @@ async def _yes(visit: Visit, prompt: Prompt, sure: int | None, text: str, key: s
     return await visit.call(key, "judge", visit.step.council.judges[0], prompt, read) or NO_VERDICT
 
 
-async def _supported(visit: Visit, evidence: Evidence, text: str, key: str) -> Result:
+async def _supported(visit: Deliberation, evidence: Evidence, text: str, key: Key) -> Result:
     assert evidence.semantic_support
     sure = evidence.semantic_support.min_confidence
     asked = [
@@ -145,14 +148,14 @@ async def _supported(visit: Visit, evidence: Evidence, text: str, key: str) -> R
         for claim, refs in claims_of(evidence, text)
     ]
     results = await gather_all(
-        _yes(visit, p, sure, text, f"{key}/{n}") for n, p in enumerate(asked, 1)
+        _yes(visit, p, sure, text, Key.of(key, n)) for n, p in enumerate(asked, 1)
     )
     if faults := [f"claim {n}: {why}" for n, (ok, why) in enumerate(results, 1) if ok is False]:
         return False, "; ".join(faults)
     return NO_VERDICT if NO_VERDICT in results else (True, "")
 
 
-async def _rated(judging: Judging, proposal: Proposal, threshold: float, _key: str) -> Result:
+async def _rated(judging: Judging, proposal: Proposal, threshold: float, _key: Key) -> Result:
     await judging.rate(proposal)
     if not (ratings := proposal.final_ratings):
         return NO_VERDICT

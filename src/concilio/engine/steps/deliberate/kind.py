@@ -1,0 +1,99 @@
+"""`deliberate` as a kind of step."""
+
+from collections.abc import Iterator, Mapping
+from math import comb
+from typing import Any
+
+from concilio.ceremony.casting import ModelPicker
+from concilio.ceremony.checks import Checks
+from concilio.ceremony.contract import evidence_of
+from concilio.ceremony.council import Council, Seat
+from concilio.ceremony.estimate import Calls, Sizes
+from concilio.ceremony.model import Ceremony, Step
+from concilio.ceremony.steps import DeliberateConfig, Judge
+from concilio.engine.steps.deliberate.lint import problems
+from concilio.engine.steps.deliberate.personas import seated
+from concilio.engine.steps.deliberate.protocol import deliberate
+from concilio.engine.steps.deliberate.visit import Deliberation
+from concilio.engine.visit import Visit
+from concilio.errors import Problem
+from concilio.journal import record
+from concilio.journal.events import StepEnded
+from concilio.rules.v1.ranking import ALL_PAIRS_UP_TO, PAIRS_A_PROPOSAL
+
+
+class Deliberate(DeliberateConfig):
+    """Seats propose, critique each other and revise, and a judge compares the proposals."""
+
+    @property
+    def check_names(self) -> set[str]:
+        return {validator.check for validator in self.validators if validator.check}
+
+    def lint(self, step: Step, ceremony: Ceremony, checks: Checks) -> Iterator[Problem]:
+        return problems(self, ceremony, checks)
+
+    def check_material(
+        self, step: str, inputs: Mapping[str, str], sources: Mapping[str, str]
+    ) -> None:
+        if self.output_contract and self.output_contract.evidence:
+            evidence_of(self.output_contract.evidence, inputs, sources)
+
+    def cast(self, models: ModelPicker) -> Council:
+        seats = tuple(
+            Seat(id=f"p{n}", name=name, persona=persona, model=model)
+            for n, (who, name, persona) in enumerate(seated(self), 1)
+            for model in [None if who.human else models.next(who.model)]
+        )
+        judge, fallbacks = self.judge or Judge(), models.fallbacks(self.fallback)
+        ranks = judge.enabled and (len(seats) > 1 or bool(self.baseline))
+        if not (ranks or judge.threshold is not None or self._questions(claims=1)):
+            return Council(seats=seats, fallbacks=fallbacks)
+        named = () if models.setup.models else judge.model
+        judges = models.setup.judges or named or [seat.model for seat in seats if seat.model][:1]
+        return Council(
+            seats=seats,
+            judges=tuple(judges or [models.first()]),
+            method=(judge.method or "pairwise") if ranks else None,
+            fallbacks=fallbacks,
+        )
+
+    def _questions(self, claims: int) -> int:
+        """How many calls it takes to validate a proposal that makes this many claims."""
+        evidence = self.output_contract and self.output_contract.evidence
+        supported = claims * bool(evidence and evidence.semantic_support)
+        return supported + sum(bool(validator.question) for validator in self.validators)
+
+    def estimate(self, council: Council, sizes: Sizes) -> Iterator[Calls]:
+        read, answer, most = sizes.read + sum(sizes.sources.values()), sizes.answer, sizes.most
+        seats = len(council.seats)
+        rounds = self.rounds if seats > 1 else 0
+        for seat in council.seats:
+            yield Calls(seat.model, 1, read, answer)
+            yield Calls(seat.model, rounds, read + answer, answer / 2)
+            yield Calls(seat.model, rounds * most, read + answer * 1.5, answer * 1.2)
+        pairs = comb(seats, 2) if seats <= ALL_PAIRS_UP_TO else seats * 3 // 2
+        pairs = PAIRS_A_PROPOSAL * seats if most and seats > ALL_PAIRS_UP_TO else pairs
+        pairs = pairs * (council.method == "pairwise") + bool(self.baseline) * (1 + most)
+        rated = council.method == "score" or (self.judge and self.judge.threshold is not None)
+        for judge in council.judges:
+            yield Calls(judge, 2 * pairs, read + 2 * answer, answer / 10)
+            yield Calls(judge, seats * bool(rated), read + answer, answer / 10)
+        if questions := self._questions(claims=5 if most else 1):
+            yield Calls(council.judges[0], seats * questions, read + answer, answer / 10)
+        if self.baseline:
+            yield Calls(council.models[0], 1, read, answer)
+
+    async def run(self, visit: Visit[Any]) -> StepEnded:
+        return await deliberate(Deliberation(visit.run, visit.step, self, visit.clock))
+
+    @staticmethod
+    def verify(step: record.Step, end: StepEnded) -> str | None:
+        if step.ranking is None or step.ranking.winner is None:
+            return "ends well without a winner"
+        if step.ranking.outcome != end.outcome:
+            return f"ends as {end.outcome}, but was ranked {step.ranking.outcome}"
+        return None
+
+    @staticmethod
+    def explain(step: record.Step) -> str | None:
+        return "too few seats made a proposal" if step.outcome == "no_quorum" else None
