@@ -1,4 +1,4 @@
-"""Turns a Llama-architecture safetensors folder into an 8-bit GGUF file, without PyTorch."""
+"""Turns a Llama or Granite model in safetensors into a quantised GGUF file, without PyTorch."""
 
 import json
 from pathlib import Path
@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 from concilio.errors import UsageError
 
 Weights = NDArray[np.float32]
-Q8 = gguf.GGMLQuantizationType.Q8_0
+Q4, Q8 = gguf.GGMLQuantizationType.Q4_0, gguf.GGMLQuantizationType.Q8_0
+FOUR_BITS_FROM = 4 * 10**9
+"""Bytes of weights, about two billion parameters. A smaller model loses too much at 4 bits."""
 USE_GGUF = "Name a GGUF file or repository of this model instead."
 
 # llama.cpp knows each way of splitting text by a name, where tokenizer.json lists its stages.
@@ -24,8 +26,8 @@ PRE_TOKENIZERS = {
 
 
 def check_convertible(config: dict[str, Any]) -> None:
-    if config.get("model_type") != "llama":
-        raise UsageError(f"its architecture is `{config.get('model_type')}`, not Llama", USE_GGUF)
+    if (architecture := config.get("model_type")) not in ("llama", "granite"):
+        raise UsageError(f"its architecture is `{architecture}`, not Llama or Granite", USE_GGUF)
     if config.get("rope_scaling") or config.get("quantization_config"):
         raise UsageError("it has scaled positions or quantised weights", USE_GGUF)
 
@@ -37,7 +39,7 @@ def convert(folder: Path, target: Path) -> None:
     kv_heads = config.get("num_key_value_heads", heads)
     head_size = config.get("head_dim") or config["hidden_size"] // heads
 
-    writer = gguf.GGUFWriter(target, "llama", use_temp_file=True)
+    writer = gguf.GGUFWriter(target, config["model_type"], use_temp_file=True)
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
@@ -49,10 +51,17 @@ def convert(folder: Path, target: Path) -> None:
     writer.add_rope_dimension_count(head_size)
     writer.add_rope_freq_base(config.get("rope_theta", 10_000))
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
-    _add_vocabulary(writer, folder, config["vocab_size"])
+    if granite := config["model_type"] == "granite":  # It is Llama with four scale factors.
+        writer.add_attention_scale(config["attention_multiplier"])
+        writer.add_embedding_scale(config["embedding_multiplier"])
+        writer.add_residual_scale(config["residual_multiplier"])
+        writer.add_logit_scale(config["logits_scaling"])
+    _add_vocabulary(writer, folder, config["vocab_size"], "refact" if granite else None)
 
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    for shard in sorted(folder.glob("model*.safetensors")):
+    shards = sorted(folder.glob("model*.safetensors"))
+    large = sum(shard.stat().st_size for shard in shards) >= FOUR_BITS_FROM
+    for shard in shards:
         for source, tensor in SafetensorsLocal(shard).tensors.items():
             name = names.get_name(source, try_suffixes=(".weight", ".bias"))
             if name is None or source.endswith("inv_freq"):
@@ -61,7 +70,8 @@ def convert(folder: Path, target: Path) -> None:
             if ".attn_q." in name or ".attn_k." in name:
                 weights = _interleave(weights, heads if ".attn_q." in name else kv_heads)
             if weights.ndim == 2 and weights.shape[1] % 32 == 0:
-                writer.add_tensor(name, gguf.quantize(weights, Q8), raw_dtype=Q8)
+                bits = Q4 if large and name.startswith("blk.") else Q8
+                writer.add_tensor(name, gguf.quantize(weights, bits), raw_dtype=bits)
             else:
                 writer.add_tensor(name, weights)
     writer.write_header_to_file()
@@ -70,7 +80,7 @@ def convert(folder: Path, target: Path) -> None:
     writer.close()
 
 
-def _add_vocabulary(writer: gguf.GGUFWriter, folder: Path, size: int) -> None:
+def _add_vocabulary(writer: gguf.GGUFWriter, folder: Path, size: int, splitter: str | None) -> None:
     tokenizer = json.loads((folder / "tokenizer.json").read_bytes())
     pre = tokenizer.get("pre_tokenizer") or {}
     stages = tuple(stage.get("type") for stage in pre.get("pretokenizers", [pre]))
@@ -81,7 +91,7 @@ def _add_vocabulary(writer: gguf.GGUFWriter, folder: Path, size: int) -> None:
     words |= {number: token["content"] for number, token in added.items()}
     control, normal = gguf.TokenType.CONTROL, gguf.TokenType.NORMAL
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre(PRE_TOKENIZERS[stages])
+    writer.add_tokenizer_pre(splitter or PRE_TOKENIZERS[stages])
     writer.add_token_list([words.get(n, f"[PAD{n}]") for n in range(size)])
     writer.add_token_types([control if n in added else normal for n in range(size)])
     gguf.SpecialVocab(folder, load_merges=True).add_to_gguf(writer, quiet=True)
