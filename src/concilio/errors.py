@@ -9,11 +9,16 @@ Location = tuple[str | int, ...]
 
 
 class ConcilioError(Exception):
-    """An error meant for the user: `message` says what happened and `fix` what to do."""
+    """An error meant for the user: `message` says what happened and `fix` what to do.
 
-    def __init__(self, message: str, fix: str = "") -> None:
+    `remote_fix` replaces `fix` for the caller of a server, who has fields in place of flags and
+    must not learn the server's paths.
+    """
+
+    def __init__(self, message: str, fix: str = "", remote_fix: str | None = None) -> None:
         super().__init__(f"{message}\n  {fix}" if fix else message)
         self.message, self.fix = message, fix
+        self.remote_fix = fix if remote_fix is None else remote_fix
 
 
 class UsageError(ConcilioError):

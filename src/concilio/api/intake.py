@@ -171,6 +171,7 @@ def sources_of(
                 if source.id.strip()
                 else "a source has no id",
                 fix,
+                "Give each its own id under `sources`.",
             )
         sources[source.id] = source.model_copy(update={"text": masked(source.text, keys)})
     return tuple(sources.values()), tuple(item for item in found if isinstance(item, SkippedFile))

@@ -76,8 +76,8 @@ class Wiring:
             executor = executors.function(self._executors[name])
         elif declared is None:
             near = suggest(name, [*self._executors, *settings.file.executors])
-            fix = f"{near} Declare it as [executors.{name}] in {settings.config}."
-            raise UsageError(f"the executor `{name}` is not configured", fix)
+            fixes = self._in_the_settings(f"{near} Declare it as [executors.{name}]")
+            raise UsageError(f"the executor `{name}` is not configured", *fixes)
         elif declared.command:
             withheld = (settings.key_variables | WITH_PASSWORDS) - {declared.key_variable}
             executor = executors.command(declared.command, withheld)
@@ -119,6 +119,7 @@ class Wiring:
                 raise UsageError(
                     f"a budget cannot be kept, because `{name}` has no known price",
                     "Use max_calls." if provider == "python" else fix,
+                    "Use `max_calls`, or ask the operator to give its price.",
                 )
 
     async def deploy(self, name: str, own: Mapping[str, UserModel]) -> Deployment:
@@ -147,8 +148,13 @@ class Wiring:
             raise UsageError(f"`{name}` does not name a model", HOW_TO_NAME_A_MODEL)
         if provider not in self.settings.endpoint_names:
             near = suggest(provider, [*self.settings.endpoint_names, "local"])
-            fix = f"{near} Or declare [endpoints.{provider}] in {self.settings.config}."
-            raise UsageError(f"`{name}` names an unknown provider", fix)
+            fixes = self._in_the_settings(f"{near} Or declare [endpoints.{provider}]")
+            raise UsageError(f"`{name}` names an unknown provider", *fixes)
+
+    def _in_the_settings(self, fix: str) -> list[str]:
+        return [
+            f"{fix} in {file}." for file in (self.settings.config, "the server's concilio.toml")
+        ]
 
     def _served(self, name: str) -> Deployment:
         from concilio.providers.http import HttpClient

@@ -9,7 +9,7 @@ from concilio.ceremony.steps import ModelConfig
 from concilio.errors import UsageError
 
 HOW_TO_NAME_A_MODEL = """\
-Pass --model (`model=` in Python), set CONCILIO_MODEL, or write `model:` in the ceremony:
+Pass --model (`model` in Python or a request), set CONCILIO_MODEL, or write `model:` in the ceremony:
     openai:NAME      with OPENAI_API_KEY
     anthropic:NAME   with ANTHROPIC_API_KEY
     vllm:NAME        any chat-completions server, at VLLM_BASE_URL
@@ -65,7 +65,7 @@ def _model_of(step: Step, setup: Setup, addresses: Mapping[str, str]) -> str:
             raise UsageError(
                 f"step `{step.id}` would send its prompts to {endpoint}, which is not configured",
                 f"To allow it, set VLLM_BASE_URL={address(endpoint)}/v1 or declare it in "
-                "concilio.toml. Or pass --model to use a model of your own.",
+                "concilio.toml. Or give the run a model of your own (--model, or `model`).",
             )
         kind = kind if kind in configured else configured[0]
     if config.provider.model and (kind or default):
@@ -76,6 +76,6 @@ def _model_of(step: Step, setup: Setup, addresses: Mapping[str, str]) -> str:
         other = f", and the default model is {default}" if default else ""
         raise UsageError(
             f"step `{step.id}` is for `{kind}` but names no model{other}",
-            f"Pass --model to run it on any model, or set CONCILIO_MODEL={kind}:NAME.",
+            f"Give the run any model (--model, or `model`), or set CONCILIO_MODEL={kind}:NAME.",
         )
     raise UsageError(f"step `{step.id}` has no model", HOW_TO_NAME_A_MODEL)

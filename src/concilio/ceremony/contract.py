@@ -126,7 +126,7 @@ def evidence_of(
     bodies = _references(named, inputs) if named else {}
     allowed = {ref: bodies.get(ref) or text or sources.get(ref) for ref, text in allowed.items()}
     if not allowed:
-        fix = "Set `allowed_refs` or `allowed_refs_from_context`, or give a --source."
+        fix = "Set `allowed_refs` or `allowed_refs_from_context`, or give a source."
         raise UsageError("the contract asks for evidence, but there is none to cite", fix)
     if support and (bare := [ref for ref, text in allowed.items() if not text]):
         raise UsageError(

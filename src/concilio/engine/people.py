@@ -21,7 +21,8 @@ def answered(
     if question.kind == "approval":
         authorise(record, question, by, approved)
     if approved and question.kind == "tie" and choice is None:
-        raise UsageError("a tie needs a choice", f"Add --choose: {', '.join(question.options)}.")
+        fixes = (f"Add {how}: {', '.join(question.options)}." for how in ("--choose", "`choose`"))
+        raise UsageError("a tie needs a choice", *fixes)
     return e.Answered(
         key=question.key,
         by=by,
@@ -51,7 +52,8 @@ def _question(record: Record, kinds: Collection[QuestionKind], subject: str | No
             return question
         case [_, *_] as several:
             names = ", ".join(_names(record, question)[-1] for question in several)
-            raise UsageError("the run waits for several answers", f"Name one with --for: {names}.")
+            fixes = (f"Name one with {how}: {names}." for how in ("--for", "`subject`"))
+            raise UsageError("the run waits for several answers", *fixes)
     for question in reversed(record.questions):
         if question.kind in kinds and named(question) and (decision := question.decision):
             done = (

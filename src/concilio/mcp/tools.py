@@ -15,7 +15,6 @@ from concilio import __version__
 from concilio.audit.minutes import minutes
 from concilio.errors import ConcilioError
 from concilio.hosting.listing import Ceremonies, Checked
-from concilio.hosting.remedies import remedy
 from concilio.hosting.requests import DeliberationRequest, RunRequest
 from concilio.journal.phrases import spending
 from concilio.journal.record import Record
@@ -68,7 +67,7 @@ async def _answering() -> AsyncIterator[None]:
         async with asyncio.timeout(CUT_OFF):
             yield
     except ConcilioError as error:
-        raise ToolError(f"{error.message}\n{remedy(error)}".strip()) from None
+        raise ToolError(f"{error.message}\n{error.remote_fix}".strip()) from None
     except ValidationError as error:
         faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:10])
         raise ToolError("\n".join(faults)) from None

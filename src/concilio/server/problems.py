@@ -12,7 +12,6 @@ from concilio import errors
 from concilio.errors import BadCeremony, ConcilioError, Problem
 from concilio.hosting.admission import Busy, KeyReused, NotGranted
 from concilio.hosting.ceremony_registry import NoSuchCeremony
-from concilio.hosting.remedies import remedy
 from concilio.server.callers import Unauthenticated
 from concilio.text.strings import excerpt, fix_surrogates
 
@@ -74,7 +73,7 @@ def details_of(error: Exception) -> Details:
     fix, headers = "", {}
     if kind := next((k for cls, k in KINDS.items() if isinstance(error, cls)), None):
         assert isinstance(error, ConcilioError)
-        (status, code), detail, fix = kind, error.message, remedy(error)
+        (status, code), detail, fix = kind, error.message, error.remote_fix
         problems = list(error.problems) if isinstance(error, BadCeremony) else []
     elif isinstance(error, RequestValidationError | ValidationError):
         problems = [

@@ -211,7 +211,7 @@ class SqlStore:
             case [] if prefix == "last":
                 raise NoSuchRun("no run is stored yet", 'Start one: concilio ask "QUESTION"')
             case []:
-                raise NoSuchRun(f"no run starts with {prefix}", "`concilio list` shows them.")
+                raise NoSuchRun(f"no run starts with {prefix}", "`concilio list` shows them.", "")
             case several:
                 fix = f"Give more of its id: {', '.join(run[:12] for run in several)}."
                 raise NoSuchRun(f"several runs start with {prefix}", fix)

@@ -44,11 +44,14 @@ class Delegate(DelegateConfig):
     ) -> None:
         if not sources:
             message = f"step `{step}` delegates, and there are no sources"
-            raise UsageError(message, "Add --source PATH.")
+            raise UsageError(message, "Add --source PATH.", "Add one under `sources`.")
         for brief in self.briefs:
             for name in (name for name in brief.sources if name not in sources):
-                fix = f"{suggest(name, sources)} Or add --source {name}=PATH."
-                raise UsageError(f"brief `{brief.id}` of `{step}` needs the source `{name}`", fix)
+                raise UsageError(
+                    f"brief `{brief.id}` of `{step}` needs the source `{name}`",
+                    f"{suggest(name, sources)} Or add --source {name}=PATH.",
+                    f"{suggest(name, sources)} Or add it under `sources`.",
+                )
 
     def cast(self, models: ModelPicker) -> Council:
         workers = self.participants or [Participant()] * (len(models.setup.models) or 1)
