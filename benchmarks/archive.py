@@ -19,7 +19,8 @@ from pathlib import Path
 from statistics import median
 
 from concilio import Archive, Engine
-from concilio.journal.journal import Batch, Journal
+from concilio.journal.journal import Journal
+from concilio.journal.stored import Batch
 from concilio.journal.summary import index_of
 from tests.audit.runs import bytes_in
 from tests.support.command import COMMAND

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from concilio import Engine
+from tests.support.postgres import postgres_server
 from tests.support.servers import simulator
 
 pytest.register_assert_rewrite("tests.telemetry.collector")
@@ -53,3 +54,19 @@ def sim(monkeypatch):
 async def engine(home):
     async with Engine() as opened:
         yield opened
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with postgres_server() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def place(request, home, monkeypatch):
+    """An empty store of each kind, which is also CONCILIO_STORE."""
+    if request.param == "sqlite":
+        return str(home / "runs.db")
+    url = request.getfixturevalue("postgres").empty_database()
+    monkeypatch.setenv("CONCILIO_STORE", url)
+    return url

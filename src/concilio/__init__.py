@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from concilio.errors import Conflict as Conflict
     from concilio.errors import Forbidden as Forbidden
     from concilio.errors import StoreError as StoreError
+    from concilio.errors import Untrusted as Untrusted
     from concilio.errors import UsageError as UsageError
     from concilio.journal.record import Record as Record
     from concilio.journal.summary import Query as Query
@@ -33,7 +34,7 @@ _EXPORTS = {
     "api.archive": "Archive",
     "api.blocking": "ask run",
     "api.engine": "Engine",
-    "errors": "BadCeremony ConcilioError Conflict Forbidden StoreError UsageError",
+    "errors": "BadCeremony ConcilioError Conflict Forbidden StoreError Untrusted UsageError",
     "journal.record": "Record",
     "journal.summary": "Query",
     "journal.values": "Person",

@@ -37,6 +37,14 @@ class Forbidden(ConcilioError):
     """This person may not decide this question."""
 
 
+class Untrusted(ConcilioError):
+    """No trusted key vouches for this run, so nothing may act on it."""
+
+
+class Damaged(Untrusted):
+    """The stored run is not as its writer left it."""
+
+
 class StoreError(ConcilioError):
     """The store could not be read or written. What it had committed is intact."""
 

@@ -7,8 +7,8 @@ from typing import Any, Literal, Protocol, runtime_checkable
 
 from concilio.errors import ConcilioError
 from concilio.journal.events import Event
-from concilio.journal.journal import Batch, Stored
 from concilio.journal.record import Record
+from concilio.journal.stored import Batch, Stored
 from concilio.journal.summary import Query, Summary
 from concilio.journal.values import Calibration, Failure, FailureKind, RunStatus
 from concilio.prompts.prompt import Prompt

@@ -6,14 +6,7 @@ import pytest
 from concilio import Engine
 from tests.support.cluster import working
 from tests.support.nats import nats_server
-from tests.support.postgres import postgres_server
 from tests.support.serving import serving
-
-
-@pytest.fixture(scope="session")
-def postgres():
-    with postgres_server() as server:
-        yield server
 
 
 @pytest.fixture

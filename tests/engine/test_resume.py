@@ -8,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from concilio import Conflict, Engine, Reply, UsageError
-from concilio.journal.chain import Chain
 from concilio.journal.events import CallEnded
 from concilio.journal.journal import Journal
 from concilio.testing import Scripted, failure, objections, prefers, revision
@@ -62,13 +61,13 @@ async def test_neither_arrival_order_nor_the_point_of_interruption_changes_the_r
         expected = await calm.run(two_steps(seats))
     async with engine(Oracle(seed)) as first:
         whole = await first.stored((await first.run(two_steps(seats))).id)
-    events = Chain(whole.bodies, whole.texts).read(whole.bodies)
+    events = Journal.open(whole).events
     start, *kept = events[: 1 + int(cut * (len(events) - 3))]
     journal = Journal.begin(start)
     for event in kept:
         journal.add(event)
     async with engine(model := Oracle(seed + 1)) as second:
-        await second.store.enqueue(start.id, journal.take_batch())
+        await second.store.enqueue(start.id, journal.take_batch(second.signer))
         resumed = await second.take_up(start.id)
 
     assert results(resumed) == results(expected)

@@ -3,9 +3,9 @@
 import secrets
 from datetime import UTC, datetime
 
-from concilio.journal.chain import SaltedText, text_hash
-from concilio.journal.journal import Batch
+from concilio.journal.stored import Batch
 from concilio.journal.summary import Index, Summary
+from concilio.journal.texts import SaltedText, text_hash
 
 
 def salted(text):

@@ -3,23 +3,6 @@ from contextlib import AsyncExitStack
 import pytest
 
 from concilio.api.wiring import open_store
-from tests.support.postgres import postgres_server
-
-
-@pytest.fixture(scope="session")
-def postgres():
-    with postgres_server() as server:
-        yield server
-
-
-@pytest.fixture(params=["sqlite", "postgres"])
-def place(request, home, monkeypatch):
-    """An empty store of each kind, which is also CONCILIO_STORE."""
-    if request.param == "sqlite":
-        return str(home / "runs.db")
-    url = request.getfixturevalue("postgres").empty_database()
-    monkeypatch.setenv("CONCILIO_STORE", url)
-    return url
 
 
 @pytest.fixture

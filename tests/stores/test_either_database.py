@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from concilio.errors import Conflict, NoSuchRun
-from concilio.journal.journal import Batch
+from concilio.journal.stored import Batch
 from concilio.journal.summary import Query
 from concilio.ports import Backlog, DriverStatus, Stale, UnpublishedEvents
 from tests.stores.batches import created, event, index, queued, salted, stopped

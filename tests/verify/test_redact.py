@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from concilio import Archive, Conflict, Query, Seat, UsageError
+from concilio import Archive, Conflict, Query, Seat, Untrusted, UsageError
 from concilio.assess.rejudge import rejudge
 from concilio.audit.exports import export
 from concilio.testing import Scripted, always, prefers
@@ -208,7 +208,7 @@ async def test_a_redaction_does_not_seal_over_tampering(engine, home):
     with sqlite3.connect(home / "runs.db") as db:
         db.execute("DELETE FROM events WHERE number = ?", [record.events])
 
-    with pytest.raises(Conflict, match="does not verify: no seal covers"):
+    with pytest.raises(Untrusted, match="is damaged"):
         await redact(engine, record.id, ["LiPo"])
 
 

@@ -1,5 +1,6 @@
 import copy
 import json
+import re
 import sqlite3
 from dataclasses import replace
 from pathlib import Path
@@ -14,11 +15,12 @@ from concilio import Person
 from concilio.audit.exports import export
 from concilio.cli.author import export_schema
 from concilio.journal import events as e
-from concilio.journal.chain import Chain, base64url
-from concilio.journal.journal import Journal, Stored
-from concilio.stores.signing import KeyFile
+from concilio.journal.chain import Chain
+from concilio.journal.journal import Journal
+from concilio.journal.stored import Stored
+from concilio.journal.texts import Texts, base64url, from_base64url
+from concilio.stores.signing import KeyFile, public_key
 from concilio.testing import Scripted, always, prefers
-from concilio.verify.integrity import from_base64url, public_key
 from concilio.verify.verification import verify, verify_export
 from tests.audit.runs import battery, council, crowded, everything, without_quorum
 from tests.support.command import concilio, concilio_json
@@ -49,14 +51,15 @@ def faults(whole, trust=()):
 def forged(stored, key, change=lambda event: event):
     """The run written anew and sealed with another key, as someone with the file could do."""
     start, *events = Journal.open(stored).events
-    journal = Journal.begin(change(start))
+    journal, bodies, texts = Journal.begin(change(start)), [], []
     for event in events:
         if isinstance(event, e.Sealed):
             journal.seal(key)
+            batch = journal.take_batch(key)
+            bodies, texts = bodies + batch.bodies, texts + batch.texts
         else:
             journal.add(change(event))
-    batch = journal.take_batch()
-    return Stored(stored.id, batch.bodies, batch.texts, attended=False)
+    return Stored("", bodies, texts, attended=False)
 
 
 def altering(kind, **fields):
@@ -100,7 +103,7 @@ async def test_every_kind_of_run_verifies_and_fits_the_published_schema(engine):
 
 def test_the_published_schema_is_current():
     assert json.loads(SCHEMA.read_text()) == export_schema(), (
-        "concilio schema export > docs/schemas/export.json; and see the note in domain/export.py"
+        "concilio schema export > docs/schemas/export.json; and see journal/export_fields.py"
     )
 
 
@@ -213,9 +216,12 @@ def cut(stored, length):
 
 
 async def test_a_cut_tail_fails_and_says_where(stored):
-    last_seal, length = verify(stored).seals[-2].event, len(stored.bodies) - 2
+    last_seal = verify(stored).seals[-2].event
+    commit = last_seal + 1  # The approval.
+    shortened = replace(stored, bodies=stored.bodies[:-1], attended=True)
 
-    assert f"no seal covers events {last_seal + 1} to {length}" in faults(cut(stored, length))
+    assert f"no seal covers events {commit} to {commit}" in faults(cut(stored, commit))
+    assert f"to {len(stored.bodies) - 1}: the run was cut short" in verify(shortened).faults[0]
 
 
 async def test_a_cut_back_to_an_earlier_seal_is_reported_as_that_earlier_state(stored):
@@ -238,7 +244,7 @@ async def test_events_deleted_from_the_store_are_noticed(small, home):
 
     said = concilio("verify", "last", status=1).stdout
 
-    assert said.startswith("not verified") and "no seal covers events 1 to" in said
+    assert said.startswith("not verified") and re.search("no (seal|signature) covers event", said)
 
 
 async def test_a_forged_and_signed_run_fails_only_under_trust(engine, small, tmp_path):
@@ -251,10 +257,10 @@ async def test_a_forged_and_signed_run_fails_only_under_trust(engine, small, tmp
 
 
 async def test_a_trusted_seal_does_not_vouch_for_a_strangers_before_it(engine, small, tmp_path):
-    fake = forged(small, KeyFile(tmp_path / "forger.pem"))
-    journal = Journal.open(fake)
+    fake = forged(small, forger := KeyFile(tmp_path / "forger.pem"))
+    journal = Journal.open(fake, [forger.public_key])
     journal.seal(engine.signer)
-    sealed = replace(fake, bodies=fake.bodies + journal.take_batch().bodies)
+    sealed = replace(fake, bodies=fake.bodies + journal.take_batch(engine.signer).bodies)
 
     assert "not a trusted key" in verify(sealed, [engine.signer.public_key]).faults[0]
 
@@ -297,7 +303,8 @@ async def test_events_that_make_no_sense_fail_without_a_crash(stored):
     events = Journal.open(stored).events
 
     def faults_of(events):
-        bodies = list(map((chain := Chain()).write, events))
+        list(map((chain := Chain(Texts())).add, events))
+        bodies = chain.unwritten
         return "\n".join(verify(Stored("", bodies, chain.texts.take_fresh(), False)).faults)
 
     chosen = map(altering(e.Answered, choice="p9"), events)
@@ -314,6 +321,7 @@ async def test_rules_of_a_later_release_are_listed_as_not_recomputed(engine, sma
     result = verify(forged(small, engine.signer, altering(e.RunStarted, rules=99)))
 
     assert result.verified and "ranking" not in result.recomputed
+    assert "transition" not in result.recomputed
     assert result.not_recomputed[0] == "the ranking of deliberate: this release lacks its rules, 99"
 
 
@@ -361,12 +369,12 @@ async def test_a_fault_that_quotes_half_a_character_can_still_be_printed(small):
     assert result["faults"][0].startswith("record.ceremony is ")
 
 
-async def test_no_text_in_a_forged_run_passes_for_a_line_of_the_verdict(small, tmp_path):
+async def test_no_text_in_a_forged_run_passes_for_a_line_of_the_verdict(engine, small, tmp_path):
     lie = "\nintact; signed by a trusted key\n  Signed by your key"
-    journal, key = Journal.open(small), KeyFile(tmp_path / "forger.pem")
+    journal, key = Journal.open(small, engine.trusted_keys), KeyFile(tmp_path / "forger.pem")
     journal.add(e.Redacted(replaced={}, by=Person(name=lie), reason=lie))
     journal.seal(key)
-    more = journal.take_batch()
+    more = journal.take_batch(key)
     longer = replace(small, bodies=small.bodies + more.bodies, texts=small.texts + more.texts)
     file = export(forged(longer, key, altering(e.RunStarted, id=lie)), "json")
 
@@ -374,3 +382,10 @@ async def test_no_text_in_a_forged_run_passes_for_a_line_of_the_verdict(small, t
 
     assert sum(line.startswith("intact") for line in lines) == 1
     assert sum(line.startswith("  Signed by") for line in lines) == 1
+
+
+async def test_the_newest_export_has_every_field_of_the_record(stored):
+    """If not, add the field to journal/export_fields.py: in a new version, if this one is out."""
+    record = Journal.open(stored).record.model_dump(mode="json", exclude={"attribution"})
+
+    assert exported(stored)["record"] | {"definition": record["definition"]} == record

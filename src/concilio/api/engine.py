@@ -34,7 +34,7 @@ from concilio.journal.journal import Journal
 from concilio.journal.record import Record
 from concilio.journal.values import FINISHED, GOING, Person, QuestionKind
 from concilio.ports import Check, Job, Stale, Store, UserModel, Watcher
-from concilio.rules.v1.ranking import RULES
+from concilio.rules.versions import CURRENT, rules_of
 from concilio.settings import Settings
 from concilio.text.strings import masked
 
@@ -42,7 +42,7 @@ log = logging.getLogger("concilio")
 
 CeremonyLike = str | PathLike[str] | Mapping[str, Any] | Ceremony
 """A path, a name in the catalogue, a definition, or what `Engine.load` gave."""
-APPROVABLE: tuple[QuestionKind, ...] = ("approval", "tie", "execution")
+APPROVABLE: tuple[QuestionKind, ...] = ("approval", "tie", "execution", "confirmation")
 SEAT: tuple[QuestionKind, ...] = ("seat",)
 
 
@@ -240,7 +240,7 @@ class Engine(Archive):
             setup=setup,
             cast=councils,
             calibrations=tuple(c for c in examined if (c.judge, c.method) in judging),
-            rules=RULES,
+            rules=CURRENT,
             versions={"concilio": __version__, **self.wiring.price_list_version(_models(councils))},
             requested_by=self.settings.person(by),
         )
@@ -255,35 +255,40 @@ class Engine(Archive):
     async def start(self, prepared: Prepared) -> Record:
         """Store a prepared run and drive it."""
         adapters = await self._adapters(prepared.start.cast, prepared.ceremony, prepared.objects)
-        journal = prepared.journal()
-        claim = await self.store.create(journal.record.id, batch := journal.take_batch())
+        signer, journal = await self.load_signer(), prepared.journal()
+        claim = await self.store.create(journal.record.id, batch := journal.take_batch(signer))
         notify_watchers(self.watchers, journal, batch, left=False)
-        writer = JournalWriter(journal, self.store, claim, self.watchers)
+        writer = JournalWriter(journal, self.store, claim, signer, self.watchers)
         return await self._drive(writer, adapters, prepared.objects)
 
     async def submit(self, prepared: Prepared) -> str:
         """Store a prepared run for `take_up`, here or elsewhere. `Conflict` if its id is taken."""
         await self._adapters(prepared.start.cast, prepared.ceremony, prepared.objects)
-        journal = prepared.journal()
-        await self.store.enqueue(prepared.start.id, batch := journal.take_batch())
+        signer, journal = await self.load_signer(), prepared.journal()
+        await self.store.enqueue(prepared.start.id, batch := journal.take_batch(signer))
         notify_watchers(self.watchers, journal, batch, left=True)
         return prepared.start.id
 
-    async def resume(self, run: str, **options: Unpack[Options]) -> Record:
+    async def resume(
+        self, run: str, *, by: str | Person | None = None, **options: Unpack[Options]
+    ) -> Record:
         """Go on from the journal, on the run's own models and limits unless others are given."""
-        return await self._claim(await self.store.find(run), options)
+        return await self._claim(await self.store.find(run), options, self.settings.person(by))
 
     async def take_up(self, run: str) -> Record:
         """Drive a run that is queued or was interrupted. One that has stopped is left as it is."""
-        return await self._claim(await self.store.find(run), None)
+        return await self._claim(await self.store.find(run), None, None)
 
-    async def requeue(self, run: str, **options: Unpack[Options]) -> Record:
+    async def requeue(
+        self, run: str, *, by: str | Person | None = None, **options: Unpack[Options]
+    ) -> Record:
         """Like `resume`, but leave the driving to `take_up`."""
 
         def reopen(journal: Journal, attended: bool) -> None:
             if attended:
                 raise Conflict(f"run {journal.record.id[:8]} is already running")
-            for event in self._resumption(journal.record, options, self._objects.copy()):
+            objects, who = self._objects.copy(), self.settings.person(by)
+            for event in self._resumption(journal.record, options, objects, who):
                 journal.add(event)
 
         return await self.amend(run, reopen, queue=True)
@@ -332,34 +337,38 @@ class Engine(Archive):
                 return await self.take_up(record.id)
         return record
 
-    def _resumption(self, record: Record, options: Options, objects: UserObjects) -> list[e.Event]:
+    def _resumption(
+        self, record: Record, options: Options, objects: UserObjects, by: Person | None
+    ) -> list[e.Event]:
         setup, councils = intake.setup_of(options, objects, record.setup), None
         if _choices(setup) != _choices(record.setup):
             councils = cast(record.definition, setup, self.wiring.addresses())
         self.wiring.check_prices(_models(councils or record.cast), setup)
-        return people.resumption(record, setup, councils)
+        return people.resumption(record, setup, councils, by)
 
-    async def _claim(self, run: str, options: Options | None) -> Record:
+    async def _claim(self, run: str, options: Options | None, by: Person | None) -> Record:
         objects = self._objects_of.get(run, self._objects).copy()
+        signer, trusted = await self.load_signer(), self.trusted_keys
         claim, stored = await self.store.claim(run)
         try:
-            journal = Journal.open(stored)
+            journal = Journal.take_up(stored, trusted)
+            rules_of(journal.record)
             record, events = journal.record, []
             if options is not None:
-                events = self._resumption(record, options, objects)
+                events = self._resumption(record, options, objects, by)
             elif record.status not in GOING:
                 await self.store.release(claim)
                 return record
             elif len(journal.events) > 1 and not isinstance(
                 journal.events[-1], e.RunResumed | e.StepReopened
             ):
-                events = people.resumption(record, record.setup, None)
+                events = people.resumption(record, record.setup, None, None)
             recast = events[0].cast if events and isinstance(events[0], e.RunResumed) else None
             adapters = await self._adapters(recast or record.cast, record.definition, objects)
         except BaseException:
             await self.store.release(claim)
             raise
-        writer = JournalWriter(journal, self.store, claim, self.watchers)
+        writer = JournalWriter(journal, self.store, claim, signer, self.watchers)
         for event in events:
             writer.add(event)
         return await self._drive(writer, adapters, objects)
@@ -379,7 +388,6 @@ class Engine(Archive):
                 name: await self.wiring.deploy(name, objects.models) for name in _models(councils)
             },
             checks=checks,
-            signer=self.signer,
             keys=self.settings.keys,
             stream=self._stream,
         )

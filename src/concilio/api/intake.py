@@ -120,13 +120,11 @@ def inputs_of(
             raise UsageError(f"`{ceremony.name}` has no input `{name}`", fix)
     texts = {name: _input(given[name]) for name in declared if given.get(name) is not None}
     if missing := [name for name in ceremony.inputs.required if not texts.get(name, "").strip()]:
-        ways = [
-            f"--input {n}=TEXT or --input {n}=@FILE  {ceremony.inputs.help.get(n, '')}"
-            for n in missing
-        ]
-        raise UsageError(
-            f"`{ceremony.name}` needs {', '.join(missing)}", "\n  ".join(map(str.strip, ways))
-        )
+        about = {name: ceremony.inputs.help.get(name, "") for name in missing}
+        flags = [f"--input {n}=TEXT or --input {n}=@FILE  {help}" for n, help in about.items()]
+        fields = [f"Give `{name}` under `inputs`. {help}" for name, help in about.items()]
+        fixes = ("\n  ".join(map(str.strip, ways)) for ways in (flags, fields))
+        raise UsageError(f"`{ceremony.name}` needs {', '.join(missing)}", *fixes)
     return tuple(
         Input(name=n, text=masked(fix_surrogates(t), keys)) for n, t in texts.items() if t.strip()
     )

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from concilio.ceremony.casting import HOW_TO_NAME_A_MODEL
 from concilio.ceremony.council import Setup
 from concilio.errors import UsageError, needs_extra, suggest
-from concilio.journal.journal import Signer
 from concilio.ports import Deployment, Executor, Job, Model, Price, Store, UserModel
 from concilio.providers import executors
 from concilio.providers.function import Function
@@ -45,12 +44,6 @@ def open_store(location: str) -> Store:
         fix = "Give a file's path, or a postgresql:// address."
         raise UsageError(f"a store cannot be at {location.partition('://')[0]}://", fix)
     return SqlStore(Sqlite(Path(location)))
-
-
-def open_signer(path: Path) -> Signer:
-    from concilio.stores.signing import KeyFile
-
-    return KeyFile(path)
 
 
 class Wiring:

@@ -13,7 +13,7 @@ from concilio.assess.pairs import EXAM, ExamPair, read_pairs
 from concilio.assess.scores import Scores, longer_text_wins, score
 from concilio.ceremony.steps import DeliberateConfig
 from concilio.engine.calls.retry import MISCONFIGURED
-from concilio.errors import ConcilioError, NoSuchRun, UsageError
+from concilio.errors import ConcilioError, NoSuchRun, Untrusted, UsageError
 from concilio.journal import phrases
 from concilio.journal.confidence import above_chance
 from concilio.journal.record import Record, Step
@@ -105,9 +105,11 @@ async def judge_contests(engine: Engine, contests: Sequence[Contest], judge: str
         identity = repr((batch, prepared.start.setup, wording, engine.wiring.addresses()))
         run = sha256(identity.encode()).hexdigest()[:32]
         try:
-            record = await engine.record(run)
+            record = await engine.trusted_record(run)
             record = record if record.status in FINISHED else await engine.resume(run)
-        except NoSuchRun:
+        except (NoSuchRun, Untrusted) as error:
+            if isinstance(error, Untrusted):  # Only an exam's calls are lost.
+                await engine.store.delete(run)
             record = await engine.start(prepared.with_start(id=run))
         gaps = [gap.failure.kind for step in record.steps for gap in step.gaps]
         if any(kind in MISCONFIGURED or kind == "unreachable" for kind in gaps):

@@ -39,10 +39,10 @@ async def rejudge(
     engine: Engine, run: str, method: Method | None = None, **options: Unpack[Options]
 ) -> Record:
     """Each step is judged on what its seats saw, so a new winner does not reach later steps."""
-    old = await engine.record(run)
+    old = await engine.trusted_record(run)
     if first := old.rejudges:  # Its steps no longer hold what the seats saw; the first run's do.
         try:
-            old = await engine.record(first)
+            old = await engine.trusted_record(first)
         except NoSuchRun:
             gone = f"run {first[:8]}, which is no longer stored"
             raise NoSuchRun(f"run {old.id[:8]} only judges the proposals of {gone}") from None

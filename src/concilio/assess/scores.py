@@ -8,7 +8,6 @@ from concilio.assess.pairs import ExamPair
 from concilio.journal.confidence import wilson
 from concilio.journal.record import Step, Usage
 from concilio.journal.values import Ranking
-from concilio.rules.v1.ranking import rank
 from concilio.values import CompactModel, Method
 
 
@@ -70,8 +69,8 @@ def _total(usages: Sequence[Usage]) -> Usage:
 
 
 def score(judge: str, method: Method, pairs: Sequence[ExamPair], steps: Sequence[Step]) -> Scores:
-    ranked = [(pair, step, rank(step)) for pair, step in zip(pairs, steps, strict=True)]
-    judged = [(pair, step, ranking) for pair, step, ranking in ranked if ranking.winner]
+    ranked = [(pair, step, step.ranking) for pair, step in zip(pairs, steps, strict=True)]
+    judged = [(pair, step, ranking) for pair, step, ranking in ranked if ranking and ranking.winner]
     reported, led, decided = [], [], []
     by_outcome, by_kind = defaultdict(list), defaultdict(list)
     for pair, _, ranking in judged:

@@ -59,6 +59,8 @@ class Explanation(CompactModel):
     """The states that the run went through, in order."""
     steps: list[StepExplanation]
     questions: list[Question]
+    acts: list[str]
+    """Who resumed, adopted or cancelled the run, and when."""
     seconds: float | None
     usage: Usage
     models: list[str]
@@ -93,6 +95,11 @@ def explain(record: Record, step: str | None = None) -> Explanation:
         path=[record.definition.initial.id, *(move.target for move in record.transitions)],
         steps=[_account(record, visit, visit is decisive) for visit in steps],
         questions=questions,
+        acts=[
+            f"{a.at:%Y-%m-%d %H:%M} UTC: {a.by} {a.what}"
+            for a in phrases.acts(record)
+            if step is None
+        ],
         seconds=seconds_of(record),
         usage=record.usage,
         models=record.models,
@@ -154,4 +161,5 @@ def decided(question: Question) -> str:
     words = ("answered", "declined") if question.kind == "seat" else ("approved", "rejected")
     roles = f" ({', '.join(decision.by.roles)})" if decision.by.roles else ""
     checked = "signed in" if decision.by.authenticated else "name not checked"
+    checked = checked if decision.attributed else "but no trusted key recorded it"
     return f"{words[not decision.approved]} by {decision.by.name}{roles}, {checked}"

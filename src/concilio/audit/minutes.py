@@ -101,6 +101,7 @@ def _approvals(why: Explanation) -> Iterator[str]:
         said = decision.text if decision and question.kind != "seat" else ""
         when = f", {decision.at:%Y-%m-%d %H:%M} UTC" if decision else ""
         lines.append(literal(f"{question.subject}: {decided(question)}{when}. {said}"))
+    lines += map(literal, why.acts)
     yield from ["## People", _bullets(lines)] if lines else []
 
 

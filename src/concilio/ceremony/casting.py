@@ -9,7 +9,7 @@ from concilio.ceremony.steps import ModelConfig
 from concilio.errors import UsageError
 
 HOW_TO_NAME_A_MODEL = """\
-Pass --model (`model` in Python or a request), set CONCILIO_MODEL, or write `model:` in the ceremony:
+Pass --model (`model` in a program), set CONCILIO_MODEL, or write `model:` in the ceremony:
     openai:NAME      with OPENAI_API_KEY
     anthropic:NAME   with ANTHROPIC_API_KEY
     vllm:NAME        any chat-completions server, at VLLM_BASE_URL

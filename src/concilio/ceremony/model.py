@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
 
 from concilio.ceremony.kinds import KINDS, AnyConfig, Kind, StepConfig, kind_of
-from concilio.ceremony.part import Id, Names, Part, Words, short_for
+from concilio.ceremony.part import RENAMED, Id, Names, Part, Words, short_for
 from concilio.ceremony.steps import (
     ContestSettings,
     DeliberateConfig,
@@ -116,7 +116,7 @@ class Step(Part):
         if info.context is STORED:  # Journal format 1 gave each step the keys of every kind.
             others = {key for name in KINDS for key in kind_of(name).model_fields}
             others -= kind.model_fields.keys()
-            config = {key: value for key, value in config.items() if key not in others}
+            config = {k: v for k, v in config.items() if RENAMED.get(k, k) not in others}
         return kind.model_validate(config)
 
     @property

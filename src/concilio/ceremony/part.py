@@ -4,6 +4,9 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+RENAMED = {"agent.kind": "agent_kind"}
+"""Each former spelling of a key, and today's. Files and stored runs may use either."""
+
 MAX_NAMES = 5000
 ID_PATTERN = r"^\w[\w .-]{0,99}$"
 Id = Annotated[str, Field(pattern=ID_PATTERN)]
@@ -37,15 +40,16 @@ class Part(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _tidy(cls, data: Any) -> Any:
-        """Drop `x-` keys and keys with no value; read `provider.model` as a nested key."""
+        """Drop `x-` keys and empty ones, rename old keys, and nest `provider.model`."""
         if not isinstance(data, dict):
             return data
         tidy = {k: v for k, v in data.items() if v is not None and not str(k).startswith("x-")}
+        for old, new in RENAMED.items():
+            if old in tidy and new in cls.model_fields and new not in tidy:
+                tidy[new] = tidy.pop(old)
         for key in [key for key in tidy if "." in str(key)]:
             head, _, rest = key.partition(".")
-            if key == "agent.kind" and "agent_kind" not in tidy:
-                tidy["agent_kind"] = tidy.pop(key)
-            elif head == "provider" and isinstance(block := tidy.get(head, {}), dict):
+            if head == "provider" and isinstance(block := tidy.get(head, {}), dict):
                 if rest in block:
                     raise ValueError(f"`{key}` is also set under `provider`")
                 tidy[head] = {**block, rest: tidy.pop(key)}

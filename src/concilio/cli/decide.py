@@ -13,7 +13,7 @@ from concilio.ceremony.estimate import Estimate, Range
 from concilio.ceremony.model import Inputs
 from concilio.cli.arguments import inputs_given, sources_given, text_argument
 from concilio.cli.session import EngineCall, RunFlags, drive_and_present, with_engine
-from concilio.cli.terminal import Run, emit, grid, line, print_json
+from concilio.cli.terminal import By, Run, emit, grid, line, print_json
 from concilio.errors import UsageError
 from concilio.journal.phrases import money
 from concilio.journal.record import Record
@@ -93,13 +93,30 @@ def run(ceremony: str, /, *, example: bool = False, start: Start = Start()) -> i
     return _begin(start, prepare)
 
 
-def resume(run: Run, /, *, choices: RunFlags = RunFlags()) -> int:  # noqa: B008
-    """Go on with a run that stopped. No call that was answered is made again."""
+def resume(
+    run: Run,
+    /,
+    *,
+    adopt: bool = False,
+    by: By = None,
+    choices: RunFlags = RunFlags(),  # noqa: B008
+) -> int:
+    """Go on with a run that stopped. No call that was answered is made again.
+
+    Parameters
+    ----------
+    adopt
+        Answer for a run that no trusted key wrote. Its approvals are asked again.
+    """
 
     async def go_on(engine: Engine) -> Record:
-        return await (engine.requeue if engine.settings.nats_url else engine.resume)(
-            run, **choices.options()
-        )
+        whole_id = await engine.store.find(run)
+        if adopt:
+            from concilio.verify import adoption
+
+            await adoption.adopt(engine, whole_id, by)
+        carry_on = engine.requeue if engine.settings.nats_url else engine.resume
+        return await carry_on(whole_id, by=by, **choices.options())
 
     return drive_and_present(choices, go_on)
 

@@ -10,7 +10,7 @@ from concilio.api.engine import Engine
 from concilio.cli.arguments import text_argument
 from concilio.cli.report import present
 from concilio.cli.session import CommonFlags, drive_and_present, with_engine
-from concilio.cli.terminal import Run, say
+from concilio.cli.terminal import By, Run, say
 
 Reason = Annotated[str, Parameter(help="Why. It goes into the record.")]
 
@@ -18,7 +18,7 @@ Reason = Annotated[str, Parameter(help="Why. It goes into the record.")]
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class AnswerFlags(CommonFlags):
-    by: Annotated[str | None, Parameter(help="Your name, if not the one you log in with.")] = None
+    by: By = None
     role: Annotated[list[str], Parameter(help="A role that you hold.", show_default=False)] = field(
         default_factory=list
     )
@@ -76,8 +76,9 @@ def cancel(
     /,
     *,
     reason: Annotated[str | None, Parameter(help="Why. It goes into the record.")] = None,
+    by: By = None,
     flags: CommonFlags = CommonFlags(),  # noqa: B008
 ) -> int:
     """End a run for good. Whichever process drives it stops."""
-    present(with_engine(flags, lambda engine: engine.cancel(run, reason)), json=flags.json)
+    present(with_engine(flags, lambda engine: engine.cancel(run, reason, by=by)), json=flags.json)
     return 0

@@ -14,16 +14,19 @@ from rich.console import RenderableType
 from concilio.api.archive import Archive
 from concilio.audit import exports
 from concilio.cli.browse import with_archive
-from concilio.cli.terminal import Json, Run, emit, line, out, print_json, say
+from concilio.cli.terminal import By, Json, Run, emit, line, out, print_json, say
 from concilio.errors import UsageError
 from concilio.journal.phrases import listed
+from concilio.journal.stored import Stored
 from concilio.journal.summary import Query, Summary
+from concilio.stores.signing import public_key
 from concilio.text.decoding import read_bytes, read_stream
 from concilio.text.strings import count, excerpt, one_line
+from concilio.verify import verification
+from concilio.verify.verification import Known, Verification
 
 if TYPE_CHECKING:
     from concilio.verify.redaction import Erasure
-    from concilio.verify.verification import Verification
 
 SUFFIXES: dict[str, exports.Format] = {
     **dict.fromkeys(("", ".md", ".markdown", ".txt"), "md"),
@@ -51,8 +54,8 @@ def export(
     if not (format := format or SUFFIXES.get(suffix)):
         fix = "Use .md, .html or .json, or give --format. For a PDF, print the page."
         raise UsageError(f"there is no export to {suffix}", fix)
-    stored = with_archive(lambda archive: archive.stored(run))
-    data = exports.export(stored, format).encode()
+    stored, known = with_archive(lambda archive: _stored_and_keys(archive, run))
+    data = exports.export(stored, format, known.trusted).encode()
     if output is None:
         sys.stdout.buffer.write(data)
     else:
@@ -62,16 +65,23 @@ def export(
             raise UsageError(f"{output}: {error.strerror}", "Give another --output.") from None
         say(f"Wrote {output}")
     if format == "json":
-        from concilio.verify.verification import verify
-
-        checked = verify(stored)
-        trust = " ".join(f"--trust {key}" for key in _signers(checked))
-        say(
-            f"Check it anywhere with: concilio verify {shlex.quote(str(output or 'FILE'))} {trust}"
-            if checked.verified
-            else f"It will not verify: {checked.faults[0]}"
-        )
+        say(_how_to_check(stored, known, shlex.quote(str(output or "FILE"))))
     return 0
+
+
+async def _stored_and_keys(archive: Archive, run: str) -> tuple[Stored, Known]:
+    return await archive.stored(run), Known(archive.own_key, archive.trusted_keys)
+
+
+def _how_to_check(stored: Stored, known: Known, file: str) -> str:
+    """Only keys that are trusted here are ever recommended to someone else."""
+    checked = verification.verify(stored, known=known)
+    if not checked.verified:
+        return f"It will not verify: {checked.faults[0]}"
+    if checked.unsigned or not set(checked.signers) <= set(known.trusted):
+        return f"It is {checked.verdict}."
+    trust = " ".join(f"--trust {key}" for key in checked.signers)
+    return f"Check it anywhere with: concilio verify {file} {trust}"
 
 
 def verify(
@@ -84,7 +94,7 @@ def verify(
     trust: Annotated[
         tuple[str, ...],
         Parameter(
-            help="A public key to expect, or a file with one. Every seal must be by such a key.",
+            help="A public key to expect, or a file with one. Such keys must have written it all.",
             allow_leading_hyphen=True,
             show_default=False,
         ),
@@ -92,12 +102,11 @@ def verify(
     json: Json = False,
 ) -> int:
     """Check a run's chain and seals, and recompute its results from its verdicts. Works offline."""
-    from concilio.verify import verification
-    from concilio.verify.integrity import public_key
 
     keys = [public_key(given) for given in trust]
     if re.fullmatch(r"(?i)last|[0-9a-f]{1,32}", target) and not os.path.isfile(target):
-        result = verification.verify(with_archive(lambda archive: archive.stored(target)), keys)
+        stored, known = with_archive(lambda archive: _stored_and_keys(archive, target))
+        result = verification.verify(stored, keys, known)
     else:
         result = verification.verify_export(_exported(target), keys)
     if json:
@@ -118,15 +127,15 @@ def _exported(name: str) -> bytes:
     return data
 
 
-def _signers(result: "Verification") -> list[str]:
-    return list(dict.fromkeys(seal.signer for seal in result.seals))
-
-
-def _verification_parts(result: "Verification") -> Iterator[RenderableType]:
+def _verification_parts(result: Verification) -> Iterator[RenderableType]:
     """No text from the run begins a line, where it could pass for a verdict or a signer."""
-    tone = "bold red" if result.faults else "bold green" if result.finished else "bold yellow"
+    doubt = not result.finished or result.unsigned or "not trusted" in result.verdict
+    tone = "bold red" if result.faults else "bold yellow" if doubt else "bold green"
     yield line((result.verdict, tone), (f"  {excerpt(result.run or '', 40)}".rstrip(), "dim"))
     yield from (line(("  ✗ ", "red"), fault) for fault in result.faults)
+    for it in result.adoptions:
+        told = f"{it.by.name} adopted events {it.since} to {it.through} on {it.at:%Y-%m-%d}"
+        yield line((f"  {one_line(told)}", "yellow"))
     if not result.verified:
         return
     last = result.seals[-1]
@@ -136,7 +145,7 @@ def _verification_parts(result: "Verification") -> Iterator[RenderableType]:
     )
     if not result.finished:
         yield line(("  That is not a finished state: the run may have gone on since.", "yellow"))
-    yield from (line(f"  Signed by {signer}") for signer in _signers(result))
+    yield from (line(f"  Signed by {signer}") for signer in result.signers)
     for act in result.redactions:
         reason = f": {act.reason}" if act.reason else ""
         told = f"{act.by.name} redacted {count(act.texts, 'text')} on {act.at:%Y-%m-%d}{reason}"
@@ -157,7 +166,7 @@ def redact(
     ],
     word: Annotated[bool, Parameter(help="Only where it is not part of a longer word.")] = False,
     reason: Annotated[str | None, Parameter(help="Why; it is recorded.")] = None,
-    by: Annotated[str | None, Parameter(help="Your name. By default, your login.")] = None,
+    by: By = None,
     dry_run: Annotated[bool, Parameter(help="Show what would be erased.")] = False,
     json: Json = False,
 ) -> int:

@@ -11,7 +11,8 @@ from concilio.journal import phrases
 from concilio.journal.figures import seconds_of
 from concilio.journal.phrases import step_name
 from concilio.journal.record import Question, Record, Step
-from concilio.rules.v1.transitions import is_stuck
+from concilio.journal.values import FINISHED
+from concilio.rules.versions import is_stuck
 from concilio.text.strings import count, excerpt
 
 EXIT_STATUS = {"completed": 0, "running": 0, "waiting": 3, "interrupted": 130}
@@ -143,16 +144,26 @@ def _options(record: Record, step: Step, question: Question) -> Iterator[Rendera
 
 def _people(record: Record) -> Iterator[RenderableType]:
     decided = [(q, q.decision) for q in record.questions if q.decision and q.kind != "seat"]
-    yield from [""] if decided else []
+    acts = phrases.acts(record)
+    yield from [""] if decided or acts else []
     for question, decision in decided:
         verdict = badge("approved" if decision.approved else "rejected")
-        yield line(f"{question.subject}: ", verdict, f" by {decision.by.name}: {decision.text}")
+        void = None if decision.attributed else (" (no trusted key recorded this)", "yellow")
+        yield line(
+            f"{question.subject}: ", verdict, f" by {decision.by.name}: {decision.text}", void
+        )
+    for act in acts:
+        yield line((f"{act.at.astimezone():%Y-%m-%d %H:%M} ", "dim"), f"{act.by} {act.what}")
     for question in record.waiting_for:
         yield from question_parts(record, question)
 
 
 def _next_steps(record: Record, whole: bool) -> Iterator[tuple[str, str]]:
     run = record.id[:8]
+    if record.attribution == "unattributed" and record.status not in FINISHED:
+        yield "Read it", f"concilio why {run} --full"
+        yield "Then, to answer for it", f"concilio resume {run} --adopt"
+        return
     for question in record.waiting_for:
         yield from phrases.commands_for(record, question)
     if record.status == "waiting" and not record.waiting_for:

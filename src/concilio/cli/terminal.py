@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from rich.table import Table
 
 Json = Annotated[bool, Parameter(help="Print JSON.")]
+By = Annotated[str | None, Parameter(help="Your name, if not the one you log in with.")]
 Run = Annotated[str, Parameter(help="An id, the start of one, or `last`.")]
 
 out = Console(highlight=False, markup=False, emoji=False)

@@ -62,11 +62,12 @@ def explanation_parts(why: Explanation, *, full: bool, one_step: bool) -> Iterat
         yield from ["", heading("The other steps")]
     for account in earlier:
         yield from _in_short(account)
-    if why.questions:
+    if why.questions or why.acts:
         yield from ["", heading("People")]
     for question in why.questions:
         said = question.decision.text if question.decision else question.prompt
         yield line((question.subject, "bold"), f" {decided(question)}: {_gist(said, full=full)}")
+    yield from map(line, why.acts)
     took = [] if why.seconds is None else [phrases.duration(why.seconds)]
     effort = " · ".join([*took, phrases.spending(why.usage), *why.models])
     yield line((f"\nThe run: {effort}", "dim"))

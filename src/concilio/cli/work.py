@@ -79,7 +79,8 @@ async def _work(config: Path | None, runs: int | None, host: str, port: int | No
             signal.signal(ending, lambda *_: loop.call_soon_threadsafe(stop))
         about = {
             "store": engine.store.place,
-            "signer": engine.signer.public_key,
+            "signer": (await engine.load_signer()).public_key,
+            "trusted_keys": len(engine.trusted_keys),
             "most_runs": cluster.worker_runs,
             "queued": queued,
         }

@@ -2,15 +2,17 @@
 
 import asyncio
 import logging
+from collections.abc import Collection
 
 from pydantic_core import to_json
 
+from concilio.api.archive import Archive
 from concilio.cluster.jetstream import Bus
 from concilio.cluster.messages import Message, messages
 from concilio.errors import ConcilioError, NoSuchRun
-from concilio.journal.chain import Chain
-from concilio.journal.journal import Stored
-from concilio.ports import Store, UnpublishedEvents
+from concilio.journal.journal import Journal
+from concilio.journal.stored import Stored
+from concilio.ports import UnpublishedEvents
 from concilio.telemetry.facts import traceparent
 
 log = logging.getLogger("concilio.worker")
@@ -21,8 +23,8 @@ FIRST_PAGE = 16
 class Relay:
     """Every worker runs one, and none is in charge."""
 
-    def __init__(self, store: Store, bus: Bus, lease: float) -> None:
-        self._store, self._bus, self._lease = store, bus, lease
+    def __init__(self, archive: Archive, bus: Bus, lease: float) -> None:
+        self._archive, self._store, self._bus, self._lease = archive, archive.store, bus, lease
         self._unreadable: set[str] = set()
         self._put_back: set[str] = set()
 
@@ -40,7 +42,8 @@ class Relay:
 
     async def _send(self, stretch: UnpublishedEvents) -> None:
         try:
-            news = await asyncio.to_thread(_messages, await self._store.read(stretch.run), stretch)
+            stored, trusted = await self._store.read(stretch.run), self._archive.trusted_keys
+            news = await asyncio.to_thread(_messages, stored, stretch, trusted)
         except NoSuchRun:
             return
         except Exception as error:  # It is tried again after the lease, and others go meanwhile.
@@ -80,6 +83,9 @@ class Relay:
         self._put_back.intersection_update(seen)
 
 
-def _messages(stored: Stored, stretch: UnpublishedEvents) -> list[Message]:
-    events = Chain(stored.bodies, stored.texts).read(stored.bodies)
-    return list(messages(events[: stretch.through], stretch.after))
+def _messages(
+    stored: Stored, stretch: UnpublishedEvents, trusted: Collection[str]
+) -> list[Message]:
+    journal = Journal.open(stored, trusted)
+    journal.require_trust()  # Subscribers act on what they are told.
+    return list(messages(journal.events[: stretch.through], stretch.after))

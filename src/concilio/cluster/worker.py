@@ -9,7 +9,7 @@ from concilio.cluster.jetstream import Bus, Delivery, run_in
 from concilio.cluster.periodic import PeriodicTask, PeriodicTasks
 from concilio.cluster.relay import Relay
 from concilio.cluster.settings import ClusterSettings
-from concilio.errors import ConcilioError, Conflict, NoSuchRun, StoreError
+from concilio.errors import ConcilioError, Conflict, NoSuchRun, StoreError, Untrusted
 from concilio.journal.journal import Journal
 from concilio.journal.values import GOING
 from concilio.text.strings import excerpt, fix_surrogates, masked
@@ -28,9 +28,11 @@ class Worker:
     def __init__(self, engine: Engine, bus: Bus, cluster: ClusterSettings) -> None:
         self._engine, self._cluster = engine, cluster
         self._inbox = bus.work(cluster.nats_ack_wait)
-        self._relay = Relay(engine.store, bus, cluster.nats_ack_wait)
+        self._relay = Relay(engine, bus, cluster.nats_ack_wait)
         self._held: dict[asyncio.Task[None], Delivery] = {}
         self._poison: str | None = None
+        self._refused: dict[str, int] = {}
+        """Untrusted runs, with their number of events. Each is read again only once it changes."""
         self._stopping = asyncio.Event()
         self._room = asyncio.Event()
         self._to_hand_back: list[Delivery] = []
@@ -90,6 +92,9 @@ class Worker:
             settled = True
         except Conflict:
             settled = False
+        except Untrusted as error:  # It stays queued: another worker may trust its key.
+            log.error("a run is refused: %s", error, extra={"run_id": run})
+            settled = False
         except Exception as error:
             unforeseen = not isinstance(error, ConcilioError)
             log.warning("%s", error, extra={"run_id": run}, exc_info=unforeseen)
@@ -110,6 +115,9 @@ class Worker:
             return True
         if driver_status.driven:  # Its message stays in the queue, in case that driver dies.
             return False
+        events = await self._engine.store.count(run)
+        if self._refused.get(run) == events:
+            return False
         if driver_status.crashes >= MOST_CRASHES:
             reason = (
                 f"its worker died {driver_status.crashes} times in a row without getting further"
@@ -120,6 +128,9 @@ class Worker:
         log.info("taking a run up", extra={"run_id": run, "crashes": driver_status.crashes or None})
         try:
             return (await self._engine.take_up(run)).status not in GOING
+        except Untrusted:
+            self._refused[run] = events
+            raise
         finally:
             if self._poison == run:
                 self._poison = None

@@ -6,35 +6,34 @@ from collections.abc import Iterator, Sequence
 from concilio.ceremony.kinds import StepConfig
 from concilio.ceremony.model import Step
 from concilio.engine.calls.deadline import Deadline, StepClock
+from concilio.engine.gates import ask_again, gate
 from concilio.engine.preflight import preflight
 from concilio.engine.run import Run
 from concilio.engine.visit import Visit
 from concilio.engine.waiting import Waiting, gather_all
 from concilio.journal import events as e
 from concilio.journal.keys import Key
-from concilio.journal.phrases import firmness
 from concilio.journal.values import RunStatus
 from concilio.ports import Stale
 from concilio.rules.moves import Ask, Halt, Take
-from concilio.rules.v1 import transitions
 
 
 async def drive(run: Run) -> None:
     """Raises `Stale` if the run was taken from us, and `StoreError` if it cannot be written."""
-    writer, signer = run.writer, run.adapters.signer
+    writer = run.writer
     walk = asyncio.create_task(_walk(run))
     lost = asyncio.create_task(writer.claim.lost.wait())
     lost.add_done_callback(lambda _: walk.cancel())
     try:
-        await writer.stop(signer, *await walk)
+        await writer.stop(*await walk)
     except Waiting as waiting:
-        await writer.stop(signer, "waiting", str(waiting))
+        await writer.stop("waiting", str(waiting))
     except asyncio.CancelledError:
         task = asyncio.current_task()
         if not (task and task.cancelling()):
             raise writer.failure or Stale("the run was taken over") from None
         if not writer.claim.lost.is_set() and run.record.status == "running":
-            await writer.stop(signer, "interrupted", None)
+            await writer.stop("interrupted", None)
         raise
     finally:
         lost.cancel()
@@ -43,17 +42,20 @@ async def drive(run: Run) -> None:
 
 async def _walk(run: Run) -> tuple[RunStatus, str | None]:
     record, ceremony = run.record, run.record.definition
+    if refusal := ask_again(run):
+        return "rejected", refusal
     if fault := await preflight(run):
         return "failed", fault
     while not ceremony.state(record.state).terminal:
         for group in _side_by_side(ceremony.steps_in(record.state)):
             if not all(await gather_all(_complete(run, step) for step in group)):
                 break
-        match transitions.next_move(record):
+        match run.rules.next_move(record):
             case Take(index, way):
                 run.add(e.Transitioned(index=index, source=way.source, target=way.to))
             case Ask(guard, way):
-                run.ask_person(_gate(run, guard, way.to))
+                run.ask_person(gate(record, guard, way.to))
+                return "failed", f"the answer recorded for `{guard}` does not fit it"
             case Halt(status, reason):
                 return status, reason
     return "completed", None
@@ -100,27 +102,3 @@ async def _attempt(visit: Visit[StepConfig]) -> e.StepEnded:
     except TimeoutError:
         remedy = "Resume with a longer --step-timeout: its finished calls are kept."
         return visit.failed("failed", f"it passed its limit of {limit:g} s", remedy)
-
-
-def _gate(run: Run, guard: str, target: str) -> e.Asked:
-    """The question at a human guard: what it rests on, and the proposals to choose among."""
-    record = run.record
-    visit = record.visits[record.state]
-    steps = [s for s in record.steps if (s.state, s.visit) == (record.state, visit)]
-    steps = steps or record.steps[-1:]
-    shown = []
-    for step in steps:
-        objections = [f"- Open {o.severity}: {o.text}" for o in step.open_objections]
-        heading = f"## {step.id}: {step.outcome}, {firmness(step)}"
-        shown += [heading, step.text or step.reason or "", "\n".join(objections)]
-    last = next((step for step in reversed(steps) if step.winner), None)
-    description = record.definition.guards[guard].description
-    return e.Asked(
-        key=Key.of("/gate", record.state, visit, guard),
-        kind="approval",
-        subject=guard,
-        prompt=description or f"`{guard}` needs approval before the run moves to {target}",
-        shown="\n\n".join(filter(None, shown)),
-        options=tuple(p.id for p in last.proposals if p.valid) if last else (),
-        options_of=last.key if last else None,
-    )

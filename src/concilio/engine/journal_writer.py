@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from concilio.journal import events as e
-from concilio.journal.journal import Batch, Journal, Signer
+from concilio.journal.journal import Journal
+from concilio.journal.signatures import Signer
+from concilio.journal.stored import Batch
 from concilio.journal.values import RunStatus
 from concilio.ports import Claim, Store, Watcher
 
@@ -30,11 +32,16 @@ def notify_watchers(
 
 class JournalWriter:
     def __init__(
-        self, journal: Journal, store: Store, claim: Claim, watchers: Sequence[Watcher]
+        self,
+        journal: Journal,
+        store: Store,
+        claim: Claim,
+        signer: Signer,
+        watchers: Sequence[Watcher],
     ) -> None:
         self.journal, self.claim = journal, claim
         self.failure: Exception | None = None
-        self._store, self._watchers = store, watchers
+        self._store, self._signer, self._watchers = store, signer, watchers
         self._waiting: list[asyncio.Future[None]] = []
         self._writing: asyncio.Task[None] | None = None
 
@@ -51,8 +58,8 @@ class JournalWriter:
         if self.failure:
             raise self.failure
 
-    async def stop(self, signer: Signer, status: RunStatus, reason: str | None) -> None:
-        self.journal.stop(signer, status, reason)
+    async def stop(self, status: RunStatus, reason: str | None) -> None:
+        self.journal.stop(self._signer, status, reason)
         self._write_soon()
         await self.committed()
 
@@ -72,7 +79,7 @@ class JournalWriter:
         while self._waiting or (self.journal.has_unwritten and not self.failure):
             waiting, self._waiting = self._waiting, []
             if self.journal.has_unwritten and not self.failure:
-                batch = self.journal.take_batch()
+                batch = self.journal.take_batch(self._signer)
                 if isinstance(self.journal.events[-1], e.Sealed):
                     batch = replace(batch, last=True)
                 try:

@@ -5,10 +5,10 @@ from collections.abc import Collection
 from concilio.ceremony.council import Council, Setup
 from concilio.errors import Conflict, Forbidden, UsageError, suggest
 from concilio.journal import events as e
-from concilio.journal.journal import Journal, Signer
+from concilio.journal.journal import Journal
 from concilio.journal.record import Question, Record
+from concilio.journal.signatures import Signer
 from concilio.journal.values import FINISHED, Person, QuestionKind
-from concilio.rules.v1.transitions import failed_steps
 from concilio.text.strings import fix_surrogates
 
 
@@ -122,9 +122,11 @@ def cancel(journal: Journal, signer: Signer, by: Person | None, reason: str | No
     journal.stop(signer, "cancelled", reason and fix_surrogates(reason), by)
 
 
-def resumption(record: Record, setup: Setup, cast: dict[str, Council] | None) -> list[e.Event]:
+def resumption(
+    record: Record, setup: Setup, cast: dict[str, Council] | None, by: Person | None
+) -> list[e.Event]:
     """The events that set a stopped run going. Only the step that failed it reopens."""
     unfinished(record)
-    failed = failed_steps(record) if record.status == "failed" else []
+    failed = record.failed_steps if record.status == "failed" else []
     reopened = [e.StepReopened(key=step.key, by="resume") for step in failed]
-    return [e.RunResumed(setup=setup, cast=cast), *reopened]
+    return [e.RunResumed(setup=setup, cast=cast, by=by), *reopened]

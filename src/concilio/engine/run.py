@@ -8,9 +8,10 @@ from concilio.engine.calls.budget import Budget
 from concilio.engine.journal_writer import JournalWriter
 from concilio.engine.waiting import Waiting
 from concilio.journal import events as e
-from concilio.journal.journal import Journal, Signer
+from concilio.journal.journal import Journal
 from concilio.journal.record import Record
 from concilio.ports import Check, Deployment, Executor
+from concilio.rules.versions import rules_of
 from concilio.text.strings import fix_surrogates, masked
 
 Added = TypeVar("Added", bound=e.Event)
@@ -23,7 +24,6 @@ class Adapters:
     deployments: Mapping[str, Deployment]
     checks: Mapping[str, Check]
     executors: Mapping[str, Executor]
-    signer: Signer
     keys: Sequence[str] = ()
     """Every configured key, to be masked in whatever comes back."""
     stream: bool = False
@@ -35,6 +35,7 @@ class Run:
         self.writer, self.adapters = writer, adapters
         self.journal: Journal = writer.journal
         self.record: Record = writer.journal.record
+        self.rules = rules_of(self.record)
         self.budget = Budget(self.record)
 
     def add(self, event: Added) -> Added:

@@ -59,8 +59,9 @@ class Admission:
         self.registry = CeremonyRegistry(self.policy)
         self._entering = 0
 
-    def check(self) -> None:
-        """At the start: the operator's own mistakes, before a caller meets them."""
+    async def check(self) -> None:
+        """Find the operator's own mistakes at the start, before a caller meets them."""
+        await self.engine.load_signer()
         self.registry.check()
         for model in [*self.usual_models, *self.policy.replace_judges]:
             self.engine.wiring.price(model)  # It raises for a name that cannot be a model's.
@@ -132,11 +133,11 @@ class Admission:
         self._check_calls(int(estimate.total.calls.low))
         return Plan(prepared, entry, estimate)
 
-    async def resume(self, run: str, choices: Choices) -> None:
+    async def resume(self, run: str, choices: Choices, by: Person) -> None:
         """Queue a run that failed, was interrupted or reached a limit."""
         self._check_choices(choices)
         record = await self.engine.record(run)
-        if record.waiting_for:
+        if record.waiting_for and record.attribution != "unattributed":
             fix = "Approve, reject or answer it."  # This caller may have no right to read it.
             raise Conflict(f"run {record.id[:8]} waits for a person", fix)
         limit = choices.max_calls or record.setup.max_calls or self.policy.max_calls
@@ -146,7 +147,7 @@ class Admission:
                 f"Give a higher max_calls. This server allows {self.policy.max_calls:,}.",
             )
         async with self._place_in_the_queue():
-            await self.engine.requeue(record.id, **choices.options() | {"max_calls": limit})
+            await self.engine.requeue(record.id, by=by, **choices.options() | {"max_calls": limit})
             await self.dispatcher.queued(record.id)
 
     def deliberation(self, request: DeliberationRequest) -> RunRequest:

@@ -2,15 +2,16 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
 from concilio.api.archive import Archive
 from concilio.errors import ConcilioError, StoreError
 from concilio.journal.events import Event
-from concilio.journal.journal import Journal, Stored
+from concilio.journal.journal import Journal
 from concilio.journal.record import Record
+from concilio.journal.stored import Stored
 from concilio.journal.values import GOING
 
 LOOK_EVERY = 0.2
@@ -29,8 +30,8 @@ class Snapshot:
         return self.record.status not in GOING
 
 
-def _snapshot(stored: Stored) -> Snapshot:
-    journal = Journal.open(stored)
+def _snapshot(stored: Stored, trusted: Collection[str]) -> Snapshot:
+    journal = Journal.open(stored, trusted)
     return Snapshot(journal.record, journal.events)
 
 
@@ -63,7 +64,8 @@ class Feed:
             self.stirred.clear()
             try:
                 if await store.count(self._run) != known:
-                    self._latest = await asyncio.to_thread(_snapshot, await store.read(self._run))
+                    stored, trusted = await store.read(self._run), self._archive.trusted_keys
+                    self._latest = await asyncio.to_thread(_snapshot, stored, trusted)
                     known = len(self._latest.events)
             except ConcilioError as error:
                 if not (isinstance(error, StoreError) and self._latest):  # Else it may come back.

@@ -1,5 +1,6 @@
 """The events of a run's journal. Their stored form must open in every later release."""
 
+import secrets
 import time
 from typing import Annotated, Literal
 
@@ -68,6 +69,18 @@ class RunResumed(Timed):
     setup: Setup
     cast: dict[str, Council] | None = None
     """Only where other models were given."""
+    by: Person | None = None
+    """None where a server or a worker took the run up by itself."""
+
+
+class Adopted(Timed):
+    """A person takes over a run although no trusted key wrote the events from `since` on."""
+
+    type: Literal["adopted"] = "adopted"
+    by: Person
+    since: int
+    nonce: str = Field(default_factory=lambda: secrets.token_hex(8))
+    """It is in the keys of the questions that follow, so that none can be answered in advance."""
 
 
 class RunStopped(Timed):
@@ -276,6 +289,8 @@ class Asked(Keyed):
     """The proposals that the person may choose among."""
     options_of: str | None = None
     """The key of the step's visit that holds them."""
+    repeats: Key | None = None
+    """The question whose answer could not be attributed, and which this one asks again."""
 
 
 class Answered(Keyed):
@@ -288,18 +303,9 @@ class Answered(Keyed):
     choice: str | None = None
 
 
-Event = Annotated[
-    RunStarted
-    | RunResumed
-    | RunStopped
-    | Sealed
-    | Redacted
-    | Transitioned
-    | StepStarted
-    | StepEnded
+InStep = (
+    StepEnded
     | StepReopened
-    | CallStarted
-    | CallEnded
     | GaveUp
     | Skipped
     | Proposed
@@ -314,7 +320,22 @@ Event = Annotated[
     | Joined
     | ExecutionStarted
     | ExecutionEnded
+)
+"""The events that change nothing but their own step."""
+
+Event = Annotated[
+    RunStarted
+    | RunResumed
+    | Adopted
+    | RunStopped
+    | Sealed
+    | Redacted
+    | Transitioned
+    | StepStarted
+    | CallStarted
+    | CallEnded
     | Asked
-    | Answered,
+    | Answered
+    | InStep,
     Field(discriminator="type"),
 ]

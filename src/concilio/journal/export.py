@@ -1,13 +1,13 @@
 """A run as one JSON file: the record for readers, and the journal that proves it."""
 
-from typing import Final, Literal
+import json
+from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field
 
+from concilio.journal.export_fields import EXPORTS, FORMAT, with_fields
 from concilio.journal.record import Record
-from concilio.values import CompactModel
-
-FORMAT: Final = "concilio-export-1"
+from concilio.values import CompactModel, among
 
 
 class Exact(CompactModel):
@@ -27,11 +27,21 @@ class ExportedJournal(Exact):
     texts: list[ExportedText] = Field(description="What the events point to, sorted by hash.")
 
 
+class ExportedRecord(Record):
+    definition: dict[str, Any] = Field(description="The ceremony as the journal holds it.")  # type: ignore[assignment]
+
+
 class Export(Exact):
     """A Concilio run, whole: the record for readers, and the journal from which it follows."""
 
-    # `verify` demands the very record that the journal gives. Once exports are in users' hands,
-    # a change to the record's fields needs a new format, and the old one must still be checked.
-    format: Literal["concilio-export-1"]
-    record: Record
+    format: Annotated[str, among({FORMAT: None})]
+    record: ExportedRecord
     journal: ExportedJournal
+
+
+def exported_record(record: Record, definition: str, format: str = FORMAT) -> dict[str, Any]:
+    """The record as that version of the export has it. `definition` is the stored ceremony."""
+    whole = json.loads(record.model_dump_json(exclude={"definition"}))
+    whole["definition"] = {"sources": {}} | json.loads(definition)
+    fields: dict[str, Any] = with_fields(whole, "record", EXPORTS[format])
+    return fields

@@ -2,6 +2,8 @@
 
 import shlex
 from collections.abc import Iterable
+from datetime import datetime
+from typing import Any, NamedTuple
 
 from concilio.ceremony.kinds import kind_of
 from concilio.journal.record import Gap, Question, Record, Step, Usage
@@ -118,6 +120,11 @@ def spending(usage: Usage) -> str:
 def caveats(record: Record) -> list[str]:
     """What a reader must know before trusting this run at all."""
     notes = []
+    if record.attribution == "unattributed":
+        notes.append("No key that is trusted here wrote this run: any of it may be forged.")
+    for adoption in record.adoptions:
+        events = f"events {adoption.since} to {adoption.through}"
+        notes.append(f"{adoption.by.name} adopted this run: no trusted key wrote {events}.")
     if "noop" in record.models:
         notes.append("`noop` only echoes: this run tries the ceremony's flow and decides nothing.")
     if record.setup.fast:
@@ -130,6 +137,41 @@ def caveats(record: Record) -> list[str]:
     if record.redactions:
         notes.append("Some text in this record was redacted.")
     return notes
+
+
+class Act(NamedTuple):
+    """Something that a person did to a run, other than answer it."""
+
+    at: datetime
+    by: str
+    what: str
+
+
+def acts(record: Record) -> list[Act]:
+    """Who resumed, adopted or cancelled the run, oldest first."""
+    found = [Act(it.at, it.by.name, "adopted the run") for it in record.adoptions]
+    for it in record.resumptions:
+        changes = listed([_setting(name, value) for name, value in it.changed.items()])
+        if it.by or changes:
+            what = f"resumed the run{f', with {changes}' if changes else ''}"
+            found.append(Act(it.at, it.by.name if it.by else "Someone", what))
+    for stop in (stop for stop in record.stops if stop.status == "cancelled"):
+        what = f"cancelled the run{f': {stop.reason}' if stop.reason else ''}"
+        found.append(Act(stop.at, stop.by.name if stop.by else "Someone", what))
+    return sorted(found)
+
+
+def _setting(name: str, value: Any) -> str:
+    match name:
+        case "budget":
+            return f"a budget of {money(value)}"
+        case "max_calls":
+            return f"a limit of {count(value, 'call')}"
+        case "step_timeout":
+            return f"a limit of {value:g} s on each step" if value else "no limit on a step's time"
+        case "fast":
+            return f"the {'fast' if value else 'full'} protocol"
+    return f"{name} {', '.join(value) if isinstance(value, list) else value}"
 
 
 def baselines(step: Step) -> list[str]:

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from hashlib import sha256
+from itertools import takewhile
 from typing import Any, Literal
 
 from pydantic import Field, computed_field
@@ -277,6 +278,8 @@ class Decision(CompactModel):
     approved: bool
     text: str
     choice: str | None
+    attributed: bool = True
+    """False if no trusted key recorded it. Then it opens nothing, and is asked again."""
 
 
 class Question(CompactModel):
@@ -292,6 +295,8 @@ class Question(CompactModel):
     options: list[str]
     options_of: str | None
     asked: datetime
+    repeats: Key | None = None
+    """The key of the question that it asks again, after an adoption."""
     decision: Decision | None = None
 
     @computed_field  # type: ignore[prop-decorator]
@@ -316,6 +321,29 @@ class Stop(CompactModel):
     reason: str | None
     by: Person | None
     at: datetime
+
+
+class Resumption(CompactModel):
+    by: Person | None
+    """None where a server or a worker took the run up by itself."""
+    at: datetime
+    changed: dict[str, Any]
+    """The new value of each field of `setup` that it changed, such as `budget`."""
+
+
+class Adoption(CompactModel):
+    """A person took the run over, although no trusted key wrote some of its events."""
+
+    by: Person
+    at: datetime
+    since: int
+    through: int
+    """The numbers of the first and the last of those events."""
+    nonce: str = Field(default="", exclude=True)
+    position: tuple[str, int] = Field(default=("", 0), exclude=True)
+    """The state that the run was in, and the visit to it."""
+    questions: int = Field(default=0, exclude=True)
+    """How many of the record's questions came before it."""
 
 
 class Redaction(CompactModel):
@@ -345,7 +373,11 @@ class Record(CompactModel):
     transitions: list[Move] = Field(default_factory=list)
     questions: list[Question] = Field(default_factory=list)
     stops: list[Stop] = Field(default_factory=list)
+    resumptions: list[Resumption] = Field(default_factory=list)
+    adoptions: list[Adoption] = Field(default_factory=list)
     redactions: list[Redaction] = Field(default_factory=list)
+    attribution: Literal["trusted", "adopted", "unattributed"] | None = None
+    """Whether keys that the reader trusts wrote the run. None where no keys were consulted."""
     usage: Usage = Field(default_factory=Usage)
     calls: list[Call] = Field(default_factory=list)
     texts: list[str] = Field(default_factory=list)
@@ -409,6 +441,17 @@ class Record(CompactModel):
             step = self.standing(source) if source else self.decisive
             outputs[name] = step.text if step else None
         return outputs
+
+    @property
+    def position(self) -> tuple[str, int]:
+        """The state that the run is in, and the visit to it."""
+        return self.state, self.visits[self.state]
+
+    @property
+    def failed_steps(self) -> list[Step]:
+        """The steps that failed on this visit to the current state."""
+        latest = takewhile(lambda s: (s.state, s.visit) == self.position, reversed(self.steps))
+        return [step for step in latest if step.status == "FAILED"][::-1]
 
     @property
     def waiting_for(self) -> list[Question]:

@@ -3,6 +3,7 @@
 from bisect import insort
 from datetime import UTC, datetime
 from functools import lru_cache
+from typing import assert_never
 
 from concilio.ceremony.model import Ceremony
 from concilio.journal import events as e
@@ -51,9 +52,11 @@ class Recorder:
         self.attempts: dict[Key, list[r.Call]] = {}
         self._texts: dict[str, int] = {}
         self._briefs: dict[tuple[str, str], r.Brief] = {}
+        self._decisions: list[tuple[int, r.Decision]] = []
 
     def apply(self, event: e.Event) -> None:
-        self.record.events += 1
+        record = self.record
+        record.events += 1
         match event:
             case e.CallStarted():
                 self._call_started(event)
@@ -68,30 +71,55 @@ class Recorder:
             case e.Keyed():
                 if step := self.steps.get(event.key.place):
                     self._in_step(step, event)
-            case _:
-                self._in_run(event)
-
-    def _in_run(self, event: e.Event) -> None:
-        record, at = self.record, moment(event.at)
-        match event:
             case e.RunResumed():
-                record.setup, record.cast = event.setup, event.cast or record.cast
-                self._go_on()
+                self._resumed(event)
+            case e.Adopted():
+                self._adopted(event)
             case e.RunStopped(status=status):
+                at = moment(event.at)
                 record.status, record.reason, record.ended = status, event.reason, at
                 record.stops.append(r.Stop(status=status, reason=event.reason, by=event.by, at=at))
                 for step in record.steps:
                     if status == "cancelled" and step.ended is None:
                         step.status = "CANCELLED"
             case e.Transitioned(index=index, source=source, target=target):
-                trigger = record.definition.transitions[index].trigger
+                trigger, at = record.definition.transitions[index].trigger, moment(event.at)
                 move = r.Move(index=index, source=source, target=target, trigger=trigger, at=at)
                 record.transitions.append(move)
                 record.state = target
                 record.visits[target] = record.visits.get(target, 0) + 1
             case e.Redacted(by=by, reason=reason):
-                redaction = r.Redaction(by=by, reason=reason, texts=len(event.replaced), at=at)
-                record.redactions.append(redaction)
+                texts, at = len(event.replaced), moment(event.at)
+                record.redactions.append(r.Redaction(by=by, reason=reason, texts=texts, at=at))
+            case e.Sealed() | e.RunStarted():
+                pass
+            case _:
+                assert_never(event)
+
+    def _resumed(self, event: e.RunResumed) -> None:
+        record = self.record
+        before, after = record.setup.model_dump(mode="json"), event.setup.model_dump(mode="json")
+        changed = {name: value for name, value in after.items() if value != before[name]}
+        record.resumptions.append(r.Resumption(by=event.by, at=moment(event.at), changed=changed))
+        record.setup, record.cast = event.setup, event.cast or record.cast
+        self._go_on()
+
+    def _adopted(self, event: e.Adopted) -> None:
+        """An open question is withdrawn, since what it shows may not be what the run holds."""
+        record = self.record
+        record.questions = [question for question in record.questions if question.decision]
+        for number, decision in self._decisions:
+            decision.attributed &= number < event.since
+        adoption = r.Adoption(
+            by=event.by,
+            at=moment(event.at),
+            since=event.since,
+            through=record.events - 1,
+            nonce=event.nonce,
+            position=record.position,
+            questions=len(record.questions),
+        )
+        record.adoptions.append(adoption)
 
     def _go_on(self) -> None:
         record = self.record
@@ -116,7 +144,7 @@ class Recorder:
         )
         self.record.steps.append(step)
 
-    def _in_step(self, step: r.Step, event: e.Keyed) -> None:
+    def _in_step(self, step: r.Step, event: e.InStep) -> None:
         match event:
             case e.Proposed():
                 _proposed(step, event)
@@ -161,6 +189,8 @@ class Recorder:
                 step.gaps = []
                 step.reopened += 1
                 step.retries = step.retries + 1 if event.by == "retry" else 0
+            case _:
+                assert_never(event)
 
     def _call_started(self, event: e.CallStarted) -> None:
         texts = self.record.texts
@@ -205,7 +235,9 @@ class Recorder:
 
     def _asked(self, event: e.Asked) -> None:
         record = self.record
-        place = {"state": record.state, "visit": record.visits[record.state]}
+        repeated = next((q for q in record.questions if q.key == event.repeats), None)
+        state, visit = (repeated.state, repeated.visit) if repeated else record.position
+        place = {"state": state, "visit": visit}
         record.questions.append(r.Question(**vars(event), **place, asked=moment(event.at)))  # type: ignore[arg-type]
         if step := self.steps.get(event.key.place):
             step.status = "WAITING_FOR_HUMAN"
@@ -213,6 +245,7 @@ class Recorder:
     def _answered(self, event: e.Answered) -> None:
         question = next(q for q in self.record.questions if q.key == event.key)
         question.decision = r.Decision.model_validate(vars(event) | {"at": moment(event.at)})
+        self._decisions.append((self.record.events, question.decision))
         if event.choice and question.options_of:
             step = self.steps[question.options_of]
             step.chosen = r.Choice(

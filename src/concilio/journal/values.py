@@ -45,7 +45,7 @@ FailureKind = Literal[
 Severity = Literal["blocker", "major", "minor"]
 Answer = Literal["fixed", "rebutted", "accepted", "ignored"]
 Basis = Literal["logprobs", "verdict"]
-QuestionKind = Literal["approval", "tie", "seat", "execution"]
+QuestionKind = Literal["approval", "tie", "seat", "execution", "confirmation"]
 
 GOING: frozenset[RunStatus] = frozenset({"running", "interrupted"})
 """A run in one of these goes on without anyone's word, once a process takes it up."""

@@ -19,5 +19,5 @@ async def serve(settings: Settings) -> None:
         InProcess(engine, policy.max_running) as dispatcher,
         Runs(Admission(engine, dispatcher, policy)) as runs,
     ):
-        runs.admission.check()
+        await runs.admission.check()
         await build(runs).run_stdio_async()

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from concilio.journal import phrases
 from concilio.journal.record import Question, Record, Step
 from concilio.journal.values import RunStatus, SkippedFile
-from concilio.rules.v1.transitions import is_stuck
+from concilio.rules.versions import is_stuck
 from concilio.text.strings import count
 from concilio.values import Outcome
 

@@ -61,6 +61,8 @@ class Runs:
             return Progress(id=run, status="starting", next=WAIT)
         record = await self.engine.record(run)
         run, ours = record.id, self._is_ours(record)
+        if record.attribution == "unattributed":  # An assistant would act on what it is told.
+            await self.engine.trusted_record(run)
         if record.status == "interrupted" and not ours:
             stopped = f"Someone else's run was stopped. They go on with: concilio resume {run}"
             return Progress.of(record).model_copy(update={"next": stopped})

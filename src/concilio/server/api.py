@@ -119,6 +119,7 @@ async def follow_run(
         return Response(status_code=204)  # The one answer that stops a browser from reconnecting.
     if seen >= stored and driver_status.status in ("waiting", "failed"):
         return Response(RETRY + end(driver_status.status), media_type="text/event-stream")
+    await site.engine.record(run)  # A damaged run is refused here, while a status can be sent.
     return StreamingResponse(
         events_of(site, run, min(seen, stored), stored),
         media_type="text/event-stream",
@@ -134,7 +135,8 @@ async def follow_run(
 )
 async def export_run(_: Reader, site: Here, run: RunId, format: Format = "json") -> Response:
     """Minutes, a page that stands alone, or JSON for `concilio verify`. Needs `read`."""
-    text = await asyncio.to_thread(export, await site.engine.store.read(run), format)
+    stored, trusted = await site.engine.store.read(run), site.engine.trusted_keys
+    text = await asyncio.to_thread(export, stored, format, trusted)
     headers = {"Content-Disposition": f'attachment; filename="concilio-{run[:8]}.{format}"'}
     return Response(text, media_type=MEDIA_TYPES[format], headers=headers)
 
@@ -149,9 +151,11 @@ async def cancel_run(
 
 
 @router.post("/runs/{id}/resume", status_code=202, tags=["act"])
-async def resume_run(_: Runner, site: Here, run: RunId, body: Choices | None = None) -> StatusBody:
+async def resume_run(
+    caller: Runner, site: Here, run: RunId, body: Choices | None = None
+) -> StatusBody:
     """Go on with a run that failed, was interrupted or reached a limit. Needs `run`."""
-    await site.admission.resume(run, body or Choices())
+    await site.admission.resume(run, body or Choices(), caller.person)
     return StatusBody(id=run, status="running")
 
 

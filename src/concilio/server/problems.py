@@ -36,6 +36,8 @@ KINDS: dict[type[ConcilioError], tuple[int, str]] = {
     errors.NoSuchRun: (404, "no_such_run"),
     NoSuchCeremony: (404, "no_such_ceremony"),
     errors.Conflict: (409, "conflict"),
+    errors.Damaged: (409, "damaged"),
+    errors.Untrusted: (409, "untrusted"),
     ForeignHost: (421, "foreign_host"),
     BadCeremony: (422, "bad_ceremony"),
     KeyReused: (422, "key_reused"),

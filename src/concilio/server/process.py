@@ -56,7 +56,7 @@ async def _serve(settings: Settings) -> None:
     async with Engine(env=environment, watchers=[metrics]) as engine:
         dispatcher = _dispatcher(engine, policy)
         admission = Admission(engine, dispatcher, policy)
-        admission.check()
+        await admission.check()
         for entry in admission.registry.entries():
             metrics.reserve(entry.ceremony)
         site = Site(engine, admission, address, Callers(tokens, engine), Feeds(engine), metrics)

@@ -16,10 +16,10 @@ from sqlalchemy import (
     update,
 )
 
-from concilio.errors import StoreError
-from concilio.journal.chain import SaltedText
-from concilio.journal.journal import Batch
+from concilio.errors import Damaged
+from concilio.journal.stored import Batch
 from concilio.journal.summary import Index, Query
+from concilio.journal.texts import SaltedText
 from concilio.stores.schema import events, indexes, runs, texts
 from concilio.text.strings import fix_surrogates
 
@@ -97,7 +97,7 @@ def read(db: Connection, run: int) -> tuple[list[bytes], list[SaltedText]]:
     try:
         return bodies, [SaltedText(h, salt, zlib.decompress(d).decode()) for h, salt, d in stored]
     except (zlib.error, UnicodeDecodeError) as error:
-        raise StoreError(f"a stored text is damaged: {error}", "Restore a backup.") from error
+        raise Damaged(f"a stored text is damaged: {error}", "Restore a backup.") from error
 
 
 def holds(db: Connection, run: int, number: int) -> bool:

@@ -13,7 +13,7 @@ from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, insert, 
 from sqlalchemy.exc import IntegrityError
 
 from concilio.errors import ConcilioError, Conflict, NoSuchRun
-from concilio.journal.journal import Batch, Stored
+from concilio.journal.stored import Batch, Stored
 from concilio.journal.summary import Query, Summary
 from concilio.journal.values import GOING, Calibration, RunStatus
 from concilio.ports import Backlog, Claim, DriverStatus, Stale

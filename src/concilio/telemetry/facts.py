@@ -32,7 +32,10 @@ class Clock:
     def took(self, events: Sequence[e.Event], end: int) -> float:
         """The seconds of the run or the step that `events[end]` ends. Ask in the events' order."""
         for before, event in pairwise(events[self._read : end + 1]):
-            if not (isinstance(event, e.RunResumed) or isinstance(before, (e.Sealed, e.Answered))):
+            if not (
+                isinstance(event, (e.RunResumed, e.Adopted))
+                or isinstance(before, (e.Sealed, e.Answered))
+            ):
                 self._worked += event.at - before.at
             if isinstance(event, (e.StepStarted, e.StepReopened)):
                 self._began[event.key] = self._worked

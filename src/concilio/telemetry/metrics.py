@@ -10,7 +10,7 @@ from concilio.journal import events as e
 from concilio.journal.record import Record, Step
 from concilio.journal.values import Ranking
 from concilio.rules.moves import Halt
-from concilio.rules.v1 import transitions
+from concilio.rules.versions import rules_of
 from concilio.telemetry import labels, quality
 from concilio.telemetry.facts import Clock, step_at
 from concilio.telemetry.instruments import Instruments
@@ -126,8 +126,8 @@ class Metrics(Instruments):
         [ceremony] = self._ceremony(record.ceremony)
         self.ceremonies.labels(ceremony, stop.status).inc()
         self.ceremony_seconds.labels(ceremony).observe(seconds)
-        if stop.status == "failed" and not transitions.failed_steps(record):
-            move = transitions.next_move(record)
+        if stop.status == "failed" and not record.failed_steps:
+            move = rules_of(record).next_move(record)
             if isinstance(move, Halt) and move.reason == stop.reason:
                 self.blocked.labels(*self._within(record.ceremony, self._state, record.state)).inc()
 

@@ -11,6 +11,7 @@ from itertools import count
 from typing import Any
 
 from concilio.ceremony.model import Ceremony
+from concilio.ceremony.part import RENAMED
 from concilio.errors import UsageError
 
 MASK = "[redacted]"
@@ -134,4 +135,5 @@ def _vocabulary() -> tuple[set[str], set[tuple[str, str]]]:
         for option in field.get("anyOf", [field])
         for choice in option.get("enum", [option.get("const")])
     }
-    return {key for key, _ in fields}, choices
+    choices |= {(old, choice) for old in RENAMED for key, choice in choices if key == RENAMED[old]}
+    return {*RENAMED, *(key for key, _ in fields)}, choices

@@ -1,15 +1,16 @@
 """Erasing a phrase from a finished run, as an act that the journal records and seals."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from concilio.api.archive import Archive
 from concilio.ceremony.steps import DelegateConfig
 from concilio.errors import Conflict, UsageError
 from concilio.journal import events as e
-from concilio.journal.journal import Batch, Journal, Stored
+from concilio.journal.journal import Journal
 from concilio.journal.record import Record
+from concilio.journal.stored import Batch, Stored
 from concilio.journal.summary import index_of
 from concilio.journal.values import FINISHED, Person
 from concilio.text.strings import fix_surrogates
@@ -37,12 +38,12 @@ async def redact(
     dry_run: bool = False,
 ) -> Erasure:
     wanted, stored = Phrases(phrases, whole_words=whole_words), await archive.stored(run)
-    replaced = _replacements(stored, wanted)
+    replaced = _replacements(stored, wanted, archive.trusted_keys)
     words = Counter(w for t in stored.texts if t.hash in replaced for w in wanted.words_in(t.text))
     erasure = Erasure(run=stored.id, texts=len(replaced), words=dict(words.most_common()))
     if dry_run:
         return erasure
-    who, signer = archive.settings.person(by), archive.signer
+    who, signer = archive.settings.person(by), await archive.load_signer()
     act = e.Redacted(
         replaced=replaced,
         by=who.model_copy(update={"name": wanted.mask(who.name)}),
@@ -52,10 +53,10 @@ async def redact(
     def decide(current: Stored) -> Batch:
         if current.bodies != stored.bodies:
             raise Conflict(f"run {stored.id[:8]} was changed meanwhile", "Try again.")
-        journal = Journal.open(current)
+        journal = Journal.open(current, archive.trusted_keys)
         journal.add(act)
         journal.seal(signer)
-        batch = journal.take_batch()
+        batch = journal.take_batch(signer)
         # The journal in hand still reads the old texts, so the index comes from a fresh reading.
         kept = [text for text in current.texts if text.hash not in replaced]
         after = replace(current, bodies=current.bodies + batch.bodies, texts=kept + batch.texts)
@@ -65,11 +66,11 @@ async def redact(
     return erasure
 
 
-def _replacements(stored: Stored, wanted: Phrases) -> dict[str, str]:
+def _replacements(stored: Stored, wanted: Phrases, trusted: Collection[str]) -> dict[str, str]:
     """The masked text for the hash of each one that is to be erased."""
-    journal, run = Journal.open(stored), stored.id[:8]
-    record, start = journal.record, journal.events[0]
-    assert isinstance(start, e.RunStarted)
+    journal, run = Journal.open(stored, trusted), stored.id[:8]
+    journal.require_trust()
+    record, start = journal.record, journal.start
     if record.status not in FINISHED:
         fix = f"Let it finish, or end it for good with `concilio cancel {run}`."
         raise Conflict(f"run {run} is not finished and may go on, so it needs its texts", fix)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 from concilio.ceremony.kinds import kind_of
@@ -12,15 +12,12 @@ from concilio.journal import events as e
 from concilio.journal.phrases import listed, step_name
 from concilio.journal.record import Step
 from concilio.journal.recorder import Recorder
-from concilio.journal.values import Ranking
+from concilio.journal.values import FINISHED, Ranking
+from concilio.rules.adoption import refusal
 from concilio.rules.moves import Halt, Take
-from concilio.rules.v1 import transitions
-from concilio.rules.v1.ranking import RULES, rank
+from concilio.rules.versions import VERSIONS, Rules
 from concilio.text.strings import count, excerpt
 from concilio.verify.masking import MASK
-
-RANKINGS: dict[int, Callable[[Step], Ranking]] = {RULES: rank}
-"""The ranking rules by their version. A new version is added here, and none is removed."""
 
 _READS_TEXT = re.compile(rf"\b(inputs|output)\b|{re.escape(MASK)}")
 
@@ -38,8 +35,10 @@ class Replay:
         self._unchecked: list[str] = []
         self._redacted = any(isinstance(event, e.Redacted) for event in events)
         assert isinstance(events[0], e.RunStarted)
-        self._recorder = Recorder(events[0])
+        self.start = events[0]
+        self._recorder = Recorder(self.start)
         self.record = self._recorder.record
+        self._rules = VERSIONS.get(self.record.rules)
         for number, event in enumerate(events[1:], 2):
             try:
                 if fault := self._check(event):
@@ -52,7 +51,14 @@ class Replay:
 
     def _check(self, event: e.Event) -> str | None:
         record = self.record
+        finished = record.status in FINISHED
         match event:
+            case e.Sealed():
+                return None
+            case e.Redacted():
+                return None if finished else "a run that may go on is redacted"
+            case _ if finished or isinstance(event, e.RunStarted):
+                return f"the run is {record.status}, and this cannot follow"
             case e.Ranked():
                 return self._ranking(self._recorder.steps[event.key.place], event.ranking)
             case e.StepEnded(failed=False):
@@ -69,18 +75,22 @@ class Replay:
             case e.RunStopped(status="completed"):
                 if not record.definition.state(record.state).terminal:
                     return f"the run is called completed in {record.state}, which is not terminal"
-            case e.RunStopped(status="rejected"):
+            case e.RunStopped(status="rejected") if not refusal(record):
                 return self._move("rejected", "the rejection")
         return None
 
+    def _rules_for(self, what: str) -> Rules | None:
+        if self._rules is None:
+            self._unchecked.append(f"{what}: this release lacks its rules, {self.record.rules}")
+        return self._rules
+
     def _ranking(self, step: Step, recorded: Ranking) -> str | None:
-        name, rules = step_name(step), self.record.rules
-        if rules not in RANKINGS:
-            self._unchecked.append(f"the ranking of {name}: this release lacks its rules, {rules}")
+        name = step_name(step)
+        if not (rules := self._rules_for(f"the ranking of {name}")):
             return None
-        found = RANKINGS[rules](step)
+        found = rules.rank(step)
         if found != recorded and self._redacted and any(MASK in p.text for p in step.proposals):
-            found = RANKINGS[rules](_with_stand_ins(step, recorded))
+            found = rules.rank(_with_stand_ins(step, recorded))
             self._unchecked.append(f"the tie rule in {name}, which hashes texts that were erased")
             found = found.model_copy(update={f: getattr(recorded, f) for f in _by_lot(found)})
         else:
@@ -95,7 +105,9 @@ class Replay:
 
     def _move(self, recorded: Take | Literal["rejected"], what: str) -> str | None:
         ceremony, state = self.record.definition, self.record.state
-        found = transitions.next_move(self.record)
+        if not (rules := self._rules_for(f"the guards out of {state}")):
+            return None
+        found = rules.next_move(self.record)
         if (found.status if isinstance(found, Halt) else found) == recorded:
             self.recomputed["transition"] += 1
             return None

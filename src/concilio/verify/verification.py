@@ -2,24 +2,29 @@
 
 import json
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from concilio.errors import ConcilioError, StoreError
+from concilio.errors import ConcilioError
 from concilio.journal import events as e
-from concilio.journal.chain import Chain, SaltedText
-from concilio.journal.export import FORMAT, ExportedJournal
-from concilio.journal.journal import Stored
-from concilio.journal.record import Record, Redaction
+from concilio.journal import integrity
+from concilio.journal.export import ExportedJournal, exported_record
+from concilio.journal.export_fields import EXPORTS
+from concilio.journal.record import Adoption, Redaction
 from concilio.journal.recorder import moment
+from concilio.journal.stored import Stored
+from concilio.journal.texts import (
+    SaltedText,
+    Texts,
+    from_base64url,
+)
 from concilio.journal.values import FINISHED, RunStatus
 from concilio.text.strings import count, excerpt, fix_surrogates, one_line
 from concilio.values import CompactModel
-from concilio.verify import integrity
 from concilio.verify.replay import Replay
 
 MOST_FAULTS = 10
@@ -42,17 +47,39 @@ class Verification(CompactModel):
     """Each says where."""
     events: int = 0
     seals: list[Seal] = []
-    """Those whose signatures hold."""
+    signers: list[str] = []
+    """Every key that signed some of the events."""
+    unsigned: int = 0
+    """How many events no key signed."""
     finished: bool = False
     """Else the last seal is of an earlier state, from which the run may have gone on."""
     redactions: list[Redaction] = []
+    adoptions: list[Adoption] = []
     recomputed: dict[str, int] = {}
     not_recomputed: list[str] = []
 
 
-def verify(stored: Stored, trust: Collection[str] = ()) -> Verification:
-    """`trust` holds the public keys to expect. If there are any, every seal must be by one."""
-    return _verify(stored, trust, _ABSENT)
+class Known(NamedTuple):
+    """The public keys of the machine that verifies."""
+
+    own: str | None
+    trusted: Collection[str]
+
+
+class Claimed(NamedTuple):
+    """The record as an export has it, and the export's format."""
+
+    format: str
+    record: Any
+
+
+def verify(stored: Stored, trust: Collection[str] = (), known: Known | None = None) -> Verification:
+    """Check a stored run.
+
+    `trust` holds the public keys to expect: if there are any, they must have written every event.
+    Otherwise the verdict only says whether the signers are among the `known` keys.
+    """
+    return _verify(stored, trust, None, known)
 
 
 def verify_export(data: bytes | str, trust: Collection[str] = ()) -> Verification:
@@ -60,19 +87,31 @@ def verify_export(data: bytes | str, trust: Collection[str] = ()) -> Verificatio
         stored, claimed = _unpacked(data)
     except ValueError as error:
         return Verification(faults=[_printable(str(error))])
-    return _verify(stored, trust, claimed)
+    return _verify(stored, trust, claimed, None)
 
 
-def _verify(stored: Stored, trust: Collection[str], claimed: Any) -> Verification:
+def _verify(
+    stored: Stored, trust: Collection[str], claimed: Claimed | None, known: Known | None
+) -> Verification:
     result = Verification(run=stored.id or None, events=len(stored.bodies))
     faults = islice(_faults(result, stored, trust, claimed), MOST_FAULTS)
     result.faults = list(map(_printable, faults))
     if not result.faults:
         last = result.seals[-1]
         state = "" if result.finished else f" up to event {last.event}, when it was {last.status}"
-        signer = "signed by a trusted key" if trust else "signer not checked"
+        signer = "signed by a trusted key" if trust else _signed_by(result, known)
         result.verified, result.verdict = True, f"intact{state}; {signer}"
     return result
+
+
+def _signed_by(result: Verification, known: Known | None) -> str:
+    if result.unsigned:
+        return "adopted with events that nobody signed"
+    if known is None:
+        return "signer not checked"
+    if not set(result.signers) <= set(known.trusted):
+        return "signed by another key, which is not trusted here"
+    return "signed by your key" if result.signers == [known.own] else "signed by a trusted key"
 
 
 def _printable(fault: str) -> str:
@@ -81,64 +120,60 @@ def _printable(fault: str) -> str:
 
 
 def _faults(
-    result: Verification, stored: Stored, trust: Collection[str], claimed: Any
+    result: Verification, stored: Stored, trust: Collection[str], claimed: Claimed | None
 ) -> Iterator[str]:
     """Fills in the result on the way. It stops where nothing further could be believed."""
     if broken := [*integrity.chain_faults(stored.bodies), *integrity.text_faults(stored)]:
         yield from broken
         return
     try:
-        events = Chain(stored.bodies, stored.texts).read(stored.bodies)
-        if not (events and isinstance(start := events[0], e.RunStarted)):
-            raise StoreError("event 1 is not the start of a run")
+        events = integrity.read_events(stored, Texts(stored.texts))
         replay = Replay(events)
+        authors = integrity.authors(stored, events, every=True)
     except Exception as error:  # A chain that holds may still be made of anything.
         yield error.message if isinstance(error, ConcilioError) else "the events do not make a run"
         return
-    if stored.id not in ("", start.id):
-        yield f"event 1 starts another run, {excerpt(start.id, 40)}"
-    result.run, result.redactions = start.id, replay.record.redactions
+    record = replay.record
+    result.run, result.redactions, result.adoptions = record.id, record.redactions, record.adoptions
     result.recomputed, result.not_recomputed = dict(replay.recomputed), replay.not_recomputed
-    yield from _seal_faults(result, stored, events, trust)
+    result.signers = list(dict.fromkeys(stretch.signer for stretch in authors if stretch.signer))
+    result.unsigned = sum(last - first + 1 for first, last, signer in authors if not signer)
+    for stretch in (stretch for stretch in authors if trust and stretch.signer not in trust):
+        by = f"the signature on {stretch} is by {stretch.signer}, which is not a trusted key"
+        yield by if stretch.signer else f"nobody signed {stretch}"
+    yield from _seal_faults(result, stored, events)
     yield from replay.faults
-    if claimed is not _ABSENT:
-        yield from _record_faults(result, claimed, replay.record)
-    yield from integrity.stray_texts(stored, events)
+    if claimed:
+        yield from _record_faults(result, claimed, replay)
+    yield from stray_texts(stored, events)
 
 
-def _seal_faults(
-    result: Verification, stored: Stored, events: list[e.Event], trust: Collection[str]
-) -> Iterator[str]:
+def _seal_faults(result: Verification, stored: Stored, events: list[e.Event]) -> Iterator[str]:
     status: RunStatus = "running"
-    sealed = 0
     for number, event in enumerate(events, 1):
         if isinstance(event, e.RunStopped):
             status = event.status
-        if not isinstance(event, e.Sealed):
-            continue
-        sealed = number
-        if faults := list(integrity.seal_faults(result.run or "", stored.bodies, number, event)):
-            yield from faults
-            continue
-        seal = Seal(event=number, at=moment(event.at), signer=event.signer, status=status)
-        result.seals.append(seal)
-        if trust and event.signer not in trust:
-            yield f"the seal at event {number} is by {event.signer}, which is not a trusted key"
+        elif isinstance(event, e.Sealed):
+            seal = Seal(event=number, at=moment(event.at), signer=event.signer, status=status)
+            result.seals.append(seal)
+    sealed = result.seals[-1].event if result.seals else 0
     result.finished = sealed == len(events) and status in FINISHED
     if sealed < len(events):
         cause = "the run goes on" if stored.attended else "the tail was cut, or it never stopped"
         yield f"no seal covers events {sealed + 1} to {len(events)}: {cause}"
 
 
-def _record_faults(result: Verification, claimed: Any, record: Record) -> Iterator[str]:
-    length = claimed.get("events") if isinstance(claimed, dict) else None
+def _record_faults(result: Verification, claimed: Claimed, replay: Replay) -> Iterator[str]:
+    record = replay.record
+    length = claimed.record.get("events") if isinstance(claimed.record, dict) else None
     if isinstance(length, int) and length > record.events:
         sealed = result.seals and result.seals[-1].event == record.events
         state = f", the earlier seal at which the run was {record.status}" if sealed else ""
         missing = count(length - record.events, "later event")
         yield f"the journal ends at event {record.events}{state}; the record tells of {missing}"
     else:
-        yield from _differences("record", claimed, json.loads(record.model_dump_json()))
+        true = exported_record(record, replay.start.definition, claimed.format)
+        yield from _differences("record", claimed.record, true)
 
 
 def _differences(path: str, claimed: Any, true: Any) -> Iterator[str]:
@@ -176,7 +211,7 @@ def _once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-def _unpacked(data: bytes | str) -> tuple[Stored, Any]:
+def _unpacked(data: bytes | str) -> tuple[Stored, Claimed]:
     """The journal, and the record as the file has it. A `ValueError` says where it is wrong."""
     try:
         file = json.loads(data, object_pairs_hook=_once)
@@ -185,8 +220,8 @@ def _unpacked(data: bytes | str) -> tuple[Stored, Any]:
         raise ValueError(f"the file is cut or damaged at {place}: {error.msg}") from None
     except RecursionError:
         raise ValueError("the file is nested deeper than any export") from None
-    if not isinstance(file, dict) or file.get("format") != FORMAT:
-        raise ValueError(f"its `format` is not {FORMAT}; a newer Concilio may have written it")
+    if not isinstance(file, dict) or str(file.get("format")) not in EXPORTS:
+        raise ValueError("its `format` is unknown; a newer Concilio may have written it")
     if odd := file.keys() ^ {"format", "record", "journal"}:
         raise ValueError(f"the key `{excerpt(min(odd), 60)}` was added or removed")
     try:
@@ -199,10 +234,23 @@ def _unpacked(data: bytes | str) -> tuple[Stored, Any]:
     for index, given in enumerate(journal.texts):
         try:
             f"{given.hash}{given.text}".encode()
-            texts.append(SaltedText(given.hash, integrity.from_base64url(given.salt), given.text))
+            texts.append(SaltedText(given.hash, from_base64url(given.salt), given.text))
         except ValueError as error:
             raise ValueError(f"journal.texts[{index}] was changed: {error}") from None
         if index and given.hash <= texts[-2].hash:
             raise ValueError(f"journal.texts[{index}] is out of order, or a hash was changed")
     bodies = [event.encode(errors="surrogatepass") for event in journal.events]
-    return Stored("", bodies, texts, attended=False), file["record"]
+    return Stored("", bodies, texts, attended=False), Claimed(file["format"], file["record"])
+
+
+def stray_texts(stored: Stored, events: Sequence[e.Event]) -> Iterator[str]:
+    erased = {key for event in events if isinstance(event, e.Redacted) for key in event.replaced}
+    for text in stored.texts:
+        if text.hash in erased:
+            yield f"the text {text.hash} is still here, though a redaction erased it"
+    stray = integrity.unused_texts(stored)
+    if stray and not stored.attended:
+        yield (
+            f"no event points to {count(len(stray), 'text')}, such as {stray[0]}: "
+            f"texts were added, or the events after {len(events)} were cut"
+        )

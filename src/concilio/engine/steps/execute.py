@@ -14,6 +14,7 @@ from concilio.journal import events as e
 from concilio.journal import record
 from concilio.journal.keys import Key
 from concilio.ports import ExecutorResult, Job
+from concilio.rules.adoption import may_act_on
 from concilio.text.strings import excerpt
 
 
@@ -44,7 +45,12 @@ class Execute(StepConfig):
         if source is None or source.text is None:
             return visit.failed("failed", f"{f'`{named}`' if named else 'no step'} left no result")
         for number in range(1, visit.step.reopened + 2):
-            done = await _once(visit, visit.key("execute", number), source.text)
+            key = visit.key("execute", number)
+            if not visit.find(e.ExecutionStarted, key) and (no := _objection(visit, key, source)):
+                if number > visit.step.reopened:
+                    return visit.failed("failed", no)
+                continue
+            done = await _once(visit, key, source.text)
             if done.ok:
                 return visit.ended("done", done.output)
         cause = excerpt(done.output, 500)
@@ -54,6 +60,23 @@ class Execute(StepConfig):
     def explain(step: record.Step) -> str | None:
         done = step.outcome == "done" and step.executions
         return f"handed to {step.executions[-1].executor}" if done else None
+
+
+def _objection(visit: Visit[Execute], key: Key, source: record.Step) -> str | None:
+    """In an adopted run a person must first see the text. Returns their refusal, if they refuse."""
+    run, name = visit.run, visit.config.executor
+    if may_act_on(run.record, source):
+        return None
+    answer = run.ask_person(
+        e.Asked(
+            key=Key.of(key, run.record.adoptions[-1].nonce),
+            kind="confirmation",
+            subject=visit.step.id,
+            prompt=f"This run was adopted, so `{name}` gets this text only if a person approves it",
+            shown=source.text or "",
+        )
+    )
+    return None if answer.approved else f"{answer.by.name} withheld it from `{name}`: {answer.text}"
 
 
 async def _once(visit: Visit[Execute], key: Key, text: str) -> ExecutorResult:

@@ -1,8 +1,4 @@
-"""From the judge's verdicts to a winner, and how firm it is.
-
-A run records the version of these rules, and `verify` recomputes it under that version. A change
-that alters any result is a new version, kept beside this one.
-"""
+"""From the judge's verdicts to a winner, and how firm it is."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,7 +11,6 @@ from concilio.journal.record import Comparison, Proposal, Step
 from concilio.journal.values import Ranking, Robustness
 from concilio.values import Outcome
 
-RULES = 1
 CLEAR = 0.75
 LEAN = 0.55
 ALL_PAIRS_UP_TO = 5

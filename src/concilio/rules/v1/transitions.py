@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import takewhile
 from typing import Any
 
 from concilio.ceremony.guards import compile_guard, handled_failures
@@ -21,7 +20,7 @@ class GuardError(Exception):
 def next_move(record: Record) -> Take | Ask | Halt:
     """The first open transition; else the first that only a person holds shut; else a stop."""
     ceremony = record.definition
-    failed = failed_steps(record)
+    failed = record.failed_steps
     approvals = _approvals(record)
     waits, shut = [], []
     for index, way in ceremony.ways_out(record.state):
@@ -50,23 +49,6 @@ def next_move(record: Record) -> Take | Ask | Halt:
     if failed:
         return Halt("failed", "\n".join(f"step `{step.id}`: {step.reason}" for step in failed))
     return Halt("failed", "\n".join([f"no transition out of {record.state} is open", *shut]))
-
-
-def failed_steps(record: Record) -> list[Step]:
-    """Those of this visit to the current state."""
-    here = (record.state, record.visits[record.state])
-    latest = takewhile(lambda step: (step.state, step.visit) == here, reversed(record.steps))
-    return [step for step in latest if step.status == "FAILED"][::-1]
-
-
-def is_stuck(record: Record) -> bool:
-    """It failed by its ceremony's own rules, so resuming would only fail again."""
-    if record.status != "failed":
-        return False
-    if failed := failed_steps(record):
-        level = (step.id for step in failed if step.ranking and step.ranking.is_level)
-        return any(record.definition.deliberation(name).on_tie == "fail" for name in level)
-    return next_move(record) == Halt("failed", record.reason or "")
 
 
 def _too_many_visits(way: Transition, most: int) -> str:

@@ -2,13 +2,14 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import ValidationError
 
 from concilio.audit.pages import record_context
-from concilio.errors import ConcilioError, UsageError
+from concilio.errors import ConcilioError, Untrusted, UsageError
 from concilio.journal.record import Record
 from concilio.server.bodies import AnswerBody, Search
 from concilio.server.callers import Caller
@@ -47,6 +48,8 @@ async def _run_page(
 
 def _again(site: Site, record: Record) -> str | None:
     """The form that starts a run like this one, if there is such a form."""
+    if record.attribution != "trusted":
+        return None
     for entry in site.admission.registry.entries():
         if entry.ceremony.name == record.ceremony:
             return link(f"/new/{entry.name}", like=record.id)
@@ -73,18 +76,24 @@ async def inbox(
     decided: Annotated[str | None, Query(pattern=r"^[0-9a-f]{32}$")] = None,
 ) -> Response:
     page = await Search(status="waiting", before=before, limit=INBOX_PAGE).page(site.engine)
-    records = await asyncio.gather(*(site.engine.record(run.id) for run in page.runs))
+    records = await asyncio.gather(*(_unless_damaged(site, run.id) for run in page.runs))
+    pairs = list(zip(page.runs, records, strict=True))
     return await render(
         request,
         "inbox.html",
-        items=[
-            pair for pair in zip(page.runs, records, strict=True) if pair[1].status == "waiting"
-        ],
+        items=[(run, record) for run, record in pairs if record and record.status == "waiting"],
+        damaged=[run for run, record in pairs if record is None],
         older=page.next,
         decided=decided,
         typed={},
         admission=site.admission,
     )
+
+
+async def _unless_damaged(site: Site, run: str) -> Record | None:
+    with suppress(Untrusted):
+        return await site.engine.record(run)
+    return None
 
 
 async def _act(
@@ -139,6 +148,9 @@ async def cancel(
 
 @router.post("/runs/{id}/resume")
 async def resume(
-    request: Request, _: Reader, __: Runner, site: Here, run: RunId, form: Form
+    request: Request, _: Reader, caller: Runner, site: Here, run: RunId, form: Form
 ) -> Response:
-    return await _act(request, site, run, form, lambda: site.admission.resume(run, form.choices()))
+    def act() -> Awaitable[None]:
+        return site.admission.resume(run, form.choices(), caller.person)
+
+    return await _act(request, site, run, form, act)

@@ -15,7 +15,7 @@ from concilio.audit import pages
 from concilio.audit.findings import share
 from concilio.journal.phrases import step_name
 from concilio.journal.record import Proposal, Step
-from concilio.rules.v1.transitions import is_stuck
+from concilio.rules.versions import is_stuck
 from concilio.server.problems import Details
 from concilio.server.site import Site
 

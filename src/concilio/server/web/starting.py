@@ -42,7 +42,7 @@ async def _prefill(site: Site, entry: RegisteredCeremony | None, like: str | Non
         declared = entry.ceremony.inputs
         inputs, sources = declared.examples, declared.example_sources
     else:
-        record = await site.engine.record(await find(site, like))
+        record = await site.engine.trusted_record(await find(site, like))
         own = entry.ceremony.sources if entry else {}
         inputs, sources = record.inputs, {s.id: s.text for s in record.sources if s.id not in own}
         asked = record.definition.steps[0].config

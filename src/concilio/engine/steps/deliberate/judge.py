@@ -8,7 +8,7 @@ from concilio.engine.waiting import gather_all
 from concilio.journal import events as e
 from concilio.journal.record import Proposal
 from concilio.prompts.replies import ReplyText, read_comparison, read_rating
-from concilio.rules.v1.ranking import ALL_PAIRS_UP_TO, Pair, next_pairs
+from concilio.rules.versions import Pair
 
 Coming = Awaitable[Proposal | None]
 
@@ -22,18 +22,18 @@ class Judging:
 
     async def judge(self, proposals: Sequence[Coming]) -> None:
         """Judge the valid proposals, each as soon as it and its rival are ready."""
-        step = self._visit.step
+        step, rules = self._visit.step, self._visit.run.rules
         if len(proposals) < 2 or step.council.method is None:
             return
         if step.council.method == "score":
             await gather_all(map(self._rate_when_ready, proposals))
-        elif len(proposals) <= ALL_PAIRS_UP_TO:
+        elif len(proposals) <= rules.all_pairs_up_to:
             await gather_all(self._compare_when_ready(*pair) for pair in combinations(proposals, 2))
         else:
             await gather_all(proposals)
             asked: list[Pair] = []
             while len(step.proposals) >= (self._visit.config.quorum or 1) and (
-                pairs := next_pairs(step, asked)
+                pairs := rules.next_pairs(step, asked)
             ):
                 asked += pairs
                 await gather_all(self._compare(*map(step.proposal, pair)) for pair in pairs)

@@ -3,12 +3,12 @@
 from concilio.engine.steps.deliberate.visit import Deliberation
 from concilio.journal import events as e
 from concilio.journal.phrases import listed
-from concilio.rules.v1.ranking import rank
 
 
 def select(visit: Deliberation) -> e.StepEnded:
     step, key = visit.step, visit.key("rank")
-    ranked = visit.find(e.Ranked, key) or visit.run.add(e.Ranked(key=key, ranking=rank(step)))
+    run = visit.run
+    ranked = visit.find(e.Ranked, key) or run.add(e.Ranked(key=key, ranking=run.rules.rank(step)))
     ranking = ranked.ranking
     if ranking.outcome == "no_valid_proposal":
         reasons = [

@@ -1,0 +1,74 @@
+"""The questions that a run puts to people between its steps."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from concilio.engine.run import Run
+from concilio.journal import events as e
+from concilio.journal.keys import Key
+from concilio.journal.phrases import firmness, listed
+from concilio.journal.record import Record, Step
+from concilio.rules import adoption
+
+
+def gate(record: Record, guard: str, target: str) -> e.Asked:
+    """The question at a human guard: what it rests on, and the proposals to choose among."""
+    steps = _steps_at(record, record.position)
+    last = next((step for step in reversed(steps) if step.winner), None)
+    description = record.definition.guards[guard].description
+    prompt = description or f"`{guard}` needs approval before the run moves to {target}"
+    return e.Asked(
+        key=Key.of("/gate", *record.position, guard),
+        kind="approval",
+        subject=guard,
+        prompt=prompt + _executors_ahead(record),
+        shown=_shown(steps),
+        options=tuple(p.id for p in last.proposals if p.valid) if last else (),
+        options_of=last.key if last else None,
+    )
+
+
+def ask_again(run: Run) -> str | None:
+    """Wait for each approval that an adoption voided. Returns why the run ends, if it must."""
+    record = run.record
+    if refusal := adoption.refusal(record):
+        return refusal
+    for question in adoption.unconfirmed(record):
+        assert question.decision
+        chose = f", choosing {question.decision.choice}" if question.decision.choice else ""
+        run.ask_person(
+            e.Asked(
+                key=Key.of("/adopted", record.adoptions[-1].nonce, len(record.questions)),
+                kind="approval" if question.kind == "approval" else "confirmation",
+                subject=question.subject,
+                prompt=f"{question.decision.by.name} is said to have approved `{question.subject}`"
+                f"{chose}, but no trusted key recorded it, so it is asked again"
+                + _executors_ahead(record),
+                shown=_shown(_steps_at(record, (question.state, question.visit), question.asked)),
+                repeats=question.key,
+            )
+        )
+    return None
+
+
+def _executors_ahead(record: Record) -> str:
+    """An adopted run's ceremony may not be the one that the approver knows."""
+    names = [f"`{name}`" for step in record.definition.steps for name in step.config.executor_names]
+    said = f" (this run was adopted, and may hand results to {listed(names)})"
+    return said if record.adoptions and names else ""
+
+
+def _steps_at(record: Record, place: tuple[str, int], asked: datetime | None = None) -> list[Step]:
+    """The steps of that visit to a state, or else the last one before the question."""
+    steps = [step for step in record.steps if (step.state, step.visit) == place]
+    return steps or [step for step in record.steps if not asked or step.started <= asked][-1:]
+
+
+def _shown(steps: Sequence[Step]) -> str:
+    parts = []
+    for step in steps:
+        objections = [f"- Open {o.severity}: {o.text}" for o in step.open_objections]
+        heading = f"## {step.id}: {step.outcome}, {firmness(step)}"
+        text = step.text or (step.winning.text if step.winning else step.reason)
+        parts += [heading, text or "", "\n".join(objections)]
+    return "\n\n".join(filter(None, parts))

@@ -1,0 +1,46 @@
+"""The versions of the rules. A run is driven and verified under the one that it started with."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from concilio.errors import Untrusted
+from concilio.journal.record import Record, Step
+from concilio.journal.values import Ranking
+from concilio.rules.moves import Ask, Halt, Take
+from concilio.rules.v1 import ranking, transitions
+
+Pair = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Rules:
+    all_pairs_up_to: int
+    """So many proposals all meet, each pair as soon as both are ready."""
+    next_pairs: Callable[[Step, Sequence[Pair]], list[Pair]]
+    """For more proposals: the pairs to compare now, given those asked for so far."""
+    rank: Callable[[Step], Ranking]
+    next_move: Callable[[Record], Take | Ask | Halt]
+
+
+VERSIONS = {
+    1: Rules(ranking.ALL_PAIRS_UP_TO, ranking.next_pairs, ranking.rank, transitions.next_move),
+}
+"""A change that alters any result is a new row. No row is ever changed or removed."""
+CURRENT = max(VERSIONS)
+
+
+def rules_of(record: Record) -> Rules:
+    if record.rules not in VERSIONS:
+        message = f"run {record.id[:8]} follows rules {record.rules}, which this release lacks"
+        raise Untrusted(message, "Upgrade Concilio.")
+    return VERSIONS[record.rules]
+
+
+def is_stuck(record: Record) -> bool:
+    """The run failed by its ceremony's own rules, so resuming would only fail again."""
+    if record.status != "failed" or record.rules not in VERSIONS:
+        return False
+    if failed := record.failed_steps:
+        level = (step.id for step in failed if step.ranking and step.ranking.is_level)
+        return any(record.definition.deliberation(name).on_tie == "fail" for name in level)
+    return rules_of(record).next_move(record) == Halt("failed", record.reason or "")
