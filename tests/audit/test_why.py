@@ -175,13 +175,21 @@ def test_texts_too_repetitive_to_match_are_replaced_whole():
     assert [piece.kind for piece in pieces] == ["removed", "added"]
 
 
-@pytest.mark.parametrize("words", [4000, 100_000])
+@pytest.mark.parametrize("words", [4000, 100_000, 300_000])
 def test_a_long_text_changed_all_over_is_counted_by_the_words_that_changed(words):
     before = " ".join(random.Random(0).choices([f"word-{n}" for n in range(50)], k=words))
 
     pieces = changes(before, re.sub(r"((?:\S+ ){9})\S+", r"\1changed", before))
 
     assert extent(pieces) == f"{words // 10:,} words added, {words // 10:,} removed"
+
+
+def test_words_kept_between_a_long_removal_and_a_long_addition_are_unchanged():
+    kept = "and these words stay "
+
+    pieces = changes("old " * 50 + kept, kept + "new " * 50)
+
+    assert [p.text for p in pieces if p.kind == "same"] == [kept]
 
 
 def test_a_moved_paragraph_is_the_only_change():
