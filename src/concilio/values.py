@@ -41,12 +41,13 @@ _EVERY_FIELD: dict[type, set[str]] = {}
 
 
 class CompactModel(BaseModel):
-    """A model of which a run holds hundreds."""
+    """A pydantic model that uses less memory, for types of which a run holds hundreds."""
 
     model_config = ConfigDict(defer_build=True)
 
     def model_post_init(self, _context: Any) -> None:
-        # Nothing asks which fields were given, and that set is half of an instance's memory.
+        # The set of given fields is half of an instance's memory and is never read, so a class's
+        # instances share one. Pydantic has no public setter, hence its bound in pyproject.toml.
         if (fields := _EVERY_FIELD.get(kind := type(self))) is None:
             fields = _EVERY_FIELD[kind] = set(kind.model_fields)
         object.__setattr__(self, "__pydantic_fields_set__", fields)

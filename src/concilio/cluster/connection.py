@@ -1,7 +1,7 @@
-"""The connection to NATS, made again whenever it is needed and missing.
+"""The connection to NATS, opened on demand and again after it is lost.
 
-The client's own reconnecting is off. It would hold messages back while the server is away, where
-callers need to know at once, and it would not notice a server that came back without its streams.
+The client's own reconnecting is off. It would buffer messages during an outage, when callers need
+an error at once, and it would not notice a server that restarted without its streams.
 """
 
 import asyncio
@@ -38,10 +38,10 @@ class BusError(ConcilioError):
 
 
 class _Client(Client):
-    """nats-py 2.17 never hands over some stored messages, so they would come again for ever.
+    """Works around two kinds of poison message, which nats-py 2.17 never delivers.
 
-    A subject that is not UTF-8 ends its reading of the socket, and it takes a sender's `Status`
-    header for the server's own.
+    A subject that is not UTF-8 kills its read loop, and it mistakes a sender's `Status` header for
+    the server's. No public hook runs early enough, hence its bound in pyproject.toml.
     """
 
     def _build_message(
@@ -56,7 +56,7 @@ class _Client(Client):
 
 class NatsConnection:
     def __init__(self, locate: Callable[[], NatsAddress], replicas: int) -> None:
-        """`locate` is asked for each connection, so that certificates can be renewed in place."""
+        """`locate` is called for each connection, so that certificates can be renewed in place."""
         self._locate, self._address, self._replicas = locate, locate(), replicas
         self._client: Client | None = None
         self._connecting = asyncio.Lock()
@@ -74,7 +74,7 @@ class NatsConnection:
             yield client
         except FAULTS as error:
             if isinstance(error, NoStreamResponseError | NotFoundError):
-                await _close(client)  # The next connection declares what is missing.
+                await _close(client)  # Reconnecting creates any missing stream.
             raise self._explain(error) from error
 
     async def client(self) -> Client:
@@ -114,7 +114,7 @@ class NatsConnection:
         jetstream = client.jetstream()
         for stream in STREAMS:
             try:
-                # One that exists is left alone: its limits are the operator's to change.
+                # An existing stream is left alone: the operator may have changed its limits.
                 await jetstream.stream_info(str(stream.name))
             except NotFoundError:
                 await jetstream.add_stream(stream, num_replicas=self._replicas)
@@ -123,7 +123,7 @@ class NatsConnection:
         self._reported = error
 
     def _explain(self, error: Exception) -> BusError:
-        # The client raises these two in place of the cause, which it only reports.
+        # The client raises these two in place of the cause, which goes only to `error_cb`.
         vague = isinstance(error, errors.NoServersError | TimeoutError)
         cause, self._reported = (self._reported or error) if vague else error, None
         said = getattr(cause, "description", None) or str(cause).removeprefix("nats: ")
@@ -131,7 +131,7 @@ class NatsConnection:
             said = "JetStream does not answer"
         remedy = next((fix for sign, fix in REMEDIES.items() if sign in said.lower()), None)
         if "tls" in self._address.options and not isinstance(cause, ConnectionRefusedError):
-            # Under TLS 1.3, a server that dislikes our certificate may only hang up.
+            # Under TLS 1.3, a server may reject our certificate by just disconnecting.
             remedy = remedy or REMEDIES["certificate"]
         return BusError(
             f"NATS at {self._address} cannot be used: {said or 'it does not answer'}",
