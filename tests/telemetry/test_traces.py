@@ -301,6 +301,18 @@ async def test_a_bad_setting_is_explained_and_fails_no_run(
     assert not collector.spans
 
 
+async def test_a_header_that_the_sdk_cannot_parse_is_sent_and_not_logged(
+    collect, monkeypatch, caplog
+):
+    collector = collect("http/protobuf")
+    monkeypatch.setenv(OTLP + "HEADERS", "Cookie=team=a;key=SECRET")
+
+    await deliberate(council=seats("Use LiPo."))
+
+    assert collector.headers["cookie"] == "team=a;key=SECRET"
+    assert "SECRET" not in caplog.text
+
+
 HOST = """
 import json, sys, concilio
 from opentelemetry import trace

@@ -1,4 +1,4 @@
-"""Concilio's own way to a collector, for a program that has no tracer. It holds up no run."""
+"""Exports spans in the background, for a program that has set no tracer provider of its own."""
 
 import asyncio
 import logging
@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from threading import Event, Thread
 
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
@@ -28,11 +29,11 @@ MESSAGE_BYTES = 3_000_000
 
 class TraceExport:
     def __init__(self, environment: Mapping[str, str]) -> None:
-        self._courier = ChunkingExporter(Destination(environment))
-        self.provider = TracerProvider(resource=_identity(environment), shutdown_on_exit=False)
+        self._exporter = ChunkingExporter(Destination(environment))
+        self.provider = TracerProvider(resource=_resource(environment), shutdown_on_exit=False)
         delay = None if "OTEL_BSP_SCHEDULE_DELAY" in environment else BATCH_MILLISECONDS
         queue = None if "OTEL_BSP_MAX_QUEUE_SIZE" in environment else QUEUE
-        self.provider.add_span_processor(Batches(self._courier, queue, delay))
+        self.provider.add_span_processor(Batches(self._exporter, queue, delay))
 
     async def close(self) -> None:
         flush = Thread(target=self.provider.shutdown, daemon=True)  # It may take 30 s.
@@ -41,11 +42,11 @@ class TraceExport:
             await asyncio.to_thread(flush.join, EXIT_WAIT)
         finally:
             if flush.is_alive():
-                self._courier.complain()
-                self._courier.shutdown()
+                self._exporter.warn()
+                self._exporter.shutdown()
 
 
-def _identity(environment: Mapping[str, str]) -> Resource:
+def _resource(environment: Mapping[str, str]) -> Resource:
     identity = {"service.name": "concilio", "service.version": __version__}
     identity |= pairs(environment.get("OTEL_RESOURCE_ATTRIBUTES", ""), "OTEL_RESOURCE_ATTRIBUTES")
     if name := environment.get("OTEL_SERVICE_NAME", ""):
@@ -54,12 +55,12 @@ def _identity(environment: Mapping[str, str]) -> Resource:
 
 
 class Batches(BatchSpanProcessor):
-    """Calls wait for their batch. A step's span holds a whole debate, and so leaves at once."""
+    """Batches the spans of calls, but flushes any other at once: a step's holds a whole debate."""
 
     def __init__(self, exporter: SpanExporter, queue: int | None, delay: int | None) -> None:
         super().__init__(exporter, queue, delay)
-        self._urgent, self._over = Event(), False
-        Thread(target=self._hurry, daemon=True).start()
+        self._urgent, self._closed = Event(), False
+        Thread(target=self._flush_on_demand, daemon=True).start()
 
     def on_end(self, span: ReadableSpan) -> None:
         super().on_end(span)
@@ -67,34 +68,34 @@ class Batches(BatchSpanProcessor):
             self._urgent.set()
 
     def shutdown(self) -> None:
-        self._over = True
+        self._closed = True
         self._urgent.set()
         super().shutdown()  # type: ignore[no-untyped-call]
 
-    def _hurry(self) -> None:
-        while not self._over:
+    def _flush_on_demand(self) -> None:
+        while not self._closed:
             self._urgent.wait()
             self._urgent.clear()
             self.force_flush()
 
 
-class LastFault(logging.Handler):
-    """The exporters log why they fail, at each retry, and return only that they did."""
+class ExportErrorLog(logging.Handler):
+    """Captures why an export failed. The SDK's exporters log the cause, but do not return it."""
 
-    said = ""
+    first = ""
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.said = self.said or record.getMessage()
+        self.first = self.first or record.getMessage()
 
 
-FAULT = LastFault(logging.WARNING)
+ERRORS = ExportErrorLog(logging.WARNING)
 
 
 class ChunkingExporter(SpanExporter):
-    """Sends in messages that a receiver accepts, takes up renewed certificates, and warns once."""
+    """Splits large batches, reloads renewed certificates, and warns once for each outage."""
 
     def __init__(self, destination: Destination) -> None:
-        logging.getLogger("opentelemetry.exporter").addHandler(FAULT)
+        logging.getLogger("opentelemetry.exporter").addHandler(ERRORS)
         self._destination, self._credentials = destination, destination.credentials()
         self._exporter = destination.exporter()
         self._failing = self._closed = False
@@ -103,18 +104,18 @@ class ChunkingExporter(SpanExporter):
         for message in _messages(spans):
             if self._closed:
                 return SpanExportResult.FAILURE
-            self._renew()
-            FAULT.said = ""
+            self._reload_certificates()
+            ERRORS.first = ""
             if self._exporter.export(message) is SpanExportResult.FAILURE:
-                self.complain()
+                self.warn()
                 return SpanExportResult.FAILURE
             self._failing = False
         return SpanExportResult.SUCCESS
 
-    def complain(self) -> None:
+    def warn(self) -> None:
         if not self._failing:
             self._failing = True
-            cause = excerpt(FAULT.said, 400) or "It did not answer in time."
+            cause = excerpt(ERRORS.first, 400) or "It did not answer in time."
             lost = f"Spans did not reach {self._destination.address}. No run is affected."
             log.warning(without_passwords(f"{lost}\n  {cause}"))
 
@@ -123,8 +124,8 @@ class ChunkingExporter(SpanExporter):
             self._closed = True
             self._exporter.shutdown()
 
-    def _renew(self) -> None:
-        with suppress(OSError):  # The files are being replaced; the old ones serve until then.
+    def _reload_certificates(self) -> None:
+        with suppress(OSError):  # The files are being replaced; keep using the old ones.
             if (credentials := self._destination.credentials()) != self._credentials:
                 old, self._exporter = self._exporter, self._destination.exporter()
                 self._credentials = credentials
@@ -132,19 +133,8 @@ class ChunkingExporter(SpanExporter):
 
 
 def _messages(spans: Sequence[ReadableSpan]) -> Iterator[Sequence[ReadableSpan]]:
-    first = size = 0
-    for index, span in enumerate(spans):
-        size += (own := _bytes(span))
-        if size > MESSAGE_BYTES and index > first:
-            yield spans[first:index]
-            first, size = index, own
-    yield spans[first:]
-
-
-def _bytes(span: ReadableSpan) -> int:
-    """No less than it takes on the wire."""
-    size = 256 + 2 * len(span.name.encode()) + len((span.status.description or "").encode())
-    for attributes in (span.attributes, *(event.attributes for event in span.events)):
-        values = list((attributes or {}).values())
-        size += 64 * (len(values) + 1) + sum(len(v.encode()) for v in values if isinstance(v, str))
-    return size
+    if (half := len(spans) // 2) and encode_spans(spans).ByteSize() > MESSAGE_BYTES:
+        yield from _messages(spans[:half])
+        yield from _messages(spans[half:])
+    else:
+        yield spans

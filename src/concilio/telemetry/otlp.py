@@ -1,9 +1,13 @@
-"""Where the standard variables say that traces go, and the SDK's exporter for that place."""
+"""Builds the SDK's OTLP exporter from the standard variables.
 
+The SDK reads only `os.environ` and checks little. Here the variables may come from
+`Engine(env=...)`, and one that cannot work is explained at the start.
+"""
+
+import logging
 import os
 import ssl
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -18,7 +22,7 @@ PATH = "/v1/traces"
 
 
 def pairs(text: str, variable: str) -> dict[str, str]:
-    """The SDK would log a malformed entry, which in a header is likely to be a secret."""
+    """Parse `NAME=VALUE,...`. An error never quotes the text, which may hold a secret."""
     entries = [entry.partition("=") for entry in text.split(",") if entry.strip()]
     if not all(equals and len(name.split()) == 1 for name, equals, _ in entries):
         raise UsageError(f"{variable} cannot be read", "Write it as NAME=VALUE,NAME=VALUE.")
@@ -26,13 +30,13 @@ def pairs(text: str, variable: str) -> dict[str, str]:
 
 
 class Destination:
-    """Raises `UsageError` for settings under which nothing could arrive, or not as privately."""
+    """A collector's address and TLS files. Raises `UsageError` if they are unusable or unsafe."""
 
     def __init__(self, environment: Mapping[str, str]) -> None:
         self._environment = environment
         address = self._setting("ENDPOINT")
-        usual = PROTOCOLS[bool(address) and address.rstrip("/").endswith((":4318", PATH))]
-        self.protocol = self._setting("PROTOCOL") or usual
+        default = PROTOCOLS[bool(address) and address.rstrip("/").endswith((":4318", PATH))]
+        self.protocol = self._setting("PROTOCOL") or default
         if self.protocol not in PROTOCOLS:
             fix = f"Use {' or '.join(PROTOCOLS)}."
             raise UsageError(f"{PREFIX}PROTOCOL cannot be `{self.protocol}`", fix)
@@ -89,6 +93,8 @@ class Destination:
         """Timeouts and compression are left to the SDK, which reads their variables itself."""
         given = pairs(self._setting("HEADERS"), f"{PREFIX}HEADERS")
         headers = {name.lower(): value for name, value in given.items()}
+        # The SDK parses the headers again, and logs in full any that has a `;` or a quotation mark.
+        logging.getLogger("opentelemetry.util.re").setLevel(logging.ERROR)
         return self._over_grpc(headers) if self.protocol == "grpc" else self._over_http(headers)
 
     def _over_grpc(self, headers: dict[str, str]) -> SpanExporter:
@@ -96,7 +102,7 @@ class Destination:
         from grpc import ssl_channel_credentials  # type: ignore[import-untyped]
         from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
 
-        # Left to itself, the SDK shows the client's certificate only if an authority is named too.
+        # By default the SDK presents the client certificate only if a CA file is named too.
         authority, certificate, key = self.credentials()
         tls = ssl_channel_credentials(authority, key or certificate, certificate)
         return OTLPSpanExporter(self.address, self.address.startswith("http://"), tls, headers)
@@ -106,7 +112,8 @@ class Destination:
         from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 
         authority, certificate, key = self.files
-        # The SDK names the authority on the session, where REQUESTS_CA_BUNDLE would overrule it.
         session = requests.Session()
-        session.request = partial(session.request, verify=authority)  # type: ignore[method-assign]
+        if authority:  # A session that reads the environment prefers REQUESTS_CA_BUNDLE to it.
+            session.trust_env = False
+            session.proxies = requests.utils.get_environ_proxies(self.address)
         return OTLPSpanExporter(self.address, authority, key, certificate, headers, session=session)

@@ -1,4 +1,4 @@
-"""Turns on the telemetry that the environment asks for, and imports no other."""
+"""Turns on the telemetry that the environment asks for, and imports only that."""
 
 import logging
 import sys
@@ -33,19 +33,21 @@ class Telemetry:
         if environment.get("OTEL_SDK_DISABLED", "").lower() == "true":
             return
         try:
-            if provider := _the_hosts() or self._our_own(environment):
+            if provider := _host_provider() or self._start_export(environment):
                 from concilio.telemetry.traces import Traces
 
                 self.watchers.append(Traces(provider, environment, notify))
         except ImportError as error:
             log.warning("No traces are sent: %s", needs_extra("telemetry", error))
-        except Exception as error:  # The SDK refuses a bad variable with one of many kinds.
+        except Exception as error:  # The SDK raises many types of error for a bad variable.
             fix = "" if isinstance(error, ConcilioError) else "\n  Check the OTEL_ variables."
             log.warning("No traces are sent: %s%s", error, fix)
 
-    def _our_own(self, environment: Mapping[str, str]) -> "TracerProvider | None":
-        usual = "otlp" if any(name in environment for name in ENDPOINTS) else "none"
-        wanted = environment.get("OTEL_TRACES_EXPORTER", usual).lower().replace(" ", "").split(",")
+    def _start_export(self, environment: Mapping[str, str]) -> "TracerProvider | None":
+        default = "otlp" if any(name in environment for name in ENDPOINTS) else "none"
+        wanted = (
+            environment.get("OTEL_TRACES_EXPORTER", default).lower().replace(" ", "").split(",")
+        )
         if "none" in wanted:
             return None
         if "otlp" not in wanted:
@@ -60,8 +62,8 @@ class Telemetry:
             await self._export.close()
 
 
-def _the_hosts() -> "TracerProvider | None":
-    """A program that has set up tracing has imported it, so there is no need to."""
+def _host_provider() -> "TracerProvider | None":
+    """The host program's tracer provider. If OpenTelemetry is not imported yet, there is none."""
     if (trace := sys.modules.get("opentelemetry.trace")) is None:
         return None
     provider: TracerProvider = trace.get_tracer_provider()
