@@ -1,4 +1,4 @@
-"""What every request passes before a route reads its body: Host, Origin, identity and size."""
+"""Checks on every request before its body is read: Host, Origin, authentication and size."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -16,9 +16,9 @@ from concilio.server.site import Site
 from concilio.text.strings import excerpt
 
 PROBES = ("/healthz", "/readyz")
-"""A probe knows neither our name nor a token."""
-BEFORE_SIGNING_IN = ("/login", "/static/")
-STRANGERS_BODY = 4096
+"""Exempt from the checks, since health probes send no token and any `Host`."""
+PUBLIC_PATHS = ("/login", "/static/")
+ANONYMOUS_BODY_LIMIT = 4096
 HEADERS = {
     b"content-security-policy": b"default-src 'none'; style-src 'self'; "
     b"script-src 'self'; connect-src 'self'; img-src 'self'; form-action 'self'; "
@@ -30,7 +30,7 @@ HEADERS = {
 
 
 class Middleware:
-    """A route is closed to strangers unless it is listed here, so a new one cannot be forgotten."""
+    """Every path needs a token unless it is listed above, so a new route is closed by default."""
 
     def __init__(
         self, app: ASGIApp, site: Site, refuse: Callable[[Request, Exception], Response]
@@ -38,53 +38,53 @@ class Middleware:
         self._app, self._site, self._refuse = app, site, refuse
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request, started, haste = Request(scope), False, ExitStack()
+        request, started, priority = Request(scope), False, ExitStack()
 
-        async def send_safely(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             nonlocal started
             if message["type"] == "http.response.start":
                 started = True
-                haste.close()  # An event stream may now last for hours.
+                priority.close()  # An event stream may now last for hours.
                 given = list(message.get("headers", ()))
                 names = {name for name, _ in given}
                 message["headers"] = given + [h for h in HEADERS.items() if h[0] not in names]
             await send(message)
 
         try:
-            limit = STRANGERS_BODY if scope["path"] in PROBES else self._admit(request)
-            with haste:
+            limit = ANONYMOUS_BODY_LIMIT if scope["path"] in PROBES else self._admit(request)
+            with priority:
                 if request.method == "GET":
-                    haste.enter_context(reading())
-                await self._app(scope, _limited(receive, limit), send_safely)
+                    priority.enter_context(reading())
+                await self._app(scope, _limited(receive, limit), send_with_headers)
         except ClientDisconnect:
             pass
         except Exception as error:
             if started:
                 raise
-            await self._refuse(request, error)(scope, receive, send_safely)
+            await self._refuse(request, error)(scope, receive, send_with_headers)
 
     def _admit(self, request: Request) -> int:
-        """The largest body that this caller may send."""
+        """Check and authenticate the request, and return the caller's body size limit."""
         site, headers = self._site, request.headers
         if not site.address.answers_to(host := headers.get("host", "")):
             raise ForeignHost(
                 f"this server does not answer to the name `{excerpt(host, 100)}`",
                 "The operator can add it to CONCILIO_ALLOWED_HOSTS.",
             )
-        if _from_elsewhere(request, host):
+        if _is_cross_site(request, host):
             raise ForeignOrigin("another site's page sent this request")
         request.state.caller = caller = site.callers.of(request)
-        if caller is None and not request.scope["path"].startswith(BEFORE_SIGNING_IN):
+        if caller is None and not request.scope["path"].startswith(PUBLIC_PATHS):
             fix = "Send `Authorization: Bearer TOKEN`. `concilio token create` makes one."
             raise Unauthenticated("this needs a valid token", fix)
-        limit = site.admission.policy.max_body_bytes if caller else STRANGERS_BODY
+        limit = site.admission.policy.max_body_bytes if caller else ANONYMOUS_BODY_LIMIT
         if (length := headers.get("content-length", "")).isdecimal() and int(length) > limit:
             raise _too_large(limit)
         return limit
 
 
-def _from_elsewhere(request: Request, host: str) -> bool:
-    """Anyone may link to a page. Nobody else's page may send anything, or read the API."""
+def _is_cross_site(request: Request, host: str) -> bool:
+    """The CSRF check: whether another site sent this request, other than by a plain link."""
     if origin := request.headers.get("origin"):
         try:
             return urlsplit(origin).netloc.lower() != host.lower()
