@@ -1,4 +1,4 @@
-"""Running other people's code, which may block for any time, beside the event loop."""
+"""Runs user code, which may block indefinitely, off the event loop."""
 
 import asyncio
 import inspect
@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 async def in_a_thread(work: Callable[[], T]) -> T:
-    """Unlike `asyncio.to_thread`, it waits for no free thread, and exiting does not wait for it."""
+    """Run `work` in a new daemon thread, so that it needs no pool slot and never delays exit."""
     result: Future[T] = Future()
     result.set_running_or_notify_cancel()
 
@@ -28,7 +28,7 @@ async def in_a_thread(work: Callable[[], T]) -> T:
 
 
 async def called(function: Callable[[Any], Any], argument: Any) -> Any:
-    """The result of a function, async or not. One that is not may block, so it gets a thread."""
+    """Call a sync or async function. A sync one may block, so it runs in a thread."""
     if inspect.iscoroutinefunction(function):
         return await function(argument)
     result = await in_a_thread(partial(function, argument))

@@ -1,4 +1,4 @@
-"""A model's Markdown, kept as layout and never as a tag, a link, an image or a mention."""
+"""Sanitises a model's Markdown: formatting is kept; HTML, links, images and mentions are not."""
 
 import re
 from functools import cache
@@ -26,7 +26,7 @@ def _parser() -> MarkdownIt:
 
 
 def _tree(text: str) -> SyntaxTreeNode | None:
-    """None for a text that is better shown as it was written."""
+    """Parse Markdown. None for JSON, or a text too long or too nested, which is shown verbatim."""
     if len(text) > LONGEST_LAID_OUT or text.lstrip().startswith("{"):
         return None
     tokens = _parser().parse(text)
@@ -41,20 +41,20 @@ def as_html(text: str) -> Markup:
         return Markup("<pre>{}</pre>").format(text)
     tokens, parser = tree.to_tokens(), _parser()
     for token in tokens:
-        token.attrs.pop("style", None)  # The page's policy forbids inline styles.
-        if token.type.startswith("heading_"):  # A proposal's headings are not the page's.
+        token.attrs.pop("style", None)  # The page's CSP forbids inline styles.
+        if token.type.startswith("heading_"):  # Keep them out of the page's outline.
             token.tag, token.attrs = "p", {"class": "heading"} if token.nesting > 0 else {}
     return Markup(parser.renderer.render(tokens, parser.options, {}))
 
 
 def as_markdown(text: str) -> str:
-    """Written anew from the parsed text, so that no other parser can read more into it."""
+    """Safe Markdown, rebuilt from the parse tree so that no other parser finds markup we missed."""
     tree = _tree(text := escape_controls(text))
     return fenced(text) if tree is None else _blocks(tree)
 
 
 def literal(text: str) -> str:
-    """On one line. A word joiner keeps a code host from linking it or notifying anyone."""
+    """Escape text as one Markdown line. Word joiners stop a code host's autolinks and mentions."""
     return _OPENS_A_BLOCK.sub(r"\1\\\2", _escaped(one_line(escape_controls(text))))
 
 
@@ -72,7 +72,7 @@ def quoted(markdown: str) -> str:
 
 
 def table(headings: list[str], rows: list[list[str]]) -> str:
-    """The cells are Markdown already."""
+    """A Markdown table. The cells must already be escaped."""
     lines = [headings, ["---"] * len(headings), *rows]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 

@@ -8,7 +8,7 @@ from concilio.ceremony.diagram import condition
 from concilio.journal.record import Record
 
 MOST_LANES = 6
-"""Transitions that find no lane are still listed in their rows."""
+"""A transition that would need a further lane is not drawn, but is still listed in its row."""
 
 
 @dataclass(frozen=True)
@@ -48,30 +48,30 @@ def route(record: Record) -> list[StateRow]:
     ceremony, started = record.definition, {step.id for step in record.steps}
     names = list(dict.fromkeys([*record.visits, *(state.id for state in ceremony.states)]))
     rows = {name: row for row, name in enumerate(names)}
-    stations = [
+    states = [
         StateRow(name, record.visits.get(name, 0), name == record.state, [], []) for name in names
     ]
     for index, step in enumerate(record.steps):
-        stations[rows[step.state]].steps.append(index)
+        states[rows[step.state]].steps.append(index)
     for declared in ceremony.steps:
         if declared.state and declared.id not in started:
-            stations[rows[declared.state]].pending.append(declared.id)
+            states[rows[declared.state]].pending.append(declared.id)
     taken = Counter(move.index for move in record.transitions)
     spans = Counter[tuple[int, int]]()
     for index, way in enumerate(ceremony.transitions):
-        stations[rows[way.source]].ways.append(Way(way.to, condition(ceremony, way), taken[index]))
+        states[rows[way.source]].ways.append(Way(way.to, condition(ceremony, way), taken[index]))
         spans[rows[way.source], rows[way.to]] += taken[index]
     for source, target in sorted(spans, key=lambda span: (not spans[span], abs(span[0] - span[1]))):
-        _draw(stations, source, target, bool(spans[source, target]))
-    return stations
+        _draw(states, source, target, bool(spans[source, target]))
+    return states
 
 
-def _draw(stations: list[StateRow], source: int, target: int, taken: bool) -> None:
+def _draw(states: list[StateRow], source: int, target: int, taken: bool) -> None:
     top, bottom = sorted((source, target))
-    crossed = stations[top : bottom + 1]
-    used = {line.lane for station in crossed for line in station.lines}
+    crossed = states[top : bottom + 1]
+    used = {line.lane for state_row in crossed for line in state_row.lines}
     lane = 0 if target == source + 1 else next(n for n in count(1) if n not in used)
     if lane <= MOST_LANES:
-        for row, station in enumerate(crossed, top):
+        for row, state_row in enumerate(crossed, top):
             line = LaneSegment(lane, taken, row > top, row < bottom, row == source, row == target)
-            station.lines.append(line)
+            state_row.lines.append(line)

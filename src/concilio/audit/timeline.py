@@ -43,14 +43,14 @@ def timeline(record: Record, names: dict[str, str]) -> Timeline:
     tracks: dict[str, Track] = {}
     busy: dict[str, list[tuple[float, int]]] = defaultdict(list)
     times = [call.ended or call.started for call in record.calls]
-    latest, left_out, horizon = max(times, default=record.started), 0.0, 0.0
+    latest, left_out, axis_end = max(times, default=record.started), 0.0, 0.0
     for number, call in sorted(enumerate(record.calls), key=lambda each: each[1].started):
         start = (call.started - record.started).total_seconds() - left_out
-        if start - horizon > LONGEST_PAUSE:
-            left_out, start = left_out + start - horizon, horizon
+        if start - axis_end > LONGEST_PAUSE:
+            left_out, start = left_out + start - axis_end, axis_end
         end = call.ended or (latest if record.status == "running" else call.started)
         seconds = max(0.0, (end - call.started).total_seconds())
-        horizon = max(horizon, start + seconds)
+        axis_end = max(axis_end, start + seconds)
         name = names.get(call.key.place, "model checks")
         track, ends = tracks.setdefault(name, Track(name)), busy[name]
         if ends and ends[0][0] <= start:
@@ -60,7 +60,7 @@ def timeline(record: Record, names: dict[str, str]) -> Timeline:
         heappush(ends, (start + seconds, lane))
         track.bars.append(Bar(number, call, start, seconds, lane))
     phases = list(dict.fromkeys(call.phase for call in record.calls))
-    return Timeline(list(tracks.values()), horizon, left_out, list(map(str, phases)))
+    return Timeline(list(tracks.values()), axis_end, left_out, list(map(str, phases)))
 
 
 def usage_by(record: Record, name_of: Callable[[Call], str]) -> dict[str, Usage]:

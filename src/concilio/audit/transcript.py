@@ -1,4 +1,4 @@
-"""A run's prompts, laid out so that a page holds what they have in common only once."""
+"""A run's prompts, deduplicated so that the HTML page holds shared text only once."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -7,13 +7,13 @@ from typing import NamedTuple
 from concilio.journal.record import Record
 
 LONGEST_REPEATED = 400
-"""Characters. A longer part of several prompts is in the page once, and they point to it."""
-PARTS_AN_OPENING = 32
+"""Characters. A longer text that several prompts share is in the page once, and they link to it."""
+PARTS_PER_OPENING = 32
 
 
 class Passage(NamedTuple):
     after: int | None
-    """The index of the opening that it continues."""
+    """The index in `Transcript.openings` of the prefix that comes before these parts."""
     parts: tuple[int, ...]
     """Indexes into the record's texts."""
 
@@ -23,7 +23,7 @@ class Transcript:
     prompts: list[Passage]
     """One for each call."""
     openings: list[Passage]
-    """Each prompt begins with every source and earlier result, so these are told once for all."""
+    """Prefixes that prompts share, since each begins with every source and earlier result."""
     shared: dict[int, str]
     """The id of the element that holds each long text which prompts repeat, by its index."""
 
@@ -33,9 +33,9 @@ def transcript(record: Record) -> Transcript:
     prompts = []
     for call in record.calls:
         parts, after = tuple(call.prompt), None
-        rest = len(parts) - len(parts) % PARTS_AN_OPENING
-        for start in range(0, rest, PARTS_AN_OPENING):
-            opening = Passage(after, parts[start : start + PARTS_AN_OPENING])
+        rest = len(parts) - len(parts) % PARTS_PER_OPENING
+        for start in range(0, rest, PARTS_PER_OPENING):
+            opening = Passage(after, parts[start : start + PARTS_PER_OPENING])
             after = openings.setdefault(opening, len(openings))
         prompts.append(Passage(after, parts[rest:]))
     given = {source.text: f"source-{n}" for n, source in enumerate(record.sources)}

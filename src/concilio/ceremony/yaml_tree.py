@@ -14,7 +14,7 @@ from concilio.errors import Location, Problem
 MAX_DEPTH = 50
 MAX_VALUES = 100_000
 MAX_CHARACTERS = 8 * 2**20
-"""Both are counted with every alias written out."""
+"""Values and characters are counted with every alias expanded."""
 
 TYPED_UNDER = ("json_schema", "allowed_values", "options")
 """Under these keys nothing else says what type a value has, so `3` is a number."""
@@ -22,13 +22,13 @@ TYPED_UNDER = ("json_schema", "allowed_values", "options")
 NAMED_BY_USERS = ("inputs", "sources")
 
 _LITERAL = re.compile(r"true|false|-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?(e[-+]?[0-9]{1,2})?", re.I)
-_PAIRS = re.compile(r"(\\\\)|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.I)
+_SURROGATE_PAIRS = re.compile(r"(\\\\)|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.I)
 _NULLS = ("", "~", "null", "Null", "NULL")
-_HIDDEN_REST = re.compile(r"[ \t]+#[^\s#]")
+_ACCIDENTAL_COMMENT = re.compile(r"[ \t]+#[^\s#]")
 
 
 class _Stop(Exception):
-    """Nothing after this mistake can be read."""
+    """Stops parsing at an error from which it cannot recover."""
 
 
 class _Plain(str):
@@ -46,12 +46,12 @@ def _typed(value: Any) -> Any:
 
 
 def _without_surrogates(text: str) -> str:
-    """JSON spells an emoji as two escapes, which YAML spells as one."""
+    """Rewrite JSON's escaped surrogate pairs, which YAML rejects, as single escapes."""
 
     def one(pair: re.Match[str]) -> str:
         return pair[1] or ascii(json.loads(f'"{pair[0]}"'))[1:-1]
 
-    return _PAIRS.sub(one, text) if text.lstrip().startswith("{") else text
+    return _SURROGATE_PAIRS.sub(one, text) if text.lstrip().startswith("{") else text
 
 
 class YamlTree:
@@ -70,7 +70,7 @@ class YamlTree:
             self.readable = True
 
     def position(self, at: Location, *, key: bool = False) -> tuple[int, int]:
-        """The line and column of a value, or of the nearest thing that holds it."""
+        """The line and column of a value, or else of its nearest ancestor."""
         for length in range(len(at), -1, -1):
             marks = self._keys if key or length < len(at) else self._values
             if mark := marks.get(at[:length]) or self._values.get(at[:length]):
@@ -184,7 +184,7 @@ class YamlTree:
         if event.style or event.tag:
             return text
         end = event.end_mark
-        if text and _HIDDEN_REST.match(self._text, end.index):
+        if text and _ACCIDENTAL_COMMENT.match(self._text, end.index):
             message = "YAML would drop the rest of this line, from the `#`, as a comment"
             self._report(end, message, "Put the text in quotes, or a space after the `#`.")
         return None if text in _NULLS else _Plain(text)

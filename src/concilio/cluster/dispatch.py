@@ -14,7 +14,7 @@ from concilio.hosting.admission import Admission
 from concilio.telemetry.metrics import Metrics
 
 log = logging.getLogger("concilio.server")
-LONGEST_OFFER = 1.0
+PUBLISH_TIMEOUT = 1.0
 """Seconds that a caller waits for NATS. The run is stored by then, so nothing depends on it."""
 
 
@@ -39,10 +39,10 @@ class OverNats:
 
     async def queued(self, run: str) -> None:
         try:
-            await asyncio.wait_for(self._bus.offer(run), LONGEST_OFFER)
+            await asyncio.wait_for(self._bus.offer(run), PUBLISH_TIMEOUT)
         except (BusError, TimeoutError):
             log.warning("NATS is away, so a worker's sweep will queue this", extra={"run_id": run})
 
     async def ready(self) -> bool:
-        """Also while NATS is away: runs can be read, decided and stored, and go on afterwards."""
+        """True even while NATS is down: runs can still be read and stored, and resume later."""
         return True

@@ -1,4 +1,4 @@
-"""Publishing to the streams, and taking from them."""
+"""Publishing to the JetStream streams, and consuming from them."""
 
 import json
 import time
@@ -17,18 +17,18 @@ from concilio.cluster.streams import DEAD_LETTERS, PREFIX, TRIGGERS, WORK
 from concilio.text.strings import excerpt
 
 Observer = Callable[[str, float | None], None]
-"""Told the kind of each message, and the seconds that publishing took or None if it failed."""
+"""Called with each message's kind, and the seconds that publishing took or None if it failed."""
 
-PULL = 1.0
-"""Seconds that a request for a message stays open, and so the longest that stopping waits."""
+PULL_TIMEOUT = 1.0
+"""Seconds that a pull request stays open, and so the longest that shutdown waits for one."""
 IDLE_PULLS = 15
-"""A consumer that was deleted looks like an idle one, so it is declared again after this many."""
+"""A deleted consumer looks like an idle one, so it is recreated after this many empty pulls."""
 HEADER_ROOM = 8192
 
 
 @dataclass(frozen=True, eq=False)
 class Delivery:
-    """Its answers may be lost and never raise: a message that is not acknowledged comes again."""
+    """A received message. Acks are best effort and never raise: a lost one means redelivery."""
 
     message: Msg
     connection: NatsConnection
@@ -38,20 +38,20 @@ class Delivery:
         return self.message.metadata.num_delivered
 
     async def done(self) -> None:
-        await self._answer(Msg.Ack.Ack)
+        await self._acknowledge(Msg.Ack.Ack)
 
     async def in_progress(self) -> None:
-        await self._answer(Msg.Ack.Progress)
+        await self._acknowledge(Msg.Ack.Progress)
 
     async def again(self, after: float = 0) -> None:
         delay = b" " + json.dumps({"delay": int(after * 1e9)}).encode() if after else b""
-        await self._answer(Msg.Ack.Nak + delay)
+        await self._acknowledge(Msg.Ack.Nak + delay)
 
-    async def _answer(self, word: bytes) -> None:
+    async def _acknowledge(self, ack: bytes) -> None:
         # Not through the message's own methods, whose connection may have been replaced.
         with suppress(BusError):
             async with self.connection.use() as client:
-                await client.publish(self.message.reply, word)
+                await client.publish(self.message.reply, ack)
 
 
 class Inbox:
@@ -66,7 +66,7 @@ class Inbox:
         self._idle = 0
 
     async def next(self) -> Delivery | None:
-        """One at a time, so that replicas with room take turns. None if nothing came."""
+        """Pull one message, so that replicas with spare capacity take turns. None on timeout."""
         async with self._connection.use() as client:
             jetstream, name = client.jetstream(), self._consumer.durable_name
             fresh = self._bound is None or self._bound[0] is not client
@@ -76,7 +76,7 @@ class Inbox:
             if fresh or self._bound is None:
                 self._bound = client, await jetstream.pull_subscribe_bind(name, self._stream)
             try:
-                [message] = await self._bound[1].fetch(1, PULL)
+                [message] = await self._bound[1].fetch(1, PULL_TIMEOUT)
             except TimeoutError:
                 self._idle += 1
                 return None
@@ -91,7 +91,7 @@ class Bus:
         self.connection, self._observe = connection, observe
 
     def work(self, ack_wait: float) -> Inbox:
-        # Each worker limits what it holds, so the consumer need not limit them all.
+        # Each worker limits its own unacknowledged messages, so the consumer sets no limit.
         consumer = ConsumerConfig(durable_name="workers", ack_wait=ack_wait, max_ack_pending=-1)
         return Inbox(self.connection, WORK, consumer)
 
@@ -109,7 +109,7 @@ class Bus:
         await self._publish(kind, PREFIX + kind, body, headers)
 
     async def dead_letter(self, delivery: Delivery, reason: str) -> None:
-        """Move a message to the dead letters, as it came, so that it can be mended and resent."""
+        """Move a message unchanged to the dead-letter stream, so it can be fixed and resent."""
         message, place = delivery.message, delivery.message.metadata
         room = max(0, (await self.connection.client()).max_payload - HEADER_ROOM)
         headers = {

@@ -1,4 +1,4 @@
-"""Where NATS is and how to be let in. No password is ever part of a message."""
+"""NATS addresses, credentials and TLS. No error message includes a password."""
 
 import ssl
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from concilio.errors import UsageError
 class NatsAddress:
     servers: list[str]
     options: dict[str, Any] = field(repr=False)
-    """For `nats.connect`."""
+    """Keyword arguments for `nats.connect`."""
 
     def __str__(self) -> str:
         return ",".join(self.servers)
@@ -35,7 +35,7 @@ class NatsAddress:
             servers.append(server)
             options |= login
         if credentials:
-            options |= _signed_login(credentials)
+            options |= _credentials_option(credentials)
         if ca or cert or key or any(server.startswith(("tls:", "wss:")) for server in servers):
             options["tls"] = _tls(ca, cert, key)
         return cls(servers, options)
@@ -59,7 +59,7 @@ def _split(url: str) -> tuple[str, dict[str, Any]]:
     return server, {"token": unquote(parts.username)} if parts.username else {}
 
 
-def _signed_login(path: Path) -> dict[str, Any]:
+def _credentials_option(path: Path) -> dict[str, Any]:
     try:
         held = path.read_bytes().strip()
     except OSError as error:

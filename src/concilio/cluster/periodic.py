@@ -1,4 +1,4 @@
-"""Work that is done over and over, and that outlasts a store or a bus that is away."""
+"""Background tasks that repeat, and keep retrying through an outage of the store or NATS."""
 
 import asyncio
 import logging
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from concilio.errors import ConcilioError
 
 log = logging.getLogger("concilio.worker")
-AFTER_A_FAULT = 0.5
+FAILURE_BACKOFF = 0.5
 
 
 @dataclass
@@ -24,14 +24,14 @@ class PeriodicTask:
             await self.work()
         except Exception as error:
             if not self.failing:
-                unforeseen = not isinstance(error, ConcilioError)
-                log.warning("%s is held up: %s", self.name, error, exc_info=unforeseen)
+                unexpected = not isinstance(error, ConcilioError)
+                log.warning("%s is held up: %s", self.name, error, exc_info=unexpected)
             self.failing = True
         else:
             if self.failing:
                 log.info("%s goes on", self.name)
             self.failing = False
-        await asyncio.sleep(max(self.pause, AFTER_A_FAULT * self.failing))
+        await asyncio.sleep(max(self.pause, FAILURE_BACKOFF * self.failing))
 
     async def forever(self) -> None:
         task = asyncio.current_task()
@@ -41,7 +41,7 @@ class PeriodicTask:
 
 
 class PeriodicTasks:
-    """They go on in the background from now until the context is left."""
+    """Starts the tasks at once, and cancels them when the context exits."""
 
     def __init__(self, *tasks: PeriodicTask) -> None:
         self._tasks = [asyncio.create_task(task.forever()) for task in tasks]

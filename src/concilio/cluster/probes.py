@@ -1,4 +1,4 @@
-"""What a worker answers over HTTP: health, readiness and metrics. None of it tells of a run."""
+"""A worker's HTTP endpoints: liveness, readiness and metrics. None exposes a run's content."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -27,13 +27,13 @@ async def probes(
             parts["store"] = True
         return web.json_response(parts, status=200 if all(parts.values()) else 503)
 
-    async def figures(_: web.Request) -> web.Response:
+    async def scrape(_: web.Request) -> web.Response:
         headers = {"Content-Type": metrics.content_type}
         return web.Response(body=await exposition(store, metrics), headers=headers)
 
     app = web.Application()
     app.add_routes(
-        [web.get("/healthz", health), web.get("/readyz", readiness), web.get("/metrics", figures)]
+        [web.get("/healthz", health), web.get("/readyz", readiness), web.get("/metrics", scrape)]
     )
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()

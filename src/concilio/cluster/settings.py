@@ -1,4 +1,4 @@
-"""The settings that servers and workers share, and the bus that they describe."""
+"""The NATS settings that servers and workers share, and the connection made from them."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -30,7 +30,7 @@ class ClusterSettings(FromEnvironment):
 
     @property
     def beat(self) -> float:
-        """Seconds between signs of life, and between sweeps. Four in a row may be lost."""
+        """Seconds between heartbeats, and between sweeps. Redelivery takes five missed in a row."""
         return self.nats_ack_wait / 5
 
     def address(self) -> NatsAddress:
@@ -44,7 +44,7 @@ class ClusterSettings(FromEnvironment):
 
     @asynccontextmanager
     async def bus(self, metrics: Metrics) -> AsyncIterator[Bus]:
-        """Raises if NATS cannot be used now, so that a mistake shows at the start."""
+        """Connect at once, so that a wrong setting fails at start-up."""
 
         def observe(kind: str, seconds: float | None) -> None:
             if seconds is None:

@@ -6,7 +6,7 @@ DAY = 24 * 3600
 PREFIX = "concilio."
 DEAD_LETTERS = f"{PREFIX}dead.trigger"
 
-# A run has a subject of its own, which takes one message: offering a queued run again is harmless.
+# Each run has its own subject, limited to one message, so queueing a run is idempotent.
 WORK = StreamConfig(
     name="CONCILIO_WORK",
     subjects=[f"{PREFIX}work.*"],

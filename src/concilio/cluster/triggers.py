@@ -1,4 +1,4 @@
-"""Messages that start runs. The run's id comes from the event's, so a repeat starts nothing."""
+"""Messages that start runs. The event's id is the idempotency key, so a repeat starts nothing."""
 
 import logging
 
@@ -28,7 +28,7 @@ class Trigger(RunRequest):
 
 class Listener:
     def __init__(self, admission: Admission, bus: Bus, cluster: ClusterSettings) -> None:
-        self._admission, self._bus, self._beat = admission, bus, cluster.beat
+        self._admission, self._bus, self._retry_delay = admission, bus, cluster.beat
         self._inbox = bus.triggers(cluster.nats_ack_wait)
 
     async def receive(self) -> None:
@@ -38,16 +38,16 @@ class Listener:
         try:
             await self._start(delivery)
         except (Busy, StoreError):
-            await delivery.again(self._beat)
+            await delivery.again(self._retry_delay)
             raise
         except ValidationError as error:
             faults = [": ".join([*map(str, e["loc"][:3]), e["msg"]]) for e in error.errors()[:10]]
-            await self._refuse(delivery, "; ".join(faults))
+            await self._dead_letter(delivery, "; ".join(faults))
         except (UsageError, Forbidden) as error:
-            await self._refuse(delivery, str(error))
+            await self._dead_letter(delivery, str(error))
         except Exception as error:
             log.exception("a trigger met a fault in Concilio")
-            await self._refuse(delivery, f"a fault in Concilio: {type(error).__name__}")
+            await self._dead_letter(delivery, f"a fault in Concilio: {type(error).__name__}")
         else:
             await delivery.done()
 
@@ -68,7 +68,7 @@ class Listener:
         what = "a trigger came again" if admitted.replayed else "a trigger started a run"
         log.info(what, extra={"run_id": admitted.id, "event_id": trigger.event_id})
 
-    async def _refuse(self, delivery: Delivery, reason: str) -> None:
+    async def _dead_letter(self, delivery: Delivery, reason: str) -> None:
         await self._bus.dead_letter(delivery, reason)
         about = {"subject": delivery.message.subject, "reason": excerpt(reason, 300)}
         log.warning("a trigger went to the dead letters", extra=about)

@@ -22,11 +22,11 @@ class Address(FromEnvironment):
 
     @property
     def private(self) -> bool:
-        """Only this machine can reach it. Another name means that a proxy lets others in."""
-        return _loopback(self.listen_host) and all(map(_loopback, self.allowed_hosts))
+        """Whether only this machine can connect. A non-loopback allowed host implies a proxy."""
+        return _is_loopback(self.listen_host) and all(map(_is_loopback, self.allowed_hosts))
 
     def answers_to(self, host_header: str) -> bool:
-        """Another site can point its name at us. It cannot do that with an IP address."""
+        """Check `Host` against DNS rebinding, which needs a name and so spares IP addresses."""
         try:
             name = urlsplit(f"//{host_header}").hostname or ""
         except ValueError:
@@ -34,9 +34,9 @@ class Address(FromEnvironment):
         if "@" in host_header or "/" in host_header:
             return False
         known = (self.listen_host, *self.allowed_hosts)
-        if _loopback(name) or any(fnmatchcase(name, pattern.lower()) for pattern in known):
+        if _is_loopback(name) or any(fnmatchcase(name, pattern.lower()) for pattern in known):
             return True
-        return not self.private and _numeric(name)
+        return not self.private and _is_ip(name)
 
     def listen(self) -> socket.socket:
         place = f"{self.listen_host} port {self.listen_port}"
@@ -59,7 +59,7 @@ class Address(FromEnvironment):
         return f"http{'s' if self.tls_cert else ''}://{host}:{port}"
 
 
-def _numeric(name: str) -> bool:
+def _is_ip(name: str) -> bool:
     try:
         ip_address(name)
     except ValueError:
@@ -67,5 +67,5 @@ def _numeric(name: str) -> bool:
     return True
 
 
-def _loopback(name: str) -> bool:
-    return name == "localhost" or (_numeric(name) and ip_address(name).is_loopback)
+def _is_loopback(name: str) -> bool:
+    return name == "localhost" or (_is_ip(name) and ip_address(name).is_loopback)

@@ -1,4 +1,4 @@
-"""Probes and metrics."""
+"""The liveness, readiness and metrics endpoints."""
 
 import asyncio
 

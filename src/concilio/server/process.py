@@ -34,14 +34,14 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("concilio.server")
 SWEEP_EVERY = 10.0
-"""Seconds between looks, on a shared store, for runs whose process has died."""
+"""Seconds between scans of a shared store for runs whose process has died."""
 GRACE = 5
-"""Seconds that requests under way get after a signal."""
+"""Seconds that requests in flight get to finish after a signal."""
 
 
 def serve(settings: Settings) -> None:
-    """Until SIGINT or SIGTERM."""
-    # A full collection stops everything, for most of a second once 500 runs are in memory.
+    """Run the server until SIGINT or SIGTERM."""
+    # Collect garbage rarely: with 500 runs in memory, a full collection takes most of a second.
     gc.set_threshold(5000, 5, 200)
     with asyncio.Runner(loop_factory=RequestsFirst) as runner:
         runner.run(_serve(settings))
@@ -64,11 +64,11 @@ async def _serve(settings: Settings) -> None:
         with address.listen() as listener, server.capture_signals():
             async with dispatcher:
                 if isinstance(dispatcher, InProcess):
-                    await _take_up_unfinished(dispatcher, engine)
+                    await _resume_unfinished(dispatcher, engine)
                 else:
                     dispatcher.listen(admission)
                 print(f"Serving on {address.url(listener.getsockname()[1])}", flush=True)
-                _advise(site, tokens)
+                _log_setup(site, tokens)
                 await server.serve([listener])
 
 
@@ -82,15 +82,15 @@ def _dispatcher(engine: Engine, policy: Policy) -> "InProcess | OverNats":
     return OverNats(engine)
 
 
-async def _take_up_unfinished(dispatcher: InProcess, engine: Engine) -> None:
+async def _resume_unfinished(dispatcher: InProcess, engine: Engine) -> None:
     if found := await dispatcher.sweep():
         log.info("taking up %s", count(found, "unfinished run"))
-    # In a file of one's own, a run that is interrupted from now on was stopped with Ctrl-C.
+    # Not on SQLite: there, a run interrupted later was stopped on purpose, with Ctrl-C.
     if engine.store.connections():
         dispatcher.keep_sweeping(SWEEP_EVERY)
 
 
-def _advise(site: Site, tokens: TokenFile) -> None:
+def _log_setup(site: Site, tokens: TokenFile) -> None:
     log.info("runs are kept in %s", site.engine.store.place)
     if site.callers.open:
         log.info("there is no %s, so anyone on this machine may run and approve", tokens.path)
@@ -120,7 +120,7 @@ class Server(uvicorn.Server):
             access_log=False,
             server_header=False,
             forwarded_allow_ips=list(address.trusted_proxies),
-            timeout_keep_alive=75,  # Longer than proxies keep theirs, or they meet a closed one.
+            timeout_keep_alive=75,  # Longer than a proxy's, or it reuses a closed connection.
             timeout_graceful_shutdown=GRACE,
             ssl_certfile=address.tls_cert,
             ssl_keyfile=address.tls_key,
@@ -137,7 +137,7 @@ class Server(uvicorn.Server):
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """uvicorn's own would raise the signal again, before our runs are handed back."""
+        """Unlike uvicorn's, this does not re-raise the signal: runs must be released first."""
         for number in (signal.SIGINT, signal.SIGTERM):
             with suppress(NotImplementedError):  # On Windows, Ctrl-C cancels the task instead.
                 asyncio.get_running_loop().add_signal_handler(

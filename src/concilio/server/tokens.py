@@ -51,7 +51,7 @@ def tokens_path(settings: Settings) -> Path:
 
 
 class TokenFile:
-    """It is read again once it changes, so revoking a token needs no restart."""
+    """The tokens file. It is reloaded when it changes, so revoking a token needs no restart."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -59,7 +59,7 @@ class TokenFile:
         self._current: dict[str, Token] | None = None
 
     def current(self) -> dict[str, Token] | None:
-        """By hash. None only if there has never been a file: a lost one lets nobody in."""
+        """Tokens by hash. None if the file never existed; empty if it is now missing or invalid."""
         try:
             stat = self.path.stat()
             if (version := (stat.st_ino, stat.st_mtime_ns, stat.st_size)) != self._version:
@@ -79,10 +79,12 @@ class TokenFile:
         except OSError as error:
             raise UsageError(f"{self.path}: {error.strerror}") from None
         except ValidationError as error:
-            raise UsageError(_faults(f"{self.path}: ", error), "See docs/server.md.") from None
+            raise UsageError(
+                _describe_errors(f"{self.path}: ", error), "See docs/server.md."
+            ) from None
 
     def create(self, name: str, rights: Sequence[Right], roles: Sequence[str]) -> str:
-        """The token itself, which is stored nowhere."""
+        """Add a token and return its secret, of which only the hash is stored."""
         secret = f"concilio_{secrets.token_urlsafe(32)}"
         try:
             token = Token(name=name, sha256=hashed(secret), rights=(*rights,), roles=(*roles,))
@@ -118,5 +120,5 @@ class TokenFile:
             raise UsageError(f"{self.path}: {error.strerror}") from None
 
 
-def _faults(prefix: str, error: ValidationError) -> str:
+def _describe_errors(prefix: str, error: ValidationError) -> str:
     return "\n".join(f"{prefix}{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())

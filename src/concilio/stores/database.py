@@ -1,4 +1,4 @@
-"""What differs from one database to another."""
+"""The interface that `SqlStore` needs from SQLite and Postgres."""
 
 from collections.abc import Collection
 from contextlib import AbstractContextManager
@@ -10,7 +10,7 @@ from concilio.errors import StoreError
 
 
 class Unavailable(StoreError):
-    """A fault that may pass, such as a restart. A transaction that met it may have committed."""
+    """A transient failure, such as a restart. The transaction may still have committed."""
 
 
 class Database(Protocol):
@@ -20,7 +20,7 @@ class Database(Protocol):
     """This process's name in `runs.driver`."""
     place: str
     errors: tuple[type[Exception], ...]
-    """What its own client library raises."""
+    """The exceptions that the database's client library raises."""
 
     def reading(self) -> AbstractContextManager[Connection]:
         """A connection on which each statement commits by itself."""
@@ -29,13 +29,13 @@ class Database(Protocol):
         """A transaction. Always called on the same thread."""
 
     def attended(self, db: Connection) -> ColumnElement[bool]:
-        """The condition on `runs` that a live process drives the run, or that it is queued."""
+        """A filter on `runs` for those that are queued or that a live process drives."""
 
-    def show_presence(self, db: Connection, held: Collection[int]) -> None:
-        """Let others know that this process lives and drives the runs with these numbers."""
+    def renew_leases(self, db: Connection, held: Collection[int]) -> None:
+        """Take or renew this process's lease on the runs with these numbers."""
 
     def purge(self) -> None:
-        """Leave no trace on disk of what was just deleted, as far as a client can see to it."""
+        """Erase deleted rows from the disk, as far as a client can."""
 
     def connections(self) -> tuple[int, int] | None: ...
 

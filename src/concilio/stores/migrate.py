@@ -1,4 +1,4 @@
-"""Brings a database to the current schema. The caller holds a lock that keeps others out."""
+"""Brings a database to the current schema. The caller must hold the migration lock."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""The journal as outbox: each run's row says how far into its events the bus has heard."""
+"""The transactional outbox: each run's row records the last of its events that was published."""
 
 import time
 
@@ -10,7 +10,7 @@ from concilio.stores.threads import Threads
 
 
 class SqlOutbox:
-    """Clocks that disagree can only make a message late or repeat it, so ours will do."""
+    """Leases events to a publisher by the local clock. Skew can only delay or repeat a message."""
 
     def __init__(self, threads: Threads) -> None:
         self._threads = threads

@@ -1,4 +1,4 @@
-"""Postgres, the store that replicas share. A heartbeat on a run's row shows its driver lives."""
+"""Postgres, the store that replicas share. A run's driver holds a lease on the run's row."""
 
 import math
 import secrets
@@ -33,7 +33,7 @@ from concilio.stores.schema import QUEUED, runs
 from concilio.text.strings import masked, one_line
 
 OWN_PARAMETERS = {"pool_size": (10, 2), "lease": (12, 2)}
-"""Those in the address that are not libpq's, each with its default and its least value."""
+"""URL parameters that are ours and not libpq's, each with its default and its minimum."""
 DEFAULTS: dict[str, Any] = {
     "application_name": "concilio",
     "connect_timeout": 5,
@@ -73,7 +73,7 @@ class Postgres:
 
     def __init__(self, url: str) -> None:
         self.driver = secrets.token_hex(8)
-        self._address, own = _parsed(url)
+        self._address, own = _parse_url(url)
         self._size, self._lease = own["pool_size"], own["lease"]
         host = ":".join(str(self._address[k]) for k in ("host", "port") if k in self._address)
         self.place = f"postgresql://{host}/{self._address.get('dbname', '')}"
@@ -82,9 +82,9 @@ class Postgres:
             self._connect, self._size, max_overflow=0, timeout=10, pre_ping=True, use_lifo=True
         )
         self._engine = create_engine("postgresql+psycopg://", pool=self._pool, hide_parameters=True)
-        event.listen(self._engine, "handle_error", _leave_a_standby)
-        self._unwrapped = self._engine.execution_options(isolation_level="AUTOCOMMIT")
-        # A row that is locked now is passed over, and gets its heartbeat at the next look.
+        event.listen(self._engine, "handle_error", _disconnect_from_standby)
+        self._autocommit = self._engine.execution_options(isolation_level="AUTOCOMMIT")
+        # A locked row is skipped, and its lease is renewed at the next heartbeat.
         due = select(runs.c.number).where(
             runs.c.number.in_(bindparam("held", expanding=True)),
             runs.c.driver == self.driver,
@@ -98,7 +98,7 @@ class Postgres:
 
     def _connect(self) -> Any:
         db = psycopg.connect(**self._address)
-        # A replica that freezes in a transaction must not keep others from its runs.
+        # A replica that freezes in a transaction must not keep its runs' rows locked.
         db.execute(
             f"SET idle_in_transaction_session_timeout = '{self._lease}s';"
             f"SET lock_timeout = '{math.ceil(self._lease / 4)}s';"
@@ -121,7 +121,7 @@ class Postgres:
 
     def reading(self) -> AbstractContextManager[Connection]:
         self._prepare()
-        return self._unwrapped.connect()
+        return self._autocommit.connect()
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
@@ -130,18 +130,18 @@ class Postgres:
             with self._engine.begin() as db:
                 yield db
         except exc.OperationalError as error:
-            # No timeout of the server's ends a session that stopped halfway through a pipeline.
+            # No server timeout ends a session frozen mid-pipeline, so terminate the lock's holder.
             if isinstance(error.orig, psycopg.errors.LockNotAvailable):
                 with suppress(exc.SQLAlchemyError), self.reading() as db:
                     db.execute(_EVICT, {"lease": self._lease})
             raise
 
     def attended(self, db: Connection) -> ColumnElement[bool]:
-        # After a restart every driver gets one lease in which to show itself.
+        # After a server restart, every driver gets one lease period in which to renew.
         alive = func.greatest(runs.c.alive_until, _UP_SINCE + self._lease) > _NOW
         return runs.c.driver.is_not(None) & ((runs.c.driver == QUEUED) | alive)
 
-    def show_presence(self, db: Connection, held: Collection[int]) -> None:
+    def renew_leases(self, db: Connection, held: Collection[int]) -> None:
         db.execute(self._heartbeat, {"held": list(held)})
 
     def purge(self) -> None:
@@ -156,8 +156,8 @@ class Postgres:
         said = masked(said, [str(self._address.get("password", ""))])
         remedy = next((fix for sign, fix in REMEDIES.items() if sign in said), None)
         lost = isinstance(error, exc.DBAPIError) and error.connection_invalidated
-        passing = lost or isinstance(cause, psycopg.OperationalError | exc.TimeoutError)
-        return (Unavailable if passing else StoreError)(
+        transient = lost or isinstance(cause, psycopg.OperationalError | exc.TimeoutError)
+        return (Unavailable if transient else StoreError)(
             f"the store at {self.place} cannot be used: {said}",
             remedy or "Check that the server is up, and that CONCILIO_STORE names it.",
         )
@@ -166,14 +166,14 @@ class Postgres:
         self._engine.dispose()
 
 
-def _leave_a_standby(fault: ExceptionContext) -> None:
-    """After a failover a name can lead to a standby for a while, which answers every ping."""
+def _disconnect_from_standby(fault: ExceptionContext) -> None:
+    """After a failover, DNS may lead to a standby, which passes pings but refuses writes."""
     if isinstance(fault.original_exception, psycopg.errors.ReadOnlySqlTransaction):
         fault.is_disconnect = True
 
 
-def _parsed(url: str) -> tuple[dict[str, Any], dict[str, int]]:
-    """libpq's own messages quote the address, so none of them is passed on."""
+def _parse_url(url: str) -> tuple[dict[str, Any], dict[str, int]]:
+    """Split a URL into libpq's parameters and ours. libpq's errors quote it, so none is shown."""
     unreadable = UsageError(
         "the store's address cannot be read",
         "Write it as postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with only libpq's parameters, "
@@ -181,7 +181,7 @@ def _parsed(url: str) -> tuple[dict[str, Any], dict[str, int]]:
     )
     authority, _, path = url.partition("://")[2].partition("/")
     if authority.count("@") > 1 or "@" in path + authority.partition("password=")[2]:
-        raise unreadable  # A piece of the password would pass for a host.
+        raise unreadable  # Part of the password would be parsed as the host.
     query = url.rpartition("@")[2].partition("?")[2]
     others = [pair for pair in query.split("&") if pair.partition("=")[0] not in OWN_PARAMETERS]
     try:

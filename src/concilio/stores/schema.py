@@ -29,6 +29,7 @@ runs = Table(
     metadata,
     Column("number", Number, primary_key=True),
     Column("id", Digits, nullable=False, unique=True),
+    # The fencing token: it rises at each claim, and writes with an older one are refused.
     Column("epoch", Integer, nullable=False),
     Column("driver", Text),
     Column("ceremony", Text, nullable=False),
@@ -41,24 +42,24 @@ runs = Table(
     Column("ended", Double),
     Column("calls", Integer, nullable=False),
     Column("cost", Double),
-    # On Postgres: when the driver counts as dead, unless it shows itself again.
+    # On Postgres: when the driver's lease expires.
     Column("alive_until", Double, nullable=False, server_default="0"),
-    # At the last claim: drivers that had died in a row, and how many texts the run had.
+    # As of the last claim: consecutive driver crashes, and how many texts the run had.
     Column("crashes", Integer, nullable=False, server_default="0"),
     Column("progress", Integer, nullable=False, server_default="0"),
-    # The outbox: the last event that this row reflects, and the last that the bus has heard of.
+    # The outbox: the last event that this row reflects, and the last that was published.
     Column("summarised", Integer, nullable=False, server_default="0"),
     Column("published", Integer, nullable=False, server_default="0"),
     Column("publishing_until", Double, nullable=False, server_default="0"),
     Index("runs_by_status", "status", "number"),
     Index("runs_by_driver", "driver"),
-    sqlite_autoincrement=True,  # A deleted run's number must not pass to a stale driver's rival.
+    sqlite_autoincrement=True,  # Never reuse a number, which a stale driver may still write to.
 )
 
 UNPUBLISHED = runs.c.published < runs.c.summarised
 # As a partial `Index`, it would load SQLAlchemy's Postgres dialect at every start.
-_BEHIND = "CREATE INDEX runs_unpublished ON runs (number) WHERE published < summarised"
-event.listen(runs, "after_create", lambda _table, db, **_: db.exec_driver_sql(_BEHIND))
+_UNPUBLISHED_INDEX = "CREATE INDEX runs_unpublished ON runs (number) WHERE published < summarised"
+event.listen(runs, "after_create", lambda _table, db, **_: db.exec_driver_sql(_UNPUBLISHED_INDEX))
 
 indexes = Table(
     "indexes",

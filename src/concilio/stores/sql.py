@@ -27,16 +27,16 @@ Append = tuple[Claim, Batch, "asyncio.Future[None]"]
 RunRow = Row[*tuple[Any, ...]]
 
 PATIENCE = 60.0
-"""Seconds for which appends wait for a server that is away. Their replies have been paid for."""
+"""Seconds for which appends are retried during an outage, since they hold paid-for replies."""
 WATCH_EVERY = 0.5
-"""Seconds between looks at whether our runs are still ours."""
+"""Seconds between heartbeats, which renew our leases and detect lost claims."""
 
 _EPOCHS = select(runs.c.number, runs.c.epoch).where(
     runs.c.number.in_(bindparam("numbers", expanding=True))
 )
 _LOCK_EPOCHS = _EPOCHS.order_by(runs.c.number).with_for_update()
 _GOING = runs.c.status.in_(sorted(GOING))
-_LET_GO = (
+_RELEASE = (
     update(runs)
     .where(runs.c.number == bindparam("n"), runs.c.epoch == bindparam("e"))
     .values(driver=None)
@@ -75,7 +75,7 @@ class SqlStore:
             db.execute(insert(indexes), {"run": number, **rows.index_row(batch.index)})
             rows.write(db, [(number, batch)])
             if driver != QUEUED:
-                self._database.show_presence(db, [number])
+                self._database.renew_leases(db, [number])
             return number
 
         return await self._write(work)
@@ -89,7 +89,7 @@ class SqlStore:
             stored = Stored(run, *rows.read(db, row.number), True)
             history = {"crashes": _crashes(row, len(stored.texts)), "progress": len(stored.texts)}
             self._raise_epoch(db, row, self._database.driver, **history)
-            self._database.show_presence(db, [row.number])
+            self._database.renew_leases(db, [row.number])
             return row.number, row.epoch + 1, stored
 
         self._has_claimed = True
@@ -107,7 +107,7 @@ class SqlStore:
         while group := self._appends:
             self._appends = []
             try:
-                stale, failure = await self._insist(group), None
+                stale, failure = await self._append_with_retries(group), None
             except Exception as error:
                 stale, failure = set(), error
             for claim, _, done in group:
@@ -119,7 +119,7 @@ class SqlStore:
                     done.set_result(None)
         self._committing = None
 
-    async def _insist(self, group: Sequence[Append]) -> set[Claim]:
+    async def _append_with_retries(self, group: Sequence[Append]) -> set[Claim]:
         began, again = time.monotonic(), False
         while True:
             try:
@@ -134,14 +134,14 @@ class SqlStore:
         if claim in self._held:
             self._held.discard(claim)
             self._unreleased.append(claim)
-            if not claim.lost.is_set():  # Else the store may be failing: leave it to the watch.
-                await self._let_go()
+            if not claim.lost.is_set():  # Else the store may be down; `_watch` will release it.
+                await self._flush_releases()
 
-    async def _let_go(self) -> None:
-        # Rows are always locked in this order, so that no two processes wait for each other.
+    async def _flush_releases(self) -> None:
+        # Rows are always locked in this order, to avoid deadlocks between processes.
         claims, self._unreleased = sorted(self._unreleased, key=lambda c: c.number), []
         try:
-            await self._write(lambda db: db.execute(_LET_GO, [_which(c) for c in claims]))
+            await self._write(lambda db: db.execute(_RELEASE, [_claim_key(c) for c in claims]))
         except ConcilioError:
             self._unreleased += claims
 
@@ -151,11 +151,11 @@ class SqlStore:
         return claim
 
     async def _watch(self) -> None:
-        """Tell drivers whose runs were cancelled or taken over, even in the middle of a call."""
+        """Renew our leases, and set `Claim.lost` on runs that were cancelled or taken over."""
 
         def epochs(db: Connection) -> dict[int, int]:
             numbers = [claim.number for claim in held]
-            self._database.show_presence(db, numbers)
+            self._database.renew_leases(db, numbers)
             db.commit()
             return dict(db.execute(_EPOCHS, {"numbers": numbers}).all())
 
@@ -168,7 +168,7 @@ class SqlStore:
                     if current.get(claim.number) != claim.epoch and claim in self._held:
                         claim.lost.set()
             if self._unreleased:
-                await self._let_go()
+                await self._flush_releases()
         self._watching = None
 
     async def amend(self, run: str, decide: Callable[[Stored], Batch], *, queue: bool) -> None:
@@ -303,10 +303,10 @@ class SqlStore:
             self._watching.cancel()
         if self._committing:
             await self._committing
-        # A claim whose caller was cancelled may have been made, and is among none of these.
+        # A cancelled `claim()` may have committed without reaching `_held`, so release by driver.
         if self._has_claimed or self._held or self._unreleased:
             ours = update(runs).where(runs.c.driver == self._database.driver)
-            with suppress(ConcilioError):  # Then they are free once we are seen to be gone.
+            with suppress(ConcilioError):  # The leases then expire by themselves.
                 await self._write(lambda db: db.execute(ours.values(driver=None)))
         await self._threads.close()
 
@@ -336,12 +336,12 @@ def _is_driven(row: RunRow) -> bool:
 
 
 def _crashes(row: RunRow, progress: int) -> int:
-    """A replay stores no new text, so a run that has more texts than before has got further."""
+    """Consecutive crashes without progress. A replay stores no text, so a new text is progress."""
     before: int = row.crashes if progress == row.progress else 0
     return before + (row.driver is not None and not row.attended)
 
 
-def _which(claim: Claim) -> dict[str, int]:
+def _claim_key(claim: Claim) -> dict[str, int]:
     return {"n": claim.number, "e": claim.epoch}
 
 
@@ -351,9 +351,9 @@ def _append(db: Connection, group: Sequence[Append], again: bool) -> set[Claim]:
     epochs = dict(db.execute(_LOCK_EPOCHS, {"numbers": numbers}).all())
     fresh = [(claim, batch) for claim, batch, _ in group if epochs.get(claim.number) == claim.epoch]
     batches = [(claim.number, batch) for claim, batch in fresh]
-    if again:  # The try before may have committed, and only its answer been lost.
+    if again:  # The previous attempt may have committed although it reported an error.
         batches = [(run, batch) for run, batch in batches if not rows.holds(db, run, batch.first)]
     rows.write(db, batches)
-    if last := [_which(claim) for claim, batch in fresh if batch.last]:
-        db.execute(_LET_GO, last)
+    if last := [_claim_key(claim) for claim, batch in fresh if batch.last]:
+        db.execute(_RELEASE, last)
     return {claim for claim, _, _ in group} - {claim for claim, _ in fresh}

@@ -1,4 +1,4 @@
-"""SQLite, the store that needs no set-up. A file lock shows that a run's driver lives."""
+"""SQLite, the store that needs no set-up. A driver's lease is a file lock that it holds."""
 
 import secrets
 import sqlite3
@@ -20,7 +20,7 @@ LOCK_WAIT = 15
 """Seconds to wait for another process's transaction."""
 
 QUICK_REWRITE = 256 * 2**20
-"""The bytes of a store that can be rewritten well within that wait."""
+"""Bytes. VACUUM on a store up to this size ends well within `LOCK_WAIT`."""
 
 REMEDIES = {
     "SQLITE_FULL": "Free some disk space.",
@@ -38,7 +38,7 @@ class Sqlite:
         self.driver = secrets.token_hex(8)
         self._path, self._lock_wait = path.expanduser().resolve(), lock_wait
         self.place = str(self._path)
-        self._presence: BaseFileLock | None = None
+        self._driver_lock: BaseFileLock | None = None
         self._writer: Connection | None = None
         self._ready = False
         self._engine = create_engine(
@@ -60,7 +60,7 @@ class Sqlite:
             return
         with self._engine.connect() as db:
             if not is_current(db):
-                # Changing the journal mode does not wait for other processes, as writing does.
+                # Changing the journal mode ignores the busy timeout, so it needs a lock of our own.
                 with self._lock("migration", self._lock_wait):
                     db.exec_driver_sql("PRAGMA journal_mode=WAL")
                     db.exec_driver_sql("BEGIN IMMEDIATE")
@@ -89,13 +89,13 @@ class Sqlite:
 
     def attended(self, db: Connection) -> ColumnElement[bool]:
         drivers = db.scalars(select(runs.c.driver).where(runs.c.driver.is_not(None)).distinct())
-        living = [name for name in drivers if name and (name == QUEUED or self._lives(name))]
+        living = [name for name in drivers if name and (name == QUEUED or self._is_alive(name))]
         return runs.c.driver.is_not(None) & runs.c.driver.in_(living)
 
-    def _lives(self, driver: str) -> bool:
+    def _is_alive(self, driver: str) -> bool:
         if driver == self.driver:
             return True
-        # To look is to take the lock, so two who looked at once would take each other for it.
+        # Testing a lock takes it, so tests are serialised, or a tester would pass for the driver.
         with self._lock("looking", self._lock_wait).acquire(poll_interval=0.001):
             lock = self._lock(driver)
             try:
@@ -105,11 +105,11 @@ class Sqlite:
             _drop(lock)
             return False
 
-    def show_presence(self, db: Connection, held: Collection[int]) -> None:
-        if self._presence is None:
-            presence = self._lock(self.driver)
-            presence.acquire()
-            self._presence = presence
+    def renew_leases(self, db: Connection, held: Collection[int]) -> None:
+        if self._driver_lock is None:
+            lock = self._lock(self.driver)
+            lock.acquire()
+            self._driver_lock = lock
 
     def purge(self) -> None:
         with self.reading() as db:
@@ -141,8 +141,8 @@ class Sqlite:
         if self._writer:
             self._writer.close()
         self._engine.dispose()
-        if self._presence:
-            _drop(self._presence)
+        if self._driver_lock:
+            _drop(self._driver_lock)
 
 
 def _drop(lock: "BaseFileLock") -> None:

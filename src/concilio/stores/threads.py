@@ -17,40 +17,40 @@ READERS = 6
 class Threads:
     def __init__(self, database: Database) -> None:
         self._database = database
-        # Not the loop's own threads, which the program around us may fill: heartbeats go here.
+        # Not the loop's default executor: the host program could fill it and block our heartbeats.
         self._readers = ThreadPoolExecutor(READERS, "concilio-read")
         self._writer = ThreadPoolExecutor(1, "concilio-store")
 
     async def read(self, work: Callable[[Connection], T]) -> T:
-        """Beside other work. It may also change rows, by statements that each stand alone."""
+        """Run `work` in the reader pool, in autocommit mode. It may also update rows."""
 
         def reading() -> T:
             with self._database.reading() as db:
                 return work(db)
 
-        return await self._on(self._readers, reading)
+        return await self._submit(self._readers, reading)
 
     async def write(self, work: Callable[[Connection], T]) -> T:
-        """In a transaction, after those asked for earlier."""
+        """Run `work` in a transaction on the one writer thread, in order of submission."""
 
         def writing() -> T:
             with self._database.writing() as db:
                 return work(db)
 
-        return await self._on(self._writer, writing)
+        return await self._submit(self._writer, writing)
 
     async def purge(self) -> None:
-        await self._on(self._readers, self._database.purge)
+        await self._submit(self._readers, self._database.purge)
 
     async def close(self) -> None:
         await asyncio.get_running_loop().run_in_executor(self._writer, self._database.close)
         self._writer.shutdown()
         self._readers.shutdown(wait=False)
 
-    def _on(self, threads: ThreadPoolExecutor, work: Callable[[], T]) -> asyncio.Future[T]:
-        return asyncio.get_running_loop().run_in_executor(threads, self._guarded, work)
+    def _submit(self, threads: ThreadPoolExecutor, work: Callable[[], T]) -> asyncio.Future[T]:
+        return asyncio.get_running_loop().run_in_executor(threads, self._translate_errors, work)
 
-    def _guarded(self, work: Callable[[], T]) -> T:
+    def _translate_errors(self, work: Callable[[], T]) -> T:
         failures: tuple[type[Exception], ...] = (SQLAlchemyError, OSError, *self._database.errors)
         try:
             return work()

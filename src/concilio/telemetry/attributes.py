@@ -1,4 +1,4 @@
-"""Attribute values: what counts as text, who lets it leave, and how it is cut to fit."""
+"""Span attribute values: which are private text, when those are exported, and truncation."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,13 +6,13 @@ from typing import Any
 CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 HOW_TO_CAPTURE = f"Traces hold no prompts or replies. To read the debate in them: {CAPTURE}=true"
 LONGEST = 2048
-"""Bytes. Tempo cuts an attribute there, wherever in a character that may fall."""
+"""Bytes. Tempo truncates a longer attribute, even in the middle of a character."""
 
 Attributes = dict[str, Any]
 
 
 class Private(str):
-    """What a person, a model or a server wrote. It leaves only where capture is on."""
+    """Text from a person, a model or a server. It is exported only if text capture is on."""
 
     __slots__ = ()
 
@@ -31,7 +31,7 @@ def cut(text: str, room: int) -> str:
 
 
 def fitted(attributes: Attributes, room: int) -> Attributes:
-    """Without what is unknown. Each private text gets `room` bytes; with none it is left out."""
+    """Drop `None` values, and cut each private text to `room` bytes, or drop it if that is 0."""
     kept = {}
     for name, value in attributes.items():
         if isinstance(value, Private):

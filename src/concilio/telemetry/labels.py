@@ -1,4 +1,4 @@
-"""The values that labels may take. A caller chooses the names in a ceremony, so each is bounded."""
+"""Metric label values. Callers choose the names in a ceremony, so cardinality is capped."""
 
 from collections.abc import Callable
 from typing import get_args
@@ -32,7 +32,7 @@ LENGTHS = ("longest", "shorter", "equal")
 
 
 class Names:
-    """The first names to come keep their own label, and the rest share `other`."""
+    """Caps a label's cardinality: the first names seen keep their value, the rest get `other`."""
 
     def __init__(self, label: str, admitted: Callable[..., None]) -> None:
         self._room, self._admitted = MOST[label], admitted

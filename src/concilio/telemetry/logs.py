@@ -1,4 +1,4 @@
-"""Logs as one line an entry, and the entries that tell of runs. They hold no prompt or reply."""
+"""Log formatting, and the log entries about runs, which hold no prompt or reply."""
 
 import json
 import logging
@@ -41,15 +41,15 @@ def configure(environment: Mapping[str, str], keys: Sequence[str] = ()) -> None:
     logging.captureWarnings(True)
 
 
-def _choice(environment: Mapping[str, str], name: str, known: Sequence[str], usual: str) -> str:
-    value = environment.get(name, usual).lower()
+def _choice(environment: Mapping[str, str], name: str, known: Sequence[str], default: str) -> str:
+    value = environment.get(name, default).lower()
     if value not in known:
         raise UsageError(f"{name} cannot be `{value}`", suggest(value, known))
     return value
 
 
 class Lines(logging.Formatter):
-    """Whatever is given as `extra` becomes a field. No text can begin a line of its own."""
+    """One line an entry, with newlines escaped and secrets masked. Each `extra` is a field."""
 
     def __init__(self, keys: Sequence[str], *, as_json: bool) -> None:
         super().__init__()
@@ -114,12 +114,12 @@ def _entry(
             ending = {"step": event.key, "outcome": event.outcome, "seconds": seconds}
             return level, f"step {verb}", ending
         case e.CallEnded(failure=failure) if failure and failure.kind != "abandoned":
-            return logging.INFO, "call failed", _fault(event.key, failure)
+            return logging.INFO, "call failed", _failure_fields(event.key, failure)
         case e.GaveUp(failure=failure):
             return (
                 logging.WARNING,
                 "call given up",
-                _fault(event.key, failure) | {"model": event.model},
+                _failure_fields(event.key, failure) | {"model": event.model},
             )
         case e.Answered():
             return (
@@ -130,6 +130,6 @@ def _entry(
     return None
 
 
-def _fault(key: str, failure: Failure) -> dict[str, Any]:
-    """Not its cause, which may quote a prompt or a reply."""
+def _failure_fields(key: str, failure: Failure) -> dict[str, Any]:
+    """A failed call's log fields. The cause is left out, as it may quote a prompt or a reply."""
     return {"call": key, "error_kind": failure.kind, "status": failure.status}

@@ -1,4 +1,4 @@
-"""Wall-clock limits on a call and on a step. Time spent behind our own calls is not counted."""
+"""Wall-clock limits on a call and on a step. Time queued behind our own calls is not counted."""
 
 import asyncio
 import time
@@ -15,7 +15,7 @@ STALL_FLOOR = 30.0
 
 
 class Deadline:
-    """Like `asyncio.timeout`, but it may move: `left` gives the seconds that remain."""
+    """Like `asyncio.timeout`, but the deadline can move: `left` is polled for the seconds left."""
 
     __slots__ = ("_interval", "_left", "_timeout", "_timer")
 
@@ -25,49 +25,49 @@ class Deadline:
 
     async def __aenter__(self) -> None:
         await self._timeout.__aenter__()
-        self._timer = asyncio.get_running_loop().call_later(self._interval, self._look)
+        self._timer = asyncio.get_running_loop().call_later(self._interval, self._check)
 
     async def __aexit__(self, *exception: Any) -> None:
         self._timer.cancel()
         await self._timeout.__aexit__(*exception)
 
-    def _look(self) -> None:
+    def _check(self) -> None:
         loop = asyncio.get_running_loop()
         if (seconds := self._left()) <= 0:
             self._timeout.reschedule(loop.time())
         else:
-            self._timer = loop.call_later(max(min(seconds, self._interval), 0.01), self._look)
+            self._timer = loop.call_later(max(min(seconds, self._interval), 0.01), self._check)
 
 
 class StepClock:
-    """Runs except while all of a step's calls wait in our own queue."""
+    """A step's elapsed time, paused while all of its calls wait in our own queue."""
 
     def __init__(self, idle_limit: float | None = None) -> None:
         self.idle_limit = idle_limit
-        self.progressed = self._marked = time.monotonic()
+        self.progressed = self._updated = time.monotonic()
         self._queued = self._sent = 0
         self._elapsed = 0.0
 
     def elapsed(self, *, queued: int = 0, sent: int = 0) -> float:
-        """The time so far. The arguments change the number of calls in each condition."""
+        """The seconds so far. The arguments are added to the counts of queued and sent calls."""
         now = time.monotonic()
         if self._sent or not self._queued:
-            self._elapsed += now - self._marked
-        self._marked = now
+            self._elapsed += now - self._updated
+        self._updated = now
         self._queued += queued
         self._sent += sent
         return self._elapsed
 
 
 class CallClock:
-    """The three ways in which one attempt can run out of time."""
+    """One attempt's three time limits: the call's timeout, the step's idle limit, and a stall."""
 
     def __init__(
         self, model: str, timeout: float, stalls: int, throttle: Throttle, step: StepClock
     ) -> None:
-        self.sent = self._heard = time.monotonic()
+        self.sent = self._last_data = time.monotonic()
         self._model, self._timeout, self._throttle, self._step = model, timeout, throttle, step
-        self._patience = 2**stalls
+        self._stall_backoff = 2**stalls
         self._nearest: tuple[float, FailureKind, float] = (timeout, "timeout", timeout)
 
     @property
@@ -75,7 +75,7 @@ class CallClock:
         return min(self._timeout, self._step.idle_limit or STALL_FLOOR, STALL_FLOOR)
 
     def heard(self) -> None:
-        self._heard = self._step.progressed = time.monotonic()
+        self._last_data = self._step.progressed = time.monotonic()
 
     def left(self) -> float:
         served = self._throttle.served_from(self.sent)
@@ -83,8 +83,8 @@ class CallClock:
         if self._step.idle_limit:
             limits.append((max(served, self._step.progressed), "timeout", self._step.idle_limit))
         if (slowest := self._throttle.slowest(self._model)) is not None:
-            stall = max(STALL_FLOOR, STALL_FACTOR * slowest) * self._patience
-            limits.append((max(served, self._heard), "stalled", stall))
+            stall = max(STALL_FLOOR, STALL_FACTOR * slowest) * self._stall_backoff
+            limits.append((max(served, self._last_data), "stalled", stall))
         self._nearest = since, _, seconds = min(limits, key=lambda limit: limit[0] + limit[2])
         return since + seconds - time.monotonic()
 

@@ -18,7 +18,7 @@ ATTEMPTS: dict[FailureKind, int] = {
     "timeout": 2,
     "unreadable": 2,
 }
-"""Any other failure would only happen again, so it gets one."""
+"""The most attempts for each kind of failure. Other kinds are permanent, and get one."""
 
 MISCONFIGURED: frozenset[FailureKind] = frozenset({"unauthorized", "out_of_quota", "unknown_model"})
 BUSY: frozenset[FailureKind] = frozenset(
@@ -37,12 +37,12 @@ def exhausted(failures: Sequence[Failure]) -> bool:
 
 
 def room(failures: Sequence[Failure]) -> int:
-    """By how much to multiply the cap on a reply's tokens."""
+    """The multiplier for a reply's token limit. It doubles after each truncated reply."""
     return min(1 << times("truncated", failures), MOST_ROOM)
 
 
 def pause(failures: Sequence[Failure], asked: float | None) -> float:
-    """Never less than the server asked for, and jittered so that calls do not return as one."""
+    """Seconds of backoff, with jitter. Never less than `asked`, the server's Retry-After."""
     kind = failures[-1].kind
     if asked is not None:
         return asked + random.uniform(0, 0.1 + asked / 10)

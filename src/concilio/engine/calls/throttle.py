@@ -1,4 +1,4 @@
-"""How many calls an endpoint gets at once. It is learnt from the endpoint's own answers."""
+"""An adaptive concurrency limit for each endpoint: replies raise it, and 429s lower it."""
 
 import asyncio
 import threading
@@ -10,7 +10,7 @@ FIRST_LIMIT = 128
 CALM_STREAK = 40
 """After this many replies in a row without a 429, the limit may grow by one a reply."""
 PROBE = 1 / 14
-"""Until then it grows by this much, which is also the share of calls that meet a hard limit."""
+"""Growth for each reply before that streak. Against a fixed limit, this share of calls get 429."""
 SAME_TIME = 1.0
 """Calls sent within this many seconds may reach a server's queue in any order."""
 
@@ -25,9 +25,9 @@ class Throttle:
         self._lock = threading.Lock()
         self._queue: deque[Future[None]] = deque()
         self._streak = CALM_STREAK
-        self._closed_until = 0.0
+        self._paused_until = 0.0
         self._replies: deque[tuple[float, float]] = deque(maxlen=2048)
-        self._levels: deque[int] = deque(maxlen=64)
+        self._recent_in_flight: deque[int] = deque(maxlen=64)
         self._slowest: dict[str, float] = {}
 
     async def enter(self) -> None:
@@ -40,7 +40,7 @@ class Throttle:
         try:
             if turn:
                 await asyncio.wrap_future(turn)
-            if (wait := self._closed_until - time.monotonic()) > 0:
+            if (wait := self._paused_until - time.monotonic()) > 0:
                 await asyncio.sleep(wait)
         except asyncio.CancelledError:
             if turn is None or not turn.cancel():
@@ -49,7 +49,7 @@ class Throttle:
 
     def leave(self) -> None:
         with self._lock:
-            self._levels.append(self.in_flight)
+            self._recent_in_flight.append(self.in_flight)
             self.in_flight -= 1
             while self._queue and self.in_flight < int(self.limit):
                 turn = self._queue.popleft()
@@ -58,7 +58,7 @@ class Throttle:
                     turn.set_result(None)
 
     def replied(self, model: str | None, sent: float) -> None:
-        """`model` is None for a call too small to say how long that model's replies take."""
+        """Record a reply. `model` is None for a call too small to be a fair latency sample."""
         now = time.monotonic()
         with self._lock:
             self._streak += 1
@@ -68,23 +68,23 @@ class Throttle:
                 self._slowest[model] = max(now - sent, self._slowest.get(model, 0) * 0.999)
 
     def rate_limited(self, wait: float | None) -> None:
-        """Each 429 takes one from the most that were lately in flight.
+        """Record a 429, and lower the limit by one, to at most the recent peak of calls in flight.
 
-        So a burst leaves just as many as the endpoint took, and a stray one costs next to nothing.
+        A burst of 429s thus ends at what the endpoint accepted, and a stray one costs little.
         """
         with self._lock:
             if self._streak == 0 and self.in_flight == 1 and wait:
                 # Refused again with nothing else in flight: a limit on rate, not on concurrency.
-                self._closed_until = time.monotonic() + wait
+                self._paused_until = time.monotonic() + wait
             self._streak = 0
-            busiest = max([self.in_flight, *self._levels])
+            busiest = max([self.in_flight, *self._recent_in_flight])
             self.limit = max(1.0, min(self.limit, busiest + 1) - 1)
 
     def slowest(self, model: str) -> float | None:
         return self._slowest.get(model)
 
     def served_from(self, sent: float) -> float:
-        """When a call's turn came at the latest: a server may have queued it behind our own."""
+        """The latest time at which the server can have started a call, behind our earlier ones."""
         with self._lock:
             ahead = [ended for began, ended in self._replies if began <= sent + SAME_TIME]
         return max([sent, *ahead])
