@@ -132,7 +132,7 @@ async def test_a_certificate_that_is_renewed_in_place_serves_the_next_connection
         cluster = ClusterSettings(nats_url=server.url, nats_ca=ca, nats_cert=pair, nats_key=pair)
         async with cluster.bus(Metrics()) as bus:
             server.stop()
-            while bus.link.up:
+            while bus.connection.up:
                 await asyncio.sleep(0.02)
             ca.unlink()
             with pytest.raises(BusError, match="CONCILIO_NATS_CA"):

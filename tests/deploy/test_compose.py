@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from concilio.settings import BUILT_IN, URL_VARIABLES
+from concilio.providers.table import PROVIDERS
 from tests.support.cluster import working
 from tests.support.nats import nats_server
 from tests.support.postgres import PASSWORD, postgres_server
@@ -31,9 +31,11 @@ def test_every_mounted_file_exists_and_ports_are_published_on_loopback_only():
 
 
 def test_a_providers_key_is_never_passed_on_without_its_address():
-    keys = {fields["key_variable"] for fields in BUILT_IN.values() if "key_variable" in fields}
+    keys = {p.key_variable for p in PROVIDERS.values() if p.key_variable}
 
-    assert {*keys, *URL_VARIABLES.values()} <= set(SERVICES["worker"]["environment"])
+    assert {*keys, *(p.url_variable for p in PROVIDERS.values())} <= set(
+        SERVICES["worker"]["environment"]
+    )
 
 
 def test_prometheus_accepts_its_settings_and_scrapes_the_ports_that_are_served():

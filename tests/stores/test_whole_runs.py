@@ -20,7 +20,7 @@ from tests.support.workloads import gated
 
 DIES = """
 import asyncio, os, sys
-from concilio.wiring import open_store
+from concilio.api.wiring import open_store
 from tests.stores.batches import event
 
 async def main(place, run, progress):

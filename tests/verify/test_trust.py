@@ -32,7 +32,7 @@ def test_an_adopted_run_asks_again_shows_the_true_text_and_never_passes_trust(pa
     assert paid() == [] and not old["decision"]["attributed"] and again["repeats"] == old["key"]
     assert "Pay 9000" in again["shown"] and "`bank`" in again["prompt"]
     assert "role cfo" in concilio("approve", run, "--reason", "Sure.", status=1).stderr
-    assert "olga adopted this run" in concilio("approve", run, *AS_CFO).stdout
+    assert "olga adopted the run" in concilio("approve", run, *AS_CFO).stdout
     assert len(paid()) == 1
     assert "olga adopted events 1 to" in concilio("verify", run).stdout
     assert "nobody signed events 1 to" in concilio("verify", run, "--trust", own, status=1).stdout

@@ -124,7 +124,7 @@ def caveats(record: Record) -> list[str]:
         notes.append("No key that is trusted here wrote this run: any of it may be forged.")
     for adoption in record.adoptions:
         events = f"events {adoption.since} to {adoption.through}"
-        notes.append(f"{adoption.by.name} adopted this run: no trusted key wrote {events}.")
+        notes.append(f"This run was adopted: no trusted key wrote {events}.")
     if "noop" in record.models:
         notes.append("`noop` only echoes: this run tries the ceremony's flow and decides nothing.")
     if record.setup.fast:
