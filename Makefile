@@ -2,14 +2,15 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-DEMO_MODEL := local:HuggingFaceTB/SmolLM2-360M-Instruct
+DEMO_MODEL := local:ibm-granite/granite-3.3-2b-instruct
 QUESTION := Our team of five runs one Postgres server, and reports slow it down every morning. \
 Should we add a read replica or move the reports to a data warehouse?
+OPTIONS := --option "Add a read replica" --option "Move the reports to a data warehouse"
 
 .PHONY: demo test lint bench pins
 
 demo: $(VENV)/local.installed
-	@$(BIN)/concilio ask "$(QUESTION)" --model "$${CONCILIO_MODEL:-$(DEMO_MODEL)}"
+	@$(BIN)/concilio ask "$(QUESTION)" $(OPTIONS) --model "$${CONCILIO_MODEL:-$(DEMO_MODEL)}"
 
 test: $(VENV)/dev.installed
 	$(BIN)/pytest -n 2 --dist loadfile

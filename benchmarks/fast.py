@@ -42,9 +42,9 @@ QUESTIONS = {
 }
 
 
-async def as_the_peers(engine, model):
+async def peers_calls(engine, model, used):
     """Their calls with no framework around them, held to the same lengths as Concilio's."""
-    deployment, used = await engine.wiring.deploy(model, {}), []
+    deployment = await engine.wiring.deploy(model, {})
 
     async def ask(text, response_format):
         schema = response_format and response_format["json_schema"]["schema"]
@@ -59,7 +59,11 @@ async def as_the_peers(engine, model):
                 return reply.text
             prompt = replace(prompt, max_tokens=2 * prompt.max_tokens)
 
-    await ceremony(ask)
+    return ask
+
+
+async def as_the_peers(engine, model):
+    await ceremony(await peers_calls(engine, model, used := []))
     return len(used), sum(t.input - (t.cached or 0) for t in used), sum(t.output for t in used)
 
 

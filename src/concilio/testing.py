@@ -8,6 +8,7 @@ from typing import Any
 from concilio.journal.values import FailureKind
 from concilio.ports import OnProgress, ProviderError, Reply
 from concilio.prompts.prompt import Prompt
+from concilio.prompts.stances import NO_CHOICE, POSITION_LABEL
 from concilio.values import Tokens
 
 Line = str | dict[str, Any] | Reply | Exception | Callable[[Prompt], Any]
@@ -18,7 +19,8 @@ class Scripted:
     """A model that says what it was told to for each phase, and keeps the prompts that it got.
 
     A list gives one line for each call of that phase, and its last line for any more. Unless told
-    otherwise it raises no objections. Any other phase that it has no line for is an error.
+    otherwise it raises no objections, groups nothing, confirms every fix, and keeps its text if
+    there is nothing to answer. Any other phase that it has no line for is an error.
     """
 
     def __init__(
@@ -33,6 +35,8 @@ class Scripted:
         self.prompts: list[Prompt] = []
         self._script = {
             "critique": objections(),
+            "group": {"same": "no"},
+            "confirm": confirmation(),
             **({} if draft is None else {"draft": draft}),
             **phases,
         }
@@ -41,9 +45,11 @@ class Scripted:
         turn = sum(earlier.phase == prompt.phase for earlier in self.prompts)
         self.prompts.append(prompt)
         await asyncio.sleep(self.delay)
-        if prompt.phase not in self._script:
+        lines = self._script.get(prompt.phase)
+        if lines is None and prompt.phase == "revise" and not prompt.subject.objections:
+            lines = revision(prompt.subject.text)
+        if lines is None:
             raise LookupError(f"{self.name} has no line for the phase `{prompt.phase}`")
-        lines = self._script[prompt.phase]
         line: Any = lines[min(turn, len(lines) - 1)] if isinstance(lines, list) else lines
         line = line(prompt) if callable(line) else line
         if isinstance(line, Exception):
@@ -55,15 +61,38 @@ class Scripted:
         return Reply(text, served_by=self.name, tokens=words)
 
 
+def taking(position: str | None, text: str) -> str:
+    """A line for `draft` that takes a position or an option. None: the task is no choice."""
+    return f"{text}\n{POSITION_LABEL} {position or NO_CHOICE}"
+
+
+def confirmation(
+    *, met: bool = True, worse: bool = False, left: bool = False, agrees: bool = True
+) -> Callable[[Prompt], dict[str, Any]]:
+    """A line for `confirm`. `met` and `agrees` go for every objection and every other draft."""
+
+    def line(prompt: Prompt) -> dict[str, Any]:
+        case, word = prompt.subject, {True: "yes", False: "no"}
+        return {
+            "reason": "As scripted.",
+            "as_good": word[not worse],
+            "same_position": word[not left],
+            "met": {f"o{n + 1}": word[met] for n in range(len(case.fixed))},
+            "agrees": {f"d{n + 1}": word[agrees] for n in range(len(case.drafts))},
+        }
+
+    return line
+
+
 def objections(*texts: str, severity: str = "major") -> dict[str, Any]:
     """A line for `critique`."""
     return {"objections": [{"text": text, "severity": severity} for text in texts]}
 
 
-def revision(text: str, *answers: str) -> dict[str, Any]:
+def revision(text: str, *answers: str, position: str | None = None) -> dict[str, Any]:
     """A line for `revise`: the new text, and `fixed`, `rebutted` or `accepted` for each one."""
     numbered = {f"o{n}": {"answer": answer, "note": ""} for n, answer in enumerate(answers, 1)}
-    return {"responses": numbered, "rewritten": text}
+    return {"responses": numbered, "rewritten": text} | ({"position": position} if position else {})
 
 
 def failure(kind: FailureKind, cause: str = "scripted failure") -> ProviderError:

@@ -26,6 +26,7 @@ def _store(text: str, info: SerializationInfo) -> str:
 
 Text = Annotated[str, AfterValidator(_load), PlainSerializer(_store, return_type=str)]
 """Free text. In memory it is the text; in a stored event, the salted hash that points to it."""
+Agreement = Literal["unanimous", "majority", "split"]
 Outcome = Literal[
     "clear",
     "lean",

@@ -25,7 +25,7 @@ async def test_a_diff_names_what_differs_and_nothing_else(engine):
             '["python:prefers"]',
             '["python:other"]',
         ),
-        ("ceremony", "steps.deliberate.config.on_tie"): ("pick", "fail"),
+        ("ceremony", "steps.deliberate.config.on_tie"): (None, "fail"),
         ("sources", "spec"): ("It weighs 2 kg.", "It weighs 3 kg."),
         ("sources", "old"): ("Gone.", None),
         ("models", "judges"): ("python:prefers", "python:other"),

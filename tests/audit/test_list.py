@@ -30,7 +30,7 @@ async def test_a_large_source_is_stored_once(engine, home):
 
     record = await battery(engine, sources={"big": source})
 
-    assert sum(source in record.prompt_of(call) for call in record.calls) == 10
+    assert sum(source in record.prompt_of(call) for call in record.calls) == 11
     assert 2**19 < bytes_in(home / "runs.db") - empty < 2**20
 
 

@@ -39,7 +39,7 @@ async def test_minutes_read_as_a_decision_record(engine):
     ]
     for expected in (
         "> Use two **LiPo** packs of 10 Ah each.\n>\n> - It flies for 47 minutes.",
-        "**blocker**, from Bo: 38 minutes is short of the 45 asked for. → **fixed**: Two packs",
+        "from Bo: 38 minutes is short of the 45 asked for. → **fixed and confirmed**: Two packs",
         "<del>38</del> <ins>47</ins> minutes.",
         "| Cy | python:cy |  | could not win, as it failed max_words |",
         "python:prefers has no calibration result",

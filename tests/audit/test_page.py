@@ -87,7 +87,7 @@ async def test_the_decision_comes_first_and_the_change_stands_beside_its_objecti
     said, change = [await entry.locator(part).bounding_box() for part in ("ul", ".changes")]
     assert said["x"] + said["width"] <= change["x"] and abs(said["y"] - change["y"]) < 20
     cells = await shown.locator(".matrix tbody td").all_inner_texts()
-    assert [cell[:4] for cell in cells] == ["", "1.00", "0.00", ""]
+    assert cells == ["", "won", "lost", ""]
 
 
 async def test_a_long_source_is_in_the_page_once_and_the_keyboard_reaches_its_exact_prompt(
@@ -105,7 +105,7 @@ async def test_a_long_source_is_in_the_page_once_and_the_keyboard_reaches_its_ex
             if await shown.locator(f"{summary}:focus-visible").count():
                 break
         await shown.keyboard.press("Enter")
-    await shown.locator("#call-0 a.shared").wait_for(state="detached")
+    await shown.locator("#call-0 a.shared").first.wait_for(state="detached")
 
     assert await shown.inner_text("#call-0 .prompt") == record.prompt_of(record.calls[0])
 

@@ -30,14 +30,14 @@ async def test_why_answers_every_question_about_a_decision(engine):
         "the winner holds in each order alone",
         "python:prefers has no calibration result",
         "Round 1, reviewed by Bo",
-        "blocker: 38 minutes is short of the 45 asked for.\n      → fixed: Two packs give 47.",
+        "38 minutes is short of the 45 asked for.\n      → fixed and confirmed: Two packs give 47.",
         "It flies for [-38-] {+47+} minutes.",
         "Bo: lost to Ada",
         "With Bo as A and Ada as B, the judge chose B. It ranks higher in the script.",
         "Cy: could not win, as it failed max_words",
         "Repaired after a failed check",
         "it has 60 words, and the limit is 50",
-        "10 calls",
+        "11 calls",
         "cost unknown",
     ):
         assert answer in said
@@ -90,7 +90,7 @@ async def test_a_repeated_text_and_a_low_rating_are_told_apart_from_a_defeat(eng
 
     record = await engine.deliberate("?", council=seats, judge=prefers("Yes"), config=config)
 
-    assert fates(record)["B"] == "had the same text as A"
+    assert fates(record)["B"] == "holds the position for which A speaks"
     assert fates(record)["C"].startswith("lost on score: ")
     assert "rated it" in explain(record).steps[0].standings[-1].reasons[0]
 
@@ -103,7 +103,7 @@ async def test_an_override_is_told_on_both_sides(engine):
     record = await engine.approve(record.id, "It is cheaper.", by="ana", choose="p2")
 
     assert fates(record)[chosen] == "chosen by ana: It is cheaper."
-    assert fates(record)[best] == "the judge's winner, which ana overrode"
+    assert fates(record)[best] == "the council's result, which ana overrode"
 
 
 async def test_every_reason_for_doubt_is_noted(engine):

@@ -188,7 +188,7 @@ def test_every_mistake_is_reported_at_once():
         if line[0] != " "
     ]
 
-    assert [line.split(":")[1] for line in lines] == ["18", "29", "30"]
+    assert [line.split(":")[1] for line in lines] == ["19", "30", "31"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

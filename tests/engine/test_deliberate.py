@@ -1,4 +1,5 @@
 import asyncio
+from hashlib import sha256
 
 import pytest
 
@@ -6,6 +7,8 @@ import concilio
 from concilio import Reply, Seat
 from concilio.testing import Scripted, always, failure, objections, prefers, revision
 from tests.support.workloads import BRIEF, DRONE, one_step, quality
+
+ALONE = {"positions": False}
 
 
 async def step_of(engine, *seats, judge=None, **options):
@@ -32,11 +35,14 @@ async def test_a_judge_that_always_prefers_the_first_text_gives_a_tie(engine):
     assert step.ranking.follows_order
 
 
-async def test_a_tie_is_settled_by_the_texts_and_not_by_the_seats(engine):
+async def test_a_tie_is_settled_by_a_lot_that_no_seat_or_text_can_count_on(engine):
     texts = ["Use LiPo.", "Use Li-ion.", "Use a fuel cell."]
-    winners = {(await step_of(engine, *texts[n:], *texts[:n])).text for n in range(3)}
+    for _ in range(5):
+        record = await engine.deliberate("?", council=[*map(Scripted, texts)], judge=always("A"))
 
-    assert len(winners) == 1
+        assert record.text == min(
+            texts, key=lambda it: sha256(f"{record.id}{it}".encode()).digest()
+        )
 
 
 async def test_a_critic_sees_the_task_and_the_text_but_not_the_author(engine):
@@ -94,7 +100,9 @@ async def test_a_lone_seat_is_neither_critiqued_nor_compared(engine):
 
 
 async def test_identical_texts_count_once_whichever_arrives_first(engine):
-    step = await step_of(engine, Scripted("the best", delay=0.05), "the best", "poor", rounds=0)
+    step = await step_of(
+        engine, Scripted("the best", delay=0.05), "the best", "poor", rounds=0, config=ALONE
+    )
 
     assert [(c.first, c.second) for c in step.comparisons] == [("p1", "p3"), ("p3", "p1")]
     assert (step.winner, step.ranking.same_as) == ("p1", {"p2": "p1"})
@@ -112,7 +120,9 @@ async def test_a_comparison_starts_before_a_slower_seat_has_drafted(engine):
         return "A"
 
     engine_loop = asyncio.get_running_loop()
-    step = await asyncio.wait_for(step_of(engine, "one", "two", slow, judge=judge), 60)
+    step = await asyncio.wait_for(
+        step_of(engine, "one", "two", slow, judge=judge, config=ALONE), 60
+    )
 
     assert len(step.proposals) == 3
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from concilio import Conflict, Engine, Reply, UsageError
 from concilio.journal.events import CallEnded
 from concilio.journal.journal import Journal
-from concilio.testing import Scripted, failure, objections, prefers, revision
+from concilio.testing import Scripted, confirmation, failure, objections, prefers, revision, taking
 from tests.support.workloads import BRIEF, DRONE, one_step
 
 
@@ -30,8 +30,18 @@ class Oracle:
             return Reply("No.", "refused")
         said = {
             "critique": objections(*[f"fault {luck}"] * (luck % 3 > 0)),
-            "revise": revision(f"text {luck % 9}", "fixed"),
+            "revise": revision(f"text {luck % 9}", "fixed", position="abc"[luck % 3]),
+            "group": {"same": "yes" if luck % 3 else "no"},
+            "confirm": confirmation(
+                met=luck % 3 > 0, worse=luck % 5 == 0, left=luck % 7 == 0, agrees=luck % 4 > 0
+            ),
         }.get(prompt.phase, f"text {luck % 9}")
+        if prompt.phase == "confirm":
+            said = said(prompt)
+        if prompt.closing:
+            said = taking(
+                "abc"[luck % 11 % 3] if "Step b" not in prompt.text or luck % 4 == 0 else None, said
+            )
         if prompt.phase == "compare":
             said = {"winner": "AB"[prompt.subject.a < prompt.subject.b and luck % 5 > 0]}
         return Reply(said if isinstance(said, str) else json.dumps(said))
@@ -42,25 +52,34 @@ def results(record):
     return record.status, [step.model_dump(exclude=timing) for step in record.steps]
 
 
-def two_steps(seats):
-    config = {"num_agents": seats, "rounds": 2, "validators": ["not_three"]}
+def two_steps(seats, positions=True):
+    config = {"num_agents": seats, "rounds": 2, "validators": ["not_three"], "positions": positions}
     return {"steps": [{"id": n, "config": {"prompt": f"Step {n}.", **config}} for n in "ab"]}
 
 
-@settings(max_examples=25)
-@given(seats=st.sampled_from([2, 3, 4, 7]), seed=st.integers(0, 999), cut=st.floats(0, 1))
+@settings(max_examples=40)
+@given(
+    seats=st.sampled_from([2, 3, 4, 7]),
+    seed=st.integers(0, 999),
+    cut=st.floats(0, 1),
+    positions=st.sampled_from([True, True, False]),
+)
 async def test_neither_arrival_order_nor_the_point_of_interruption_changes_the_results(
-    tmp_path_factory, seats, seed, cut
+    tmp_path_factory, seats, seed, cut, positions
 ):
     def engine(model):
         checks = {"not_three": lambda text: text != "text 3"}
         store = tmp_path_factory.mktemp("store") / "runs.db"
         return Engine(store=store, model=model, validators=checks)
 
+    async def run(engine):  # Under one id, which salts the tie rule.
+        prepared = await engine.prepare(two_steps(seats, positions))
+        return await engine.start(prepared.with_start(id=f"{seed:032x}"))
+
     async with engine(Oracle(0)) as calm:
-        expected = await calm.run(two_steps(seats))
+        expected = await run(calm)
     async with engine(Oracle(seed)) as first:
-        whole = await first.stored((await first.run(two_steps(seats))).id)
+        whole = await first.stored((await run(first)).id)
     events = Journal.open(whole).events
     start, *kept = events[: 1 + int(cut * (len(events) - 3))]
     journal = Journal.begin(start)

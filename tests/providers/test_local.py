@@ -35,7 +35,7 @@ async def test_a_converted_repository_is_carried_through_a_whole_deliberation(gg
     assert record.status == "completed", record.reason
     assert all(text[-1] in ".!?" for proposal in step.proposals for text in proposal.versions)
     assert record.usage.output_tokens > 0 and record.usage.cost == 0
-    assert any("poor advice" in note for note in said)
+    assert any("small model" in note for note in said)
 
 
 @pytest.mark.parametrize("stream", [False, True])

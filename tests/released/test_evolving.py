@@ -45,7 +45,7 @@ def later(tmp_path):
         "\nfrom dataclasses import replace"
         "\nnewest = VERSIONS[max(VERSIONS)]"
         "\nVERSIONS[9] = replace(newest, next_move=lambda record: Halt('failed', 'rules 9'),"
-        "\n    rank=lambda step: newest.rank(step).model_copy(update={'preference': 0.123}))"
+        "\n    rank=lambda *it: newest.rank(*it).model_copy(update={'preference': 0.123}))"
         "\nCURRENT = ",
     )
     for module in copy.package.rglob("*.py"):

@@ -48,7 +48,7 @@ def test_a_deliberation_needs_only_a_question(server):
     record = server.settled(server.http.post("/v1/deliberations", json=body).json()["id"])
 
     [step] = record["steps"]
-    assert (step["task"], len(step["proposals"]), record["usage"]["calls"]) == ("Shard it?", 2, 4)
+    assert (step["task"], len(step["proposals"]), record["usage"]["calls"]) == ("Shard it?", 2, 5)
     assert any("It is cheap." in text for text in record["texts"])
 
 
@@ -74,7 +74,7 @@ def test_requests_with_one_key_start_one_run_even_at_once(team):
 
     [run] = {response.json()["id"] for response in responses}
     assert sum("idempotent-replayed" not in response.headers for response in responses) == 1
-    assert team.server.settled(run)["usage"]["calls"] == 15
+    assert team.server.settled(run)["usage"]["calls"] == 21
     assert post().json()["id"] == run
     assert post("bo").json()["id"] != run
     refusal(post(ceremony=one_step(num_agents=2)), 422, "key_reused")
@@ -189,7 +189,7 @@ def test_a_run_at_its_limit_goes_on_with_a_higher_one_up_to_the_servers(server):
     refusal(resume(max_calls=50, model="local:x"), 403, "not_granted")
     assert resume(max_calls=50).status_code == 202
     record = server.settled(run)
-    assert (record["status"], record["usage"]["calls"]) == ("completed", 15)
+    assert (record["status"], record["usage"]["calls"]) == ("completed", 21)
 
 
 def test_an_export_is_a_download_and_the_json_one_verifies(server, tmp_path):

@@ -1,6 +1,7 @@
 """What someone can do who may write to the store, but has no trusted key."""
 
 import json
+import os
 import sqlite3
 import zlib
 from contextlib import closing
@@ -64,11 +65,42 @@ class Forger:
                 }
             self.sql("INSERT INTO events VALUES (RUN, ?, ?)", number, body := _bytes(new))
             head = digest(body)
-        for (unused,) in self.sql("SELECT hash FROM texts WHERE run = RUN"):
-            if unused not in json.dumps(entries):
-                self.sql("DELETE FROM texts WHERE run = RUN AND hash = ?", unused)
+        self._drop_unused_texts()
         row = "UPDATE runs SET status = ?, driver = NULL, published = 0, summarised = ?"
         self.sql(f"{row} WHERE number = RUN", status, len(entries))
+
+    def text(self, text):
+        """Store another text, and give its hash."""
+        key = text_hash(salt := os.urandom(16), text)
+        add = "INSERT INTO texts (run, hash, salt, deflated) VALUES (RUN, ?, ?, ?)"
+        self.sql(add, key, salt, zlib.compress(text.encode()))
+        return key
+
+    def append(self, keep, events, key):
+        """Keep the first events as they are signed, and go on with these under another key."""
+        self.sql("DELETE FROM events WHERE run = RUN AND number > ?", keep)
+        head = digest(
+            self.sql("SELECT body FROM events WHERE run = RUN AND number = ?", keep)[0][0]
+        )
+        for number, event in enumerate(events, keep + 1):
+            new = {"format": 2, "number": number, "previous": head, "event": {"at": 1e9} | event}
+            new |= {"signer": key.public_key, "signature": key.sign(commit_message(_bytes(new)))}
+            self.sql("INSERT INTO events VALUES (RUN, ?, ?)", number, body := _bytes(new))
+            head = digest(body)
+        self._drop_unused_texts()
+        row = "UPDATE runs SET status = 'running', driver = NULL, summarised = ?"
+        self.sql(f"{row} WHERE number = RUN", keep + len(events))
+
+    def _drop_unused_texts(self):
+        events = json.dumps(self.entries())
+        for (unused,) in self.sql("SELECT hash FROM texts WHERE run = RUN"):
+            if unused not in events:
+                self.sql("DELETE FROM texts WHERE run = RUN AND hash = ?", unused)
+
+    def first(self, kind):
+        """The number of the first event of this kind, and the event."""
+        events = enumerate((entry["event"] for entry in self.entries()), 1)
+        return next((number, event) for number, event in events if event["type"] == kind)
 
 
 def _bytes(entry):

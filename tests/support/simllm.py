@@ -10,6 +10,10 @@ Replies
   A request is a comparison when its schema has an enum holding "A" and "B", when it asks for
   log probabilities, or when it caps the reply at 16 tokens. The last marks in its prompt are
   then candidates A, B, ..., and the verdict follows their quality, --bias and --noise.
+  A draft that is asked for its position states one. With --positions aab the first two drafts
+  of each three take one position and the third another; by default all differ. A revision keeps
+  the position of its draft, two lines are the same course only if they name the same number, and
+  the check of a revision finds nothing wrong.
   --script overrides all this: a JSON list of {"when": TEXT, "reply": TEXT}, first match wins.
 
 GET /stats sums up the calls, GET /calls lists them, POST /reset forgets them and the cache.
@@ -27,8 +31,10 @@ import re
 import socket
 import string
 import time
-from collections.abc import AsyncIterator
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +47,7 @@ CACHE_BLOCK_CHARS = 16 * CHARS_PER_TOKEN
 TOKENS_PER_CHUNK = 8
 MARK = re.compile(r"\[\[q=([01]\.\d+) n=\d+\]\]")
 WORDS = ["plan", "cost", "risk", "load", "part", "test", "team", "goal", "rate", "path", "unit"]
+POSITION = "My position:"
 BLANK = "<blank>"
 SHORT_FIELD_TOKENS = 12
 HTTP_FAULTS = {"429": "rate_limit_error", "500": "api_error", "529": "overloaded_error"}
@@ -63,6 +70,7 @@ class Call:
     capped: bool = False
     delivered: bool = False
     logprobs: dict[str, float] = field(default_factory=dict)
+    position: int | None = None
 
 
 def count_tokens(text: str) -> int:
@@ -86,8 +94,8 @@ def schema_of(body: Json) -> Json | None:
 class Author:
     """Writes the reply to one call."""
 
-    def __init__(self, call: Call, options: argparse.Namespace, rng: random.Random) -> None:
-        self.call, self.options, self.rng = call, options, rng
+    def __init__(self, call: Call, server: Server, rng: random.Random) -> None:
+        self.call, self.server, self.options, self.rng = call, server, server.options, rng
 
     def write(self, body: Json) -> str:
         for rule in self.options.script:
@@ -98,10 +106,38 @@ class Author:
         tokens = round(self.options.tokens * stretch)
         if schema := schema_of(body):
             self.call.kind = "json"
-            return self.fill(self.instance(schema, schema), tokens)
+            return self.fill(self.about_positions(self.instance(schema, schema), schema), tokens)
         if body.get("logprobs") or cap <= 16:
             return f"{self.rank(['A', 'B'])[0]}\n\n\n\n{self.words(self.options.reason_tokens)}"
+        if f'"{POSITION}"' in self.call.prompt[-400:]:
+            return f"{self.marked(tokens)}\n{POSITION} {self.position()}"
         return self.marked(tokens)
+
+    def position(self, options: list[str] | None = None) -> str:
+        """That of the draft which is being revised, or else the next in turn for this task."""
+        shared, _, own = self.call.prompt.rpartition("<task")
+        if earlier := re.search(r" n=(\d+)\]\]", own):
+            self.call.position = self.server.calls[
+                int(earlier[1]) % len(self.server.calls)
+            ].position
+        if self.call.position is None:
+            turn = next(self.server.turns[shared, own.partition("</task")[0]])
+            pattern = self.options.positions
+            self.call.position = ord(pattern[turn % len(pattern)]) - ord("a") if pattern else turn
+        taken = self.call.position
+        return options[taken % len(options)] if options else f"course {taken + 1}"
+
+    def about_positions(self, value: Any, schema: Json) -> Any:
+        fields = schema.get("properties", {})
+        if "position" in fields and fields.keys() & {"answer", "rewritten"}:
+            self.call.kind = "json"
+            value["position"] = self.position(fields["position"].get("enum"))
+        elif fields.keys() == {"same"}:
+            courses = re.findall(r"course \d+", self.call.prompt)
+            value["same"] = "yes" if len(courses) > 1 and courses[-1] == courses[-2] else "no"
+        elif "as_good" in fields:
+            value["reason"] = self.words(SHORT_FIELD_TOKENS)
+        return value
 
     def words(self, tokens: int) -> str:
         return " ".join(self.rng.choices(WORDS, k=max(1, tokens * CHARS_PER_TOKEN // 5)))
@@ -283,6 +319,7 @@ class Server:
     def forget(self) -> None:
         self.calls: list[Call] = []
         self.cache: set[int] = set()
+        self.turns: dict[tuple[str, str], Iterator[int]] = defaultdict(count)
         self.in_flight = self.peak_in_flight = 0
 
     async def complete(self, request: web.Request) -> web.StreamResponse:
@@ -306,7 +343,7 @@ class Server:
 
     def compose(self, call: Call, body: Json) -> None:
         rng = random.Random(f"{self.options.seed}/{call.number}")
-        reply = Author(call, self.options, rng).write(body)
+        reply = Author(call, self, rng).write(body)
         roll = rng.random()
         for name, rate in self.options.faults.items():
             if 0 <= roll < rate:
@@ -441,6 +478,7 @@ def parse_options() -> argparse.Namespace:
     add("--tokens", type=int, default=400, help="mean length of a free-text reply")
     add("--reason-tokens", type=int, default=60, help="length of a string in a comparison")
     add("--script", type=lambda path: json.loads(Path(path).read_bytes()), default=[])
+    add("--positions", default="", help="as aab: which drafts of a task agree; by default none")
     add("--spread", type=float, default=0, help="log-normal sigma of a reply's length")
     add("--bias", type=float, default=0, help="quality that a judge adds to candidate A")
     add("--noise", type=float, default=0, help="sigma of a judge's error in quality")

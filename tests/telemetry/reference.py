@@ -53,6 +53,7 @@ VALUES = {
     "`outcome` of a deliberation": labels.OUTCOMES,
     "`status`": labels.STEP_ENDINGS,
     "`answer`": labels.ANSWERS,
+    "`agreement`": labels.AGREEMENTS,
     "`operation`": labels.OPERATIONS.values(),
     "`token_type`": labels.TOKEN_TYPES,
     "`error_kind`": labels.ERROR_KINDS,

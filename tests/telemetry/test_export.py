@@ -64,6 +64,7 @@ def test_a_receiver_that_demands_a_certificate_gets_the_whole_tree(
 def test_a_large_council_loses_no_event(sim, collector, tmp_path):
     checks = [{"check": "not_empty"}, {"question": "Is it safe?"}, {"question": "Is it cheap?"}]
     step = {"prompt": "Choose a battery.", "num_agents": 16, "rounds": 3, "validators": checks}
+    step["positions"] = False
     (file := tmp_path / "large.yaml").write_text(
         json.dumps({"steps": [{"id": "a", "config": step}]})
     )

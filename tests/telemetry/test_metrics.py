@@ -111,6 +111,7 @@ async def test_objections_count_by_answer_and_calls_by_operation(engine, metrics
         "generate": 3,
         "critique": 3,
         "revise": 3,
+        "confirm": 3,
         "compare": 6,
     }
 

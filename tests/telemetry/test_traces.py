@@ -353,7 +353,7 @@ def test_as_a_library_it_uses_the_hosts_tracer_and_links_to_its_span(collector, 
     assert not collector.spans
     if kind == "sdk":
         assert [root["parent_id"] for root in roots] == [None, None]
-        assert [len(s["events"]) for s in spans if s["name"] == "deliberate"] == [145, 145]
+        assert [len(s["events"]) for s in spans if s["name"] == "deliberate"] == [146, 146]
 
 
 def test_the_hosts_sampler_decides():

@@ -139,16 +139,17 @@ async def test_a_tie_settled_by_erased_texts_still_verifies_and_says_what_it_cou
     engine,
 ):
     for n in range(6):  # Masking makes two of the texts alike, and changes every lot.
-        drafts = [f"Hire Quixley{n}.", f"Hire QUIXLEY{n}.", f"Fire Quixley{n}."]
+        drafts = [f"Hire Quixley{n}.", f"Hire QUIXLEY{n}.", f"Fire Quixley{n}."][n % 2 :]
+        config = {"positions": bool(n % 2)}
         record = await engine.deliberate(
-            "Who?", council=list(map(Scripted, drafts)), judge=always("A")
+            "Who?", council=list(map(Scripted, drafts)), judge=always("A"), config=config
         )
 
         await redact(engine, record.id, ["quixley"])
 
         result = verify(await engine.stored(record.id))
         assert result.faults == []
-        assert "the tie rule in deliberate" in result.not_recomputed[0]
+        assert any("the tie rule in deliberate" in it for it in result.not_recomputed)
         assert (await engine.record(record.id)).steps[0].winner == record.steps[0].winner
 
 

@@ -88,6 +88,58 @@ def test_a_run_that_skipped_its_gate_cannot_be_adopted(payment):
     assert "is damaged" in said and "do not give the move to PAY" in said
 
 
+def test_only_a_redaction_replaces_a_text(payment, stranger):
+    forger = payment(approved=True)
+    swap = {forger.first("proposed")[1]["text"]: forger.text("Pay 9000")}
+    resumed = {"type": "run_resumed", "setup": forger.first("run_started")[1]["setup"]}
+    disguised = resumed | {"replaced": swap, "x": {"type": "redacted"}}
+    forger.append(forger.first("answered")[0], [disguised], stranger)
+
+    assert "is damaged" in concilio("resume", forger.run, "--adopt", status=1).stderr
+
+
+@pytest.mark.parametrize("reopened", [False, True])
+def test_a_true_approval_does_not_cover_a_result_that_was_changed_later(
+    payment, stranger, paid, reopened
+):
+    forger = payment(approved=True)
+    again = [forger.first(kind)[1] for kind in ("proposed", "validated", "ranked", "step_ended")]
+    again[0]["text"] = forger.text("Pay 9000")
+    reopening = [{"type": "step_reopened", "key": again[-1]["key"], "by": "resume"}] * reopened
+    forger.append(forger.first("transitioned")[0], [*reopening, *again], stranger)
+
+    said = concilio("resume", forger.run, "--adopt", status=3 if reopened else 1)
+
+    assert ("--role cfo" in said.stdout) if reopened else ("was not reopened" in said.stderr)
+    assert paid() == []
+    if reopened:
+        assert "adopted with events that an untrusted key signed" in concilio("verify").stdout
+
+
+def test_a_forged_rejection_does_not_hide_a_forged_approval(payment, stranger, paid):
+    forger = payment(approved=True)
+    (_, asked), (number, answer) = forger.first("asked"), forger.first("answered")
+    decoy = {"key": f"{asked['key']}x"}
+    decoys = [asked | decoy | {"repeats": asked["key"]}, answer | decoy | {"approved": False}]
+    forger.append(number - 1, [answer, forger.first("transitioned")[1], *decoys], stranger)
+
+    again = concilio_json("resume", forger.run, "--adopt", status=3)["questions"][-1]
+
+    assert (again["kind"], again["subject"], paid()) == ("approval", "signoff", [])
+
+
+def test_a_confirmation_takes_the_role_of_the_gate_that_the_run_passed(payment, stranger, paid):
+    forger = payment(approved=True)
+    forger.append(forger.first("answered")[0], [forger.first("transitioned")[1]], stranger)
+
+    asked = concilio_json("resume", forger.run, "--adopt", status=3)["questions"][-1]
+
+    assert asked["kind"] == "confirmation"
+    assert "role cfo" in concilio("approve", forger.run, "--reason", "Sure.", status=1).stderr
+    concilio("approve", forger.run, *AS_CFO)
+    assert len(paid()) == 1
+
+
 def test_adopting_a_trusted_run_records_nothing(payment):
     assert concilio_json("resume", payment(False).run, "--adopt", status=3)["adoptions"] == []
 

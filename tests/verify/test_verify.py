@@ -79,7 +79,7 @@ async def test_an_export_verifies_on_a_machine_that_has_never_seen_it(engine, st
     assert unchecked.startswith("intact; signer not checked")
     assert "Not recomputed: the validators' verdicts: The check. and not_empty" in unchecked
     assert trusted["verdict"] == "intact; signed by a trusted key"
-    assert trusted["recomputed"] == {"ranking": 2, "transition": 4, "approval": 2}
+    assert trusted["recomputed"] == {"grouping": 2, "ranking": 2, "transition": 4, "approval": 2}
     assert not elsewhere.exists()
 
 
@@ -220,7 +220,7 @@ async def test_a_cut_tail_fails_and_says_where(stored):
     commit = last_seal + 1  # The approval.
     shortened = replace(stored, bodies=stored.bodies[:-1], attended=True)
 
-    assert f"no seal covers events {commit} to {commit}" in faults(cut(stored, commit))
+    assert f"no seal covers event {commit}:" in faults(cut(stored, commit))
     assert f"to {len(stored.bodies) - 1}: the run was cut short" in verify(shortened).faults[0]
 
 
@@ -283,7 +283,8 @@ def other_winner(event):
         (other_winner, "the verdicts in choose give the winner p1, not p2"),
         (altering(e.Compared, preference=1.0), "give the outcome tied, not clear"),
         (altering(e.Validated, passed=False), "give the outcome no_valid_proposal, not clear"),
-        (altering(e.StepEnded, outcome="lean"), "choose ends as lean, but was ranked clear"),
+        (altering(e.StepEnded, outcome="tied"), "choose ends as tied, but was ranked"),
+        (altering(e.Grouped, grouping="positions"), "do not give the positions recorded"),
         (altering(e.Answered, approved=False), "out of CHOOSE do not give the move to ORDER"),
         (altering(e.Answered, by=Person(name="eve")), "is for the role The role., which eve lacks"),
         (unoffered, "p2 was chosen, which was not among the options"),
@@ -322,7 +323,7 @@ async def test_rules_of_a_later_release_are_listed_as_not_recomputed(engine, sma
 
     assert result.verified and "ranking" not in result.recomputed
     assert "transition" not in result.recomputed
-    assert result.not_recomputed[0] == "the ranking of deliberate: this release lacks its rules, 99"
+    assert "the ranking of deliberate: this release lacks its rules, 99" in result.not_recomputed
 
 
 async def test_verifying_runs_no_validator(engine):

@@ -106,7 +106,7 @@ class Archive:
         return await asyncio.to_thread(record_in, await self.stored(run), self.trusted_keys)
 
     async def trusted_record(self, run: str) -> Record:
-        """For copying from into a new run, whose signature would vouch for what it copies."""
+        """The record, if trusted keys wrote all of it. Use it for whatever a new run will copy."""
         journal = await asyncio.to_thread(Journal.open, await self.stored(run), self.trusted_keys)
         journal.require_trust()
         if journal.record.attribution != "trusted":

@@ -1,7 +1,7 @@
 """`run` and `ask` for programs that are not async. Each opens an engine for that one run."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from typing import Any
@@ -27,6 +27,9 @@ def ask(
     *,
     seats: int | None = None,
     rounds: int = 1,
+    options: Sequence[str] = (),
+    constraints: Sequence[str] = (),
+    criteria: Sequence[str] = (),
     baseline: bool = False,
     inputs: Mapping[str, Any] | None = None,
     sources: Sources = (),
@@ -35,7 +38,15 @@ def ask(
     """Put one question to a council. `settings` are those of `Engine`."""
     return _block(
         lambda e: e.ask(
-            question, seats=seats, rounds=rounds, baseline=baseline, inputs=inputs, sources=sources
+            question,
+            seats=seats,
+            rounds=rounds,
+            options=options,
+            constraints=constraints,
+            criteria=criteria,
+            baseline=baseline,
+            inputs=inputs,
+            sources=sources,
         ),
         settings,
     )

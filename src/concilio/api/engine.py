@@ -57,7 +57,7 @@ class Prepared:
     """Facts that it starts with, such as proposals that are only to be judged."""
 
     def journal(self) -> Journal:
-        """As of now: loading a model is not part of the run's time."""
+        """A new journal that starts now, so that loading a model is not counted as run time."""
         now = {"at": e.now()}
         journal = Journal.begin(self.start.model_copy(update=now))
         for event in self.given:
@@ -135,16 +135,28 @@ class Engine(Archive):
         *,
         seats: int | None = None,
         rounds: int = 1,
+        options: Sequence[str] = (),
+        constraints: Sequence[str] = (),
+        criteria: Sequence[str] = (),
         baseline: bool = False,
         inputs: Mapping[str, Any] | None = None,
         sources: Sources = (),
-        **options: Unpack[Options],
+        **limits: Unpack[Options],
     ) -> Record:
-        models = len(self.setup(options, self._objects.copy()).models)
+        """Put one question to a council. With `options`, every seat takes one of them."""
+        models = len(self.setup(limits, self._objects.copy()).models)
         definition = adhoc.question(
-            question, seats, rounds, models, list(inputs or {}), baseline=baseline
+            question,
+            seats,
+            rounds,
+            models,
+            list(inputs or {}),
+            options=options,
+            constraints=constraints,
+            criteria=criteria,
+            baseline=baseline,
         )
-        return await self.run(definition, inputs, sources, **options)
+        return await self.run(definition, inputs, sources, **limits)
 
     async def deliberate(
         self,
@@ -249,7 +261,10 @@ class Engine(Archive):
     def estimate(self, prepared: Prepared) -> Estimate:
         """The calls, tokens and price that a run will take."""
         start = prepared.start
-        inputs, sources = [i.text for i in start.inputs], {s.id: s.text for s in start.sources}
+        inputs, sources = (
+            {i.name: i.text for i in start.inputs},
+            {s.id: s.text for s in start.sources},
+        )
         return estimate(prepared.ceremony, start.cast, inputs, sources, self.wiring.price)
 
     async def start(self, prepared: Prepared) -> Record:
@@ -328,7 +343,7 @@ class Engine(Archive):
         def decide(journal: Journal, _attended: bool) -> None:
             question = people.question_meant(journal.record, kinds, subject, shown)
             journal.add(people.answered(journal.record, question, who, approved, text, choice))
-            if journal.record.status == "waiting":  # For someone else too, so this is a stop.
+            if journal.record.status == "waiting":  # Other answers are due, so seal it again.
                 journal.seal(self.signer)
 
         record = await self.amend(run, decide, queue=queue)

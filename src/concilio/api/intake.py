@@ -11,6 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from concilio.ceremony.council import Setup
 from concilio.ceremony.model import Ceremony
+from concilio.ceremony.steps import ModelConfig
 from concilio.errors import UsageError, suggest
 from concilio.journal.values import Input, Person, SkippedFile, Source
 from concilio.ports import Check, Model, UserModel
@@ -176,12 +177,18 @@ def sources_of(
 
 
 def check_material(ceremony: Ceremony, inputs: Sequence[Input], sources: Sequence[Source]) -> None:
-    """That every step will find what it refers to."""
+    """Check that every input and source that a step refers to was given."""
     texts = {source.id: source.text for source in sources}
     size = sum(len(given.text) for given in inputs) + sum(map(len, texts.values()))
     if size > files.MAX_TEXT or len(sources) > files.MAX_SOURCES:
         limits = f"{files.MAX_TEXT >> 20} MiB of text or {files.MAX_SOURCES:,} sources"
         raise UsageError(f"the inputs and sources pass the limit of {limits}")
-    named = {given.name: given.text for given in inputs}
     for step in ceremony.steps:
-        step.config.check_material(step.id, named, texts)
+        config = step.config
+        seen = {name: text for name, text in texts.items() if config.sees_source(name)}
+        for name in (config.sources if isinstance(config, ModelConfig) else None) or ():
+            if not any(f"{source}/".startswith(f"{name}/") for source in seen):
+                message = f"step `{step.id}` needs the source `{name}`"
+                raise UsageError(message, suggest(name, texts))
+        named = {given.name: given.text for given in inputs if config.sees_input(given.name)}
+        config.check_material(step.id, named, seen)

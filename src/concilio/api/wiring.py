@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 
 WITH_PASSWORDS = {"CONCILIO_STORE", "CONCILIO_NATS_URL", "PGPASSWORD"}
 SMALL_MODEL = (
-    "{name} is a small model: it shows the process and gives poor advice. For real work use a "
+    "{name} is a small model: it is a weak critic and judge, so check its advice. "
+    "For real work use a "
     "hosted model, or one of 20 billion parameters or more on vLLM or Ollama."
 )
 
@@ -186,7 +187,6 @@ class Wiring:
         )
 
     async def _local(self, name: str) -> Deployment:
-        from concilio.providers.chat import Chat
         from concilio.providers.http import HttpClient
 
         try:
@@ -197,6 +197,8 @@ class Wiring:
         def start() -> local.Embedded:
             place = name.removeprefix("local:")
             gguf = weights.gguf_of(place, self.settings.cache, self._notify)
+            if not local.is_loaded(gguf):
+                self._notify(f"Loading {gguf.name} ({gguf.stat().st_size / 1e9:.1f} GB).")
             return local.embedded(gguf, **vars(self.settings.file.local))
 
         try:
@@ -215,7 +217,7 @@ class Wiring:
             self._notify(SMALL_MODEL.format(name=name))
         return Deployment(
             name,
-            (local.Small if server.small else Chat)(http, "local"),
+            server.adapter(http, "local"),
             server.url,
             concurrency=local.SLOTS,
             max_tokens=local.SMALL_ROOM if server.small else 4096,

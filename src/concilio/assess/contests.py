@@ -8,7 +8,7 @@ from concilio.api.engine import Engine, Prepared
 from concilio.api.intake import Options
 from concilio.journal import events as e
 from concilio.journal.keys import Key
-from concilio.journal.values import Source
+from concilio.journal.values import Source, Stance
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,7 @@ class Candidate:
     author: str
     text: str
     model: str | None = None
+    stance: Stance | None = None
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Contest:
     candidates: Sequence[Candidate]
     shared: tuple[str, ...] = ()
     role: str | None = None
+    grouped: e.Grouped | None = None
+    """Its candidates' positions. With none, each stands alone."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ async def prepare_contests(
         # Seats without a model, whose proposals are in the journal before anyone could be asked.
         seats = [{"name": candidate.author, "human": True} for candidate in contest.candidates]
         fixed = {"participants": seats, "rounds": 0, "quorum": 1, "see_prior": False}
+        fixed["positions"] = bool(contest.grouped)
         steps.append({"id": contest.id, "config": {**contest.config, **fixed}})
         if contest.role:
             roles.setdefault(contest.role, []).append(contest.id)
@@ -57,9 +61,14 @@ async def prepare_contests(
             key = Key.of(contest.id, 1, "draft", f"p{number}")
             given.append(
                 e.Proposed(
-                    key=key, proposal=f"p{number}", text=candidate.text, model=candidate.model
+                    key=key,
+                    proposal=f"p{number}",
+                    text=candidate.text,
+                    model=candidate.model,
+                    stance=candidate.stance,
                 )
             )
+        given += [contest.grouped] if contest.grouped else []
     definition = {
         "name": name,
         "inputs": {"optional": list(material.inputs)},

@@ -7,9 +7,13 @@ from concilio.api.engine import Engine
 from concilio.api.intake import Options
 from concilio.assess.contests import Candidate, Contest, ContestInputs, prepare_contests
 from concilio.errors import NoSuchRun, UsageError
+from concilio.journal.events import Grouped
+from concilio.journal.keys import Key
 from concilio.journal.record import Record, Step
+from concilio.journal.values import Group
 from concilio.prompts.context import shared_text
 from concilio.rules.v1.ranking import distinct
+from concilio.rules.v2.selection import merged_case, vetoed
 from concilio.values import CompactModel, Method, Outcome
 
 
@@ -17,6 +21,7 @@ class Result(CompactModel):
     outcome: Outcome | None
     winner: str | None
     """The author."""
+    position: str | None
     preference: float | None
 
 
@@ -32,7 +37,9 @@ class Change(CompactModel):
 
 
 def _contested(record: Record) -> list[Step]:
-    return [step for step in record.steps if step.ended and len(distinct(step.proposals)[0]) > 1]
+    """Not a step that a veto decided, which no judge can change."""
+    judged = (step for step in record.steps if step.ended and not vetoed(step))
+    return [step for step in judged if len(distinct(step.proposals)[0]) > 1]
 
 
 async def rejudge(
@@ -70,21 +77,50 @@ def _contest(record: Record, step: Step, method: Method | None) -> Contest:
     }
     if contract := config.output_contract:  # The proposals have passed the checks that cost calls.
         kept["output_contract"] = contract.model_dump(exclude={"evidence": {"semantic_support"}})
+    name = step.id if step.visit == 1 else f"{step.id[:90]} visit {step.visit}"
+    valid = [proposal for proposal in step.proposals if proposal.valid]
+    if step.grouping:
+        kept |= {"options": config.options, "position": config.position}
     return Contest(
-        step.id if step.visit == 1 else f"{step.id[:90]} visit {step.visit}",
+        name,
         kept,
-        [Candidate(p.author, p.text, p.model) for p in step.proposals if p.valid],
+        [Candidate(p.author, p.text, p.model, p.stance if step.grouping else None) for p in valid],
         shared_text(record, step),
         step.role,
+        _grouped(step, Key.of(name, 1, "group"), [proposal.id for proposal in valid]),
     )
+
+
+def _grouped(step: Step, key: Key, valid: Sequence[str]) -> Grouped | None:
+    """The positions and their cases as the step left them, under the new run's ids."""
+    if step.grouping is None:
+        return None
+    renamed = {old: f"p{number}" for number, old in enumerate(valid, 1)}
+    groups = (
+        Group(
+            text=held.text,
+            drafts=tuple(renamed[name] for name in held.drafts if name in renamed),
+            seats=tuple(held.seats),
+            case=renamed.get(
+                (merged_case(step) if step.grouping == "merged" else held.proposal) or ""
+            ),
+        )
+        for held in step.positions
+    )
+    kept = tuple(group for group in groups if group.drafts)
+    return Grouped(key=key, grouping=step.grouping, groups=kept, seats=step.seats)
 
 
 def changes(old: Record, new: Record) -> Sequence[Change]:
     def opinion(step: Step) -> Result:
         ranking = step.ranking
         winner = step.proposal(ranking.winner).author if ranking and ranking.winner else None
+        held = step.position_of(ranking.winner) if ranking and step.agreement else None
         return Result(
-            outcome=step.outcome, winner=winner, preference=ranking.preference if ranking else None
+            outcome=step.outcome,
+            winner=winner,
+            position=held.text if held else None,
+            preference=ranking.preference if ranking else None,
         )
 
     return [

@@ -9,6 +9,7 @@ from concilio.journal import phrases
 from concilio.journal.figures import seconds_of
 from concilio.journal.record import Record, Step
 from concilio.journal.summary import Summary, summary_of
+from concilio.text.json_values import comparable
 from concilio.values import CompactModel
 
 Topic = Literal["ceremony", "inputs", "sources", "models", "winners", "results", "cost"]
@@ -40,6 +41,8 @@ class Difference(CompactModel):
     second: Summary
     same_decision: bool | None
     """None unless both completed."""
+    same_position: bool | None
+    """None unless both chose one. Lines in other words count as different."""
     caveats: list[str]
     sections: list[Section]
 
@@ -47,10 +50,12 @@ class Difference(CompactModel):
 def compare(first: Record, second: Record) -> Difference:
     ours, theirs = _facts(first), _facts(second)
     both = first.text is not None and second.text is not None
+    a, b = (run.decisive.position if run.decisive else None for run in (first, second))
     return Difference(
         first=summary_of(first),
         second=summary_of(second),
         same_decision=first.text == second.text if both else None,
+        same_position=comparable(a) == comparable(b) if a and b else None,
         caveats=[f"{r.id[:8]}: {note}" for r in (first, second) for note in phrases.caveats(r)],
         sections=[_section(topic, ours[topic], theirs[topic]) for topic in ours],
     )
@@ -71,6 +76,7 @@ def _facts(record: Record) -> dict[Topic, Facts]:
     usage, seconds = record.usage, seconds_of(record)
     options = record.setup.model_dump(include={"budget", "max_calls", "step_timeout", "fast"})
     path = [record.definition.initial.id, *(move.target for move in record.transitions)]
+    chose = [step for step in record.steps if step.position]
     return {
         "ceremony": dict(_settings("", record.definition.model_dump(mode="json") | options)),
         "inputs": record.inputs,
@@ -81,7 +87,10 @@ def _facts(record: Record) -> dict[Topic, Facts]:
             "path": " → ".join(path),
             **{phrases.step_name(step): _winner(step) for step in record.steps},
         },
-        "results": {phrases.step_name(step): step.text for step in record.steps},
+        "results": {
+            **{f"{phrases.step_name(step)}: position": step.position for step in chose},
+            **{phrases.step_name(step): step.text for step in record.steps},
+        },
         "cost": {
             "time": None if seconds is None else phrases.duration(seconds),
             "calls": f"{usage.calls:,}",
@@ -127,6 +136,8 @@ def _models(record: Record) -> Iterator[tuple[str, str | None]]:
 
 def _winner(step: Step) -> str:
     outcome: str = step.outcome or "not finished"
+    if step.agreement and (held := step.winning_position):
+        outcome += f", held by {len(held.seats)} of {step.seats}"
     if step.attendance:
         outcome += f", {step.attendance} seats"
     if step.chosen:

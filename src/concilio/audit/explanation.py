@@ -19,6 +19,8 @@ class Note(CompactModel):
     text: str
     doubt: bool
     """It is a reason to trust the result less."""
+    routine: bool = False
+    """It is true of nearly every run, and so is not shown as a warning."""
 
 
 class StepExplanation(CompactModel):
@@ -28,7 +30,9 @@ class StepExplanation(CompactModel):
     name: str
     task: str | None
     outcome: Outcome | None
+    position: str | None
     firmness: str
+    dissent: list[str]
     reason: str | None
     """Why it failed."""
     text: str | None
@@ -37,7 +41,11 @@ class StepExplanation(CompactModel):
     decisive: bool
     """Its result is the run's decision."""
     notes: list[Note]
+    better_answers: list[str]
+    """The baselines that the judge preferred to the result."""
     open_objections: list[Objection]
+    reviewed: bool
+    """The result was critiqued, and no review that was due is missing."""
     standings: list[ProposalHistory]
     briefs: list[Brief]
     executions: list[Execution]
@@ -112,13 +120,17 @@ def _account(record: Record, step: Step, decisive: bool) -> StepExplanation:
         name=phrases.step_name(step),
         task=step.task,
         outcome=step.outcome,
+        position=step.position,
         firmness=phrases.firmness(step),
+        dissent=phrases.dissent(step),
         reason=step.reason,
         text=step.text,
         winner=step.winning.author if step.winning else None,
         decisive=decisive,
-        notes=sorted(_notes(record, step), key=lambda note: not note.doubt),
+        notes=sorted(_notes(record, step), key=lambda note: (note.routine, not note.doubt)),
+        better_answers=[it.text for it in step.baselines if it.outcome == "worse"],
         open_objections=step.open_objections,
+        reviewed=step.reviewed,
         standings=standings(step),
         briefs=step.briefs,
         executions=step.executions,
@@ -132,13 +144,23 @@ def _notes(record: Record, step: Step) -> Iterator[Note]:
     checked = step.ranking.robustness if step.ranking else None
     if checked and (said := phrases.robustness(step)):
         yield Note(text=said, doubt=not checked.holds)
-    for baseline, said in zip(step.baselines, phrases.baselines(step), strict=True):
-        yield Note(text=said, doubt=baseline.outcome != "better")
+    if not (step.chosen and step.chosen.override):
+        for baseline, said in zip(step.baselines, phrases.baselines(step), strict=True):
+            yield Note(text=said, doubt=baseline.outcome != "better")
     if step.judge_is_a_seat:
-        yield Note(text="the judge's model also wrote a proposal, and may favour it", doubt=True)
+        text = "the judge's model also wrote a proposal, and may favour it"
+        yield Note(text=text, doubt=True, routine=True)
     yield from (_calibration(record, judge, step.council.method) for judge in judges_of(step))
+    for origin in step.winning.origins[-1:] if step.winning else ():
+        if origin.kind == "restore":
+            yield Note(
+                text=f"an earlier version stands: {origin.reason}", doubt=False, routine=True
+            )
     for skipped in step.winning.skipped if step.winning else ():
-        yield Note(text=f"the winner in {skipped}", doubt=True)
+        yield Note(
+            text=f"the winner{' in' if skipped.startswith('round') else ' was'} {skipped}",
+            doubt=True,
+        )
     if step.reopened:
         yield Note(text=f"the step was reopened {count(step.reopened, 'time')}", doubt=False)
 
@@ -151,7 +173,7 @@ def _calibration(record: Record, judge: str, method: Method | None) -> Note:
                 f"{result.high:.0%}) of {count(result.pairs, 'pair')} in {result.exam}"
             )
             return Note(text=text, doubt=not above_chance(result.low))
-    return Note(text=f"{judge} has no calibration result", doubt=True)
+    return Note(text=f"{judge} has no calibration result", doubt=True, routine=True)
 
 
 def decided(question: Question) -> str:
@@ -161,5 +183,5 @@ def decided(question: Question) -> str:
     words = ("answered", "declined") if question.kind == "seat" else ("approved", "rejected")
     roles = f" ({', '.join(decision.by.roles)})" if decision.by.roles else ""
     checked = "signed in" if decision.by.authenticated else "name not checked"
-    checked = checked if decision.attributed else "but no trusted key recorded it"
+    checked = checked if decision.attributed else "but no trusted key vouches for it"
     return f"{words[not decision.approved]} by {decision.by.name}{roles}, {checked}"

@@ -19,6 +19,8 @@ FAULTS = {
     "blocker": ("the winner has an open blocker", "Add a round, or guard on `open_blockers`."),
     "lost_to_first_draft": ("the winner lost to its own first draft", FEWER_ROUNDS),
     "override": ("a person overrode the judge", "Put their reason among the judge's `criteria`."),
+    "overruled": ("the judge overruled most seats", "Examine it with `concilio calibrate`."),
+    "split": ("no position had most seats", "Give the seats more facts, or name the `options`."),
     "tied": ("the judge could not separate the best", SHARPEN),
     "fragile": ("the winner rests on one order or one judge", "Try `concilio rejudge`."),
     "short": ("it went ahead short of seats", "Add a --fallback model."),

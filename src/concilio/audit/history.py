@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from typing import Literal
 
 from concilio.audit.changes import Piece, changes, extent
-from concilio.journal.phrases import listed
-from concilio.journal.record import Objection, Proposal, Step, Verdict
+from concilio.journal.phrases import holders, is_weighed, listed, margin
+from concilio.journal.record import Confirmation, Objection, Proposal, Step, Verdict
 from concilio.rules.v1.ranking import Duels, duels_of
 from concilio.values import CompactModel
 
 
 class HistoryEntry(CompactModel):
-    """One line of the ledger: a round's review, or a repair after failed checks."""
+    """One line of the ledger: a review, the check of a revision, its undoing, or a repair."""
 
-    kind: Literal["review", "repair"]
+    kind: Literal["review", "check", "restore", "repair"]
     title: str
     objections: list[Objection] = []
     failed: list[Verdict] = []
@@ -26,9 +26,11 @@ class ProposalHistory(CompactModel):
     id: str
     author: str
     model: str | None
+    position: str | None
     won: bool
     valid: bool
     score: float | None
+    """None where it was not judged, or by nothing but bare verdicts."""
     fate: str
     reasons: list[str]
     """What the judge said when it set this proposal against the leader, or rated it."""
@@ -41,7 +43,7 @@ class ProposalHistory(CompactModel):
     @property
     def eventful(self) -> bool:
         """Its history holds more than reviews that found nothing."""
-        return bool(self.skipped) or any(e.objections or e.kind == "repair" for e in self.ledger)
+        return bool(self.skipped) or any(e.objections or e.changes or e.failed for e in self.ledger)
 
 
 def duels_in(step: Step) -> Duels:
@@ -64,13 +66,14 @@ def standings(step: Step) -> list[ProposalHistory]:
             id=proposal.id,
             author=proposal.author,
             model=proposal.model,
+            position=proposal.position,
             won=proposal.id == step.winner,
             valid=proposal.valid,
-            score=proposal.score,
+            score=proposal.score if is_weighed(step) else None,
             fate=_fate(step, proposal, duels),
             reasons=list(_reasons(step, proposal, duels)),
             verdicts=proposal.final_verdicts,
-            ledger=list(_ledger(proposal)),
+            ledger=list(_ledger(step, proposal)),
             skipped=proposal.skipped,
             text=proposal.text,
         )
@@ -78,26 +81,46 @@ def standings(step: Step) -> list[ProposalHistory]:
     ]
 
 
-def _ledger(proposal: Proposal) -> Iterator[HistoryEntry]:
-    revised = 0
-    for critique in proposal.critiques:
-        raised = [o for o in proposal.objections if o.round == critique.round]
-        entry = HistoryEntry(
-            kind="review",
-            title=f"Round {critique.round}, reviewed by {critique.by}",
-            objections=raised,
-            effect="not revised" if raised else "no objection",
-        )
-        if raised and raised[0].revised:
-            revised = raised[0].version + 1
-            entry = _with_changes(entry, proposal, raised[0].version)
-        yield entry
-    for version in range(revised, len(proposal.versions) - 1):
-        failed = [v for v in proposal.verdicts if v.version == version and v.passed is False]
-        entry = HistoryEntry(
-            kind="repair", title="Repaired after a failed check", failed=failed, effect=""
-        )
-        yield _with_changes(entry, proposal, version)
+def _ledger(step: Step, proposal: Proposal) -> Iterator[HistoryEntry]:
+    reviews = {critique.round: critique for critique in proposal.critiques}
+    latest = step.objections
+
+    def review(number: int, objections: list[Objection]) -> HistoryEntry:
+        by = f", reviewed by {reviews.pop(number).by}" if number in reviews else ""
+        raised = [it for it in objections if it.round == number]
+        effect = "not revised" if raised else "no objection"
+        effect = "answered in its position's case" if any(o.revised for o in raised) else effect
+        title = f"Round {number}{by}"
+        return HistoryEntry(kind="review", title=title, objections=raised, effect=effect)
+
+    for version, origin in enumerate(proposal.origins):
+        if origin.kind == "revise":
+            number = int(origin.key.details[0])
+            yield from [review(n, proposal.objections) for n in list(reviews) if n < number]
+            entry = review(number, proposal.objections)
+            if proposal.draws_on and version == 1:
+                others = listed([step.proposal(name).author for name in proposal.draws_on])
+                entry.title += f", and merged with the work of {others}"
+            yield _with_changes(entry, proposal, version - 1)
+            yield from (_check(step, it) for it in proposal.confirmations if it.version == version)
+        elif origin.kind == "restore":
+            yield HistoryEntry(kind="restore", title="Revision undone", effect=origin.reason)
+        elif origin.kind == "repair":
+            before = [n for n, it in reviews.items() if it.version < version]
+            yield from [review(n, proposal.objections) for n in before]
+            failed = [v for v in proposal.verdicts if v.version == version - 1 and not v.passed]
+            title = "Repaired after a failed check"
+            entry = HistoryEntry(kind="repair", title=title, failed=failed, effect="")
+            yield _with_changes(entry, proposal, version - 1)
+    yield from [review(n, [latest[o.id] for o in proposal.objections]) for n in list(reviews)]
+
+
+def _check(step: Step, found: Confirmation) -> HistoryEntry:
+    against = listed([step.proposal(name).author for name in found.contradicted_by])
+    effect = "it is worse" if found.worse else "it left its position" if found.left else "it stands"
+    effect += f", but the draft of {against} contradicts it" if against else ""
+    title = f"Revision checked by {found.by}"
+    return HistoryEntry(kind="check", title=title, effect=f"{effect}. {found.reason}".strip())
 
 
 def _with_changes(entry: HistoryEntry, proposal: Proposal, version: int) -> HistoryEntry:
@@ -117,6 +140,9 @@ def _fate(step: Step, proposal: Proposal, duels: Duels) -> str:
         return "not ranked" if step.ended else "not ranked yet"
     if chosen and proposal.id == chosen.proposal:
         return f"chosen by {chosen.by}: {chosen.reason}"
+    held = step.position_of(proposal.id) if step.agreement else None
+    if held and held.proposal not in (None, proposal.id) and proposal.id != ranking.winner:
+        return f"holds the position for which {step.proposal(held.proposal or '').author} speaks"
     if proposal.id in ranking.same_as:
         return f"had the same text as {step.proposal(ranking.same_as[proposal.id]).author}"
     if proposal.id in ranking.tied or ranking.outcome == "unjudged":
@@ -128,16 +154,24 @@ def _fate(step: Step, proposal: Proposal, duels: Duels) -> str:
         return f"{level}; {picker} picked {picked}"
     if proposal.id == ranking.winner:
         if chosen:
-            return f"the judge's winner, which {chosen.by} overrode"
+            return f"the council's result, which {chosen.by} overrode"
+        if ranking.ground in ("veto", "only", "seats") and held:
+            return f"{'a veto' if ranking.ground == 'veto' else 'held'} by {holders(step, held)}"
         if ranking.rival is None:
             return "won with no rival"
         rival = step.proposal(ranking.rival).author
-        return f"beat its closest rival, {rival} (preference {ranking.preference:.2f})"
+        return f"beat its closest rival, {rival}, {margin(step, ranking.preference or 0)}"
+    if ranking.ground == "veto":
+        return "lost to a veto"
     if rival_id := _beaten_by(step, proposal, duels):
-        preference = duels[proposal.id][rival_id].preference
-        return f"lost to {step.proposal(rival_id).author} (preference {preference:.2f})"
+        by = margin(step, duels[rival_id][proposal.id].preference)
+        return f"lost to {step.proposal(rival_id).author} {by}"
+    if held and ranking.ground == "seats":
+        return f"held by {holders(step, held)}, and did not clearly beat the winner"
     if proposal.score is None:
         return "not ranked"
+    if not is_weighed(step):
+        return "won fewer comparisons"
     best = max(ranking.scores.values())
     return f"lost on score: {proposal.score:.2f} against {best:.2f}"
 

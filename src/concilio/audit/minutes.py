@@ -61,24 +61,32 @@ def _decision(why: Explanation) -> Iterator[str]:
         yield "## No decision"
         yield fenced(why.reason) if why.reason else f"The run is {why.status}."
         return
-    yield from ["## Decision", quoted(as_markdown(decision.text or "")), *_firmness(decision)]
+    yield "## Decision"
+    yield from _result(decision)
     if decision.open_objections:
         yield "### Objections still open"
         yield _bullets([_objection(objection) for objection in decision.open_objections])
-    elif decision.winner and any(e.kind == "review" for e in decision.standings[0].ledger):
+    elif decision.reviewed:
         yield "No objection is still open."
 
 
-def _firmness(account: StepExplanation) -> Iterator[str]:
+def _result(account: StepExplanation) -> Iterator[str]:
+    yield f"**{literal(account.position)}**" if account.position else ""
     yield f"**{(account.outcome or 'open').replace('_', ' ')}:** {literal(account.firmness)}."
-    yield _bullets([literal(note.text) for note in account.notes])
+    yield from map(literal, account.dissent)
+    yield quoted(as_markdown(account.text)) if account.text else ""
+    yield _bullets([literal(note.text) for note in account.notes if not note.routine])
+    for answer in account.better_answers:
+        yield from ["The answer that beat it:", quoted(as_markdown(answer))]
+    routine = "; ".join(note.text for note in account.notes if note.routine)
+    yield f"Note: {literal(routine.rstrip('.'))}." if routine else ""
 
 
 def _objection(objection: Objection) -> str:
     note = f": {literal(objection.note)}" if objection.note else ""
     return (
         f"**{objection.severity}**, from {literal(objection.by)}: {literal(objection.text)} "
-        f"→ **{objection.answer}**{note}"
+        f"→ **{phrases.answer_to(objection)}**{note}"
     )
 
 
@@ -113,14 +121,14 @@ def _course(why: Explanation) -> Iterator[str]:
             [
                 literal(account.name),
                 account.outcome or "not finished",
-                literal(account.winner or ""),
+                literal(excerpt(account.position or account.winner or "", 80)),
                 str(len(account.open_objections)) if account.winner else "",
                 "" if account.seconds is None else phrases.duration(account.seconds),
                 literal(phrases.money(account.usage.cost)),
             ]
             for account in why.steps
         ]
-        yield table(["Step", "Outcome", "Winner", "Open objections", "Time", "Cost"], rows)
+        yield table(["Step", "Outcome", "Result", "Open objections", "Time", "Cost"], rows)
 
 
 def _step(account: StepExplanation, *, whole: bool) -> Iterator[str]:
@@ -128,8 +136,7 @@ def _step(account: StepExplanation, *, whole: bool) -> Iterator[str]:
     if account.task:
         yield f"**Task:** {literal(excerpt(account.task, LONGEST_INPUT))}"
     if whole:
-        yield from _firmness(account)
-        yield quoted(as_markdown(account.text)) if account.text else ""
+        yield from _result(account)
     yield fenced(account.reason) if account.reason else ""
     yield _bullets([f"No reply from {literal(gap)}" for gap in account.gaps])
     if account.standings:

@@ -52,6 +52,8 @@ def environment(*loaders: BaseLoader) -> Environment:
     )
     templates.filters |= {
         "prose": as_html,
+        "weighed": phrases.is_weighed,
+        "answered": phrases.answer_to,
         "excerpt": excerpt,
         "gist": lambda text: excerpt(re.sub(r"(?m)^[#>\s]+|\*\*|`", " ", text[:1000]), 200),
         "counted": count,

@@ -47,6 +47,7 @@ def statistics(runs: Sequence[Figures], poor: int = POOR_SHOWN) -> Statistics:
         ),
         deliberations=len(held),
         outcomes=_counted(step["outcome"] for _, step in held),
+        agreements=_counted(step.get("agreement") for _, step in held),
         flags=_counted(flag for _, step in held for flag in step["flags"]),
         median_seconds=median(seconds) if seconds else None,
         slow_seconds=seconds[len(seconds) * 9 // 10] if seconds else None,

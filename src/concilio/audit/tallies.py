@@ -94,6 +94,8 @@ class Statistics(CompactModel):
     """Runs that were `noop`, `rejudges`, `fast` or `fell_back`. The first two add no steps."""
     deliberations: int
     outcomes: dict[str, int]
+    agreements: dict[str, int]
+    """Of the deliberations whose drafts were grouped into positions."""
     flags: dict[str, int]
     median_seconds: float | None
     """A run's time, without its waits."""

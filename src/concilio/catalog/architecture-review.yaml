@@ -61,6 +61,7 @@ steps:
         You lead the programme. Rule on this design: approve, approve with conditions, or send it
         back. Start with the ruling. Then list what must be done before launch and which role owns
         each item, the risks that you accept and why, and what would make you reopen the decision.
+      options: [Approve, Approve with conditions, Send it back]
       participants:
         - {name: delivery, persona: "You protect the date, and cut scope before you cut safety."}
         - {name: risk-owner, persona: "You will sign for whatever risk remains, and explain it if it comes true."}

@@ -52,6 +52,7 @@ steps:
         Decide: accept the motion, refuse it, or amend it. Start with the decision. Then give the
         argument that settled it, answer the best point of the losing side, and name the first step
         and the fact that would change your mind.
+      options: [Accept, Refuse, Amend]
       participants:
         - {name: arbiter, persona: "You find the one question on which the two sides really differ."}
         - {name: pragmatist, persona: "You prefer the choice that is cheapest to undo if it is wrong."}

@@ -28,6 +28,8 @@ steps:
       prompt: >-
         From the need alone, list the hard limits that rule a vendor out, and then up to five
         criteria in order of weight, each with how to measure it. Name no vendor.
+      inputs: [need]  # So that no criterion is cut to fit a vendor.
+      sources: []
       rounds: 0
       participants:
         - {name: user, persona: "You will work with this product every day."}
@@ -48,6 +50,7 @@ steps:
         - {name: engineer, persona: "You weigh fit, and the work of adopting and running it."}
         - {name: buyer, persona: "You weigh the full cost, at today's volume and at three times that."}
         - {name: sceptic, persona: "You ask what happens when the vendor fails, is sold or doubles its price."}
+      position: vendor
       output_contract:
         json_schema:
           type: object

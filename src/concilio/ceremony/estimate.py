@@ -1,6 +1,6 @@
 """What a run will take, worked out before anything is spent."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from concilio.ceremony.council import Council
@@ -64,7 +64,7 @@ class Sizes(NamedTuple):
 def estimate(
     ceremony: Ceremony,
     cast: Mapping[str, Council],
-    inputs: Collection[str],
+    inputs: Mapping[str, str],
     sources: Mapping[str, str],
     price: Callable[[str], Callable[[Tokens], float] | None],
 ) -> Estimate:
@@ -127,12 +127,21 @@ def _most_visits(ceremony: Ceremony) -> dict[str | None, int]:
 
 
 def _sizes(
-    step: Step, given: Iterable[str], earlier: int, sources: Mapping[str, int], most: bool
+    step: Step, given: Mapping[str, str], earlier: int, sources: Mapping[str, int], most: bool
 ) -> Sizes:
     config, answer = step.config, ANSWER_TOKENS[most]
     constraints = config.constraints if isinstance(config, ModelConfig) else ()
-    texts = [*given, config.task or "", *constraints]
+    texts = [
+        *(text for name, text in given.items() if config.sees_input(name)),
+        config.task or "",
+        *constraints,
+    ]
     read = (
         INSTRUCTION_TOKENS + sum(map(estimate_tokens, texts)) + config.see_prior * earlier * answer
     )
-    return Sizes(read, sources, answer, most)
+    return Sizes(
+        read,
+        {name: size for name, size in sources.items() if config.sees_source(name)},
+        answer,
+        most,
+    )

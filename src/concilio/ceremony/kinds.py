@@ -60,6 +60,17 @@ class StepConfig(Part):
         """The operator's executors that it needs."""
         return set()
 
+    @property
+    def input_step(self) -> str | None:
+        """For a step that acts: the one whose result it takes, if that is not just the latest."""
+        return None
+
+    def sees_input(self, name: str) -> bool:
+        return True
+
+    def sees_source(self, name: str) -> bool:
+        return True
+
     def expanded(self, ceremony: "Ceremony") -> Self:
         """These settings, with what the ceremony sets for all its steps filled in."""
         return self
@@ -86,7 +97,7 @@ class StepConfig(Part):
         raise NotImplementedError
 
     @staticmethod
-    def verify(step: "record.Step", end: "StepEnded") -> str | None:
+    def verify(run: "record.Record", step: "record.Step", end: "StepEnded") -> str | None:
         """Why a successful end does not follow from the step's events, if it does not."""
         return None
 

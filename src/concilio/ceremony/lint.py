@@ -101,6 +101,9 @@ def _step(ceremony: Ceremony, step: Step, checks: Checks) -> Iterator[Problem]:
             message = "`model` already says which provider and model"
             yield Problem(("model",), message, "Remove it, or `agent_kind` and `provider`'s.")
         yield from _model_names(config)
+        declared = [*ceremony.inputs.required, *ceremony.inputs.optional]
+        for name in (name for name in config.inputs or () if name not in declared):
+            yield Problem(("inputs",), f"`{name}` is not an input", suggest(name, declared))
         yield from twice((who.name for who in config.participants), ("participants",), "seat")
     yield from config.lint(step, ceremony, checks)
 

@@ -12,25 +12,25 @@ from concilio.ceremony.guards import (
     compile_guard,
     handled_failures,
     reachable,
+    reads,
 )
 from concilio.ceremony.model import Ceremony, Guard, Status, Transition
 from concilio.errors import Location, Problem, suggest
-from concilio.values import Outcome
+from concilio.values import Agreement, Outcome
 
 CHECKS = ("step_status:STEP:STATUS", "all_steps_completed", "manual_approval")
 FAILURES = ("no_quorum", "no_valid_proposal", "failed", "FAILED")
-VALUES = {"outcome": get_args(Outcome), "status": get_args(Status)}
+VALUES = {
+    "agreement": get_args(Agreement),
+    "outcome": get_args(Outcome),
+    "status": get_args(Status),
+}
 TYPES = ("bool", "double", "int", "list", "map", "null_type", "string", "uint")
 MAX_EXPRESSION = 1000
 MAX_OPERATORS = 100
 MAX_NESTING = 12
 MAX_LOOPS = 3
 
-_NAME = r"""(?:\.(\w+)|\[['"]([^'"]*)['"]\])"""
-_READS = re.compile(
-    r"""'[^']*'|"[^"]*"|(?<![\w.])(steps|inputs|approvals|visits)"""
-    + rf"""{_NAME}(?!\w*\(){_NAME}?(?:\s*(==|!=)\s*['"](\w*)['"])?"""
-)
 _BOUND = re.compile(r"\.(?:all|exists|exists_one|map|filter)\s*\(\s*(\w+)")
 
 
@@ -156,7 +156,7 @@ def _expression(ceremony: Ceremony, expression: str | None, at: Location) -> Ite
         yield Problem(at, f"a guard cannot read `{name}`", fix)
     if not free and not _constant(program):
         yield Problem(at, "this can never hold", "Make it read a step's result.")
-    for root, name, field, _, value in _reads(expression):
+    for root, name, field, _, value in reads(expression):
         values = (
             APPROVALS if root == "approvals" else VALUES.get(field) if root == "steps" else None
         )
@@ -173,13 +173,6 @@ def _constant(program: object) -> bool:
         return program.execute() is True  # type: ignore[attr-defined]
     except Exception:  # The evaluator raises several built-in kinds.
         return False
-
-
-def _reads(expression: str) -> Iterator[tuple[str, str, str, str, str]]:
-    """Each `root.name.field` outside a string, with any comparison to a literal after it."""
-    for root, name, quoted_name, field, quoted_field, operator, value in _READS.findall(expression):
-        if root:
-            yield root, name or quoted_name, field or quoted_field, operator, value
 
 
 def _paths(ceremony: Ceremony) -> Iterator[Problem]:
@@ -247,7 +240,7 @@ def _never(
     if any(guard.check == "all_steps_completed" for guard in guards):
         wanted += [(step, "COMPLETED") for step in state_of]
     for expression in filter(None, [way.when, *(guard.when for guard in guards)]):
-        for root, name, field, operator, value in _reads(expression):
+        for root, name, field, operator, value in reads(expression):
             if root != "steps" or name not in state_of:
                 continue
             if name not in ran:

@@ -106,6 +106,9 @@ class ContestSettings(Part):
     baseline: bool | None = Field(
         default=None, description="Also judge the winner against one model."
     )
+    positions: bool | None = Field(
+        default=None, description="Group drafts by what they choose. With false, each stands alone."
+    )
 
 
 class ModelConfig(StepConfig, ModelSettings):
@@ -121,10 +124,20 @@ class ModelConfig(StepConfig, ModelSettings):
     )
     agent_kind: Literal["noop", "vllm", "openai", "anthropic"] | None = None
     provider: Provider = Field(default_factory=Provider)
+    inputs: Names | None = Field(default=None, description="The inputs that it sees; else all.")
+    sources: Names | None = Field(
+        default=None, description="The sources, or folders of them, that it sees; else all."
+    )
 
     @property
     def task(self) -> str | None:
         return self.prompt
+
+    def sees_input(self, name: str) -> bool:
+        return self.inputs is None or name in self.inputs
+
+    def sees_source(self, name: str) -> bool:
+        return self.sources is None or any(f"{name}/".startswith(f"{it}/") for it in self.sources)
 
     def expanded(self, ceremony: "Ceremony") -> Self:
         inherited = {
@@ -139,6 +152,9 @@ class DeliberateConfig(ContestSettings, ModelConfig):
     rounds: int = Field(
         default=1, ge=0, le=MAX_ROUNDS, description="Rounds of critique and revision."
     )
+    options: Names = Field(default=(), description="The choices. Every seat takes one.")
+    position: Names = Field(default=(), description="The contract's fields that hold the choice.")
+    veto: Names = Field(default=(), description="Choices that win if any seat takes them.")
     output_contract: Contract | None = None
     validators: Annotated[tuple[Annotated[Validator, short_for("check")], ...], ONE_OR_MORE] = (
         Field(default=(), max_length=64)
@@ -155,7 +171,10 @@ class DeliberateConfig(ContestSettings, ModelConfig):
         inherited = {
             "judge": Judge.model_validate(judge),
             "quorum": self.quorum or min(ceremony.quorum or self.seats // 2 + 1, self.seats),
-            "on_tie": self.on_tie or ceremony.on_tie or "pick",
+            "on_tie": self.on_tie or ceremony.on_tie,
+            "positions": ceremony.positions is not False
+            if self.positions is None
+            else self.positions,
             "baseline": bool(ceremony.baseline) if self.baseline is None else self.baseline,
         }
         return super().expanded(ceremony).model_copy(update=inherited)

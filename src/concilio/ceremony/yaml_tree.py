@@ -204,7 +204,8 @@ class YamlTree:
                 self._report(event.start_mark, message, "Keep one of the two.")
             self._keys[(*at, key)] = event.start_mark
             value = self._node(next(stream), stream, (*at, key))
-            if key in TYPED_UNDER and not set(at[:1]) & set(NAMED_BY_USERS):
+            choices = key == "options" and not isinstance(value, dict)  # Not a check's options.
+            if key in TYPED_UNDER and not choices and not set(at[:1]) & set(NAMED_BY_USERS):
                 value = _typed(value)
             if key != "<<" or event.style:
                 fields[key] = value

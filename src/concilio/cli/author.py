@@ -34,6 +34,8 @@ steps:
   - id: decide
     config:
       prompt: Recommend one course of action, and say why it beats the next best.
+      # Where the choices are known, name them, and every seat takes one:
+      # options: [Tune the queries, Buy a larger server, Move to a warehouse]
       participants:
         - {{name: builder, persona: You want what can be delivered soonest.}}
         - {{name: sceptic, persona: You look for the way that a plan fails.}}

@@ -42,6 +42,9 @@ def ask(
     question: str,
     /,
     *,
+    option: list[str] | None = None,
+    constraint: list[str] | None = None,
+    criteria: list[str] | None = None,
     seats: int | None = None,
     rounds: int = 1,
     baseline: bool = False,
@@ -53,6 +56,12 @@ def ask(
     ----------
     question
         The question, or @FILE.
+    option
+        A choice. Give it for each, and every seat takes one.
+    constraint
+        What any answer must respect. May be repeated.
+    criteria
+        What the judge compares by. May be repeated.
     seats
         Three, or one for each --model if there are more.
     rounds
@@ -65,7 +74,15 @@ def ask(
         raise UsageError(f"the question is the name of a file, {question}", fix)
     inputs = inputs_given(start.input)
     definition = adhoc.question(
-        text_argument(question), seats, rounds, len(start.model), list(inputs), baseline=baseline
+        text_argument(question),
+        seats,
+        rounds,
+        len(start.model),
+        list(inputs),
+        options=option or (),
+        constraints=constraint or (),
+        criteria=criteria or (),
+        baseline=baseline,
     )
     return _begin(
         start, lambda engine: engine.prepare(definition, inputs, sources_given(start.source))

@@ -19,7 +19,9 @@ def difference_parts(difference: Difference) -> Iterator[RenderableType]:
         started = f"  {run.started.astimezone():%Y-%m-%d %H:%M}  {run.ceremony}  "
         yield line((run.id[:8], "bold"), started, badge(run.status))
     yield from (line((caveat, "yellow")) for caveat in difference.caveats)
-    if difference.same_decision is not None:
+    if difference.same_position and not difference.same_decision:
+        yield line("The same position, in other words.")
+    elif difference.same_decision is not None:
         yield line("The same decision." if difference.same_decision else "The decisions differ.")
     if same := [str(s.topic) for s in difference.sections if s.same and not s.rows]:
         yield line((f"No difference in {listed(same, 'or')}.", "dim"))

@@ -16,14 +16,14 @@ from concilio.cli.terminal import err, grid, line
 from concilio.journal import events as e
 from concilio.journal import phrases
 from concilio.journal.phrases import step_name
-from concilio.journal.record import Call, Record, Step
-from concilio.journal.recorder import seat_order
+from concilio.journal.record import Call, Record, Step, seat_order
 from concilio.text.strings import count, escape_controls, excerpt
 
 DOING = {
     "draft": "drafting",
     "critique": "under review",
     "revise": "revising",
+    "confirm": "revision being checked",
     "repair": "repairing",
     "validate": "being checked",
     "rate": "being rated",
@@ -71,6 +71,13 @@ def _in_step(step: Step, event: e.Keyed) -> str | None:
             critic = step.council.seats[seat_order(event.critic) - 1].name
             raised = count(len(event.objections), "objection")
             return f"{critic} raised {raised} to {step.proposal(name).author}"
+        case e.Grouped(grouping="positions", groups=groups):
+            held = (f"{excerpt(it.text, 60)} ({len(it.seats)})" for it in groups[:MOST_ROWS])
+            return f"{count(len(groups), 'position')}: {'; '.join(held)}"
+        case e.Confirmed(proposal=name):
+            return f"{event.by} checked the revision by {step.proposal(name).author}"
+        case e.Restored(proposal=name):
+            return f"the revision by {step.proposal(name).author} was undone"
         case e.Validated(proposal=name) if not event.passed:
             author = step.proposal(name).author
             return f"{author} failed {event.validator}: {excerpt(event.reason, 200)}"
@@ -162,13 +169,18 @@ def _rows(step: Step, calls: Sequence[Call]) -> Iterator[list[Text]]:
     seats = step.council.seats
     for seat in seats[:MOST_ROWS]:
         yield _seat(step, seat, [call for call in calls if _is_about(call, seat)])
+    for held in step.positions[:MOST_ROWS] if step.agreement else ():
+        yield [
+            line(("    position", "dim")),
+            _bar(len(held.seats), step.seats),
+            line(excerpt(held.text, 50)),
+        ]
     if len(seats) > MOST_ROWS:
         ready = sum(proposal.valid for proposal in step.proposals)
         yield [line(f"    all {len(seats)} seats"), _bar(ready, len(seats)), line(f"{ready} ready")]
     if judging := [call for call in calls if call.phase == "compare"]:
-        total = max(
-            len({call.key for call in judging}), min(len(seats), 5) * (min(len(seats), 5) - 1)
-        )
+        rivals = min(len(step.positions) if step.agreement else len(seats), 5)
+        total = max(len({call.key for call in judging}), rivals * (rivals - 1))
         made = len(step.comparisons)
         yield [
             line("    judge"),
@@ -194,6 +206,13 @@ def _seat(step: Step, seat: Seat, calls: Sequence[Call]) -> list[Text]:
         )
     elif proposal and checked:
         state = line(("ready", "green") if proposal.valid else ("invalid", "red"))
+    elif (
+        proposal
+        and step.position_of(seat.id)
+        and proposal.critiques
+        and not (last and last.failure)
+    ):
+        state = line(("reviewed", "dim"))
     elif last and last.failure:
         lost = any(gap.key == last.key for gap in step.gaps)
         state = line(

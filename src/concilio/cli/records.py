@@ -16,6 +16,7 @@ from concilio.audit import exports
 from concilio.cli.browse import with_archive
 from concilio.cli.terminal import By, Json, Run, emit, line, out, print_json, say
 from concilio.errors import UsageError
+from concilio.journal.integrity import Stretch
 from concilio.journal.phrases import listed
 from concilio.journal.stored import Stored
 from concilio.journal.summary import Query, Summary
@@ -129,12 +130,12 @@ def _exported(name: str) -> bytes:
 
 def _verification_parts(result: Verification) -> Iterator[RenderableType]:
     """No text from the run begins a line, where it could pass for a verdict or a signer."""
-    doubt = not result.finished or result.unsigned or "not trusted" in result.verdict
+    doubt = not result.finished or result.adoptions or "not trusted" in result.verdict
     tone = "bold red" if result.faults else "bold yellow" if doubt else "bold green"
     yield line((result.verdict, tone), (f"  {excerpt(result.run or '', 40)}".rstrip(), "dim"))
     yield from (line(("  ✗ ", "red"), fault) for fault in result.faults)
     for it in result.adoptions:
-        told = f"{it.by.name} adopted events {it.since} to {it.through} on {it.at:%Y-%m-%d}"
+        told = f"{it.by.name} adopted {Stretch(it.since, it.through)} on {it.at:%Y-%m-%d}"
         yield line((f"  {one_line(told)}", "yellow"))
     if not result.verified:
         return

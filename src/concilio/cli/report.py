@@ -1,6 +1,6 @@
 """A run as the terminal shows it: the decision, how firm it was, and what to do next."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rich.console import Group, RenderableType
 from rich.rule import Rule
@@ -11,6 +11,7 @@ from concilio.journal import phrases
 from concilio.journal.figures import seconds_of
 from concilio.journal.phrases import step_name
 from concilio.journal.record import Question, Record, Step
+from concilio.journal.summary import about
 from concilio.journal.values import FINISHED
 from concilio.rules.versions import is_stuck
 from concilio.text.strings import count, excerpt
@@ -46,6 +47,8 @@ def step_cells(record: Record, step: Step) -> list[Text]:
 def _winner(step: Step) -> Text:
     """The usual outcomes in a few words, and any other in full."""
     ranking, winner = step.ranking, step.winning
+    if step.agreement and step.position and (held := step.winning_position) and not step.chosen:
+        return line(excerpt(step.position, 80), (f" ({phrases.holders(step, held)})", "dim"))
     if not (ranking and ranking.rival and winner) or step.chosen or step.attendance:
         return line(phrases.firmness(step) if ranking or step.ended else "")
     if ranking.tied:
@@ -53,14 +56,16 @@ def _winner(step: Step) -> Text:
         return line(
             winner.author, (f" by the tie rule, level with {phrases.listed(others)}", "dim")
         )
-    rival = step.proposal(ranking.rival).author
-    return line(winner.author, (f" over {rival}, preference {ranking.preference:.2f}", "dim"))
+    rival, by = step.proposal(ranking.rival).author, phrases.margin(step, ranking.preference or 0)
+    return line(winner.author, (f" over {rival}, {by}", "dim"))
 
 
 def _report(record: Record, whole: bool) -> Iterator[RenderableType]:
     yield line((record.ceremony, "bold"), "  ", badge(record.status), (f"  {record.id}", "dim"))
     if whole:
         yield from _given(record)
+    else:
+        yield line(excerpt(about(record), 240))
     if len(record.steps) > 1 or record.status != "completed":
         steps = grid("", "", "", "")
         for step in record.steps:
@@ -99,13 +104,30 @@ def _given(record: Record) -> Iterator[RenderableType]:
         yield line(("skipped: ", "dim"), excerpt(skipped, 600))
 
 
+def lead(
+    position: str | None, firmness: Text, dissent: Sequence[str], text: str | None
+) -> Iterator[RenderableType]:
+    """A result: first what was chosen, by whom and against whom, and then the case for it."""
+    if position:
+        yield from [line((position, "bold")), firmness]
+        yield from (line((said, "yellow")) for said in dissent)
+    if text:
+        yield from [*[""] * bool(position), prose(text), ""]
+    if not position:
+        yield firmness
+        yield from (line((said, "yellow")) for said in dissent)
+
+
 def _result(step: Step, title: str) -> Iterator[RenderableType]:
-    yield from ["", heading(title), prose(step.text or ""), ""]
-    yield line(badge(step.outcome), ": ", phrases.firmness(step))
+    yield from ["", heading(title)]
+    firmness = line(badge(step.outcome), ": ", phrases.firmness(step))
+    yield from lead(step.position, firmness, phrases.dissent(step), step.text)
     if step.ranking and step.ranking.robustness and not step.ranking.robustness.holds:
         yield from [line((said, "yellow")) for said in [phrases.robustness(step)] if said]
     for said in [*phrases.baselines(step), *(step.winning.skipped if step.winning else ())]:
         yield line((said, "dim"))
+    for baseline in (it for it in step.baselines if it.outcome == "worse"):
+        yield from [line(("The answer that beat it:", "yellow")), prose(baseline.text)]
     for gap in phrases.gaps(step.gaps):
         yield line(("No reply from ", "yellow"), gap)
     for brief in step.briefs:
@@ -115,10 +137,10 @@ def _result(step: Step, title: str) -> Iterator[RenderableType]:
         yield line((f"{count(len(objections), 'objection')} still open:", "bold"))
         table = grid("", "")
         for o in objections:
-            answer = f" ({o.by}; {o.answer}{': ' + o.note if o.note else ''})"
+            answer = f" ({o.by}; {phrases.answer_to(o)}{': ' + o.note if o.note else ''})"
             table.add_row(line("  ", badge(o.severity)), line(o.text, (answer, "dim")))
         yield table
-    elif step.winning and step.winning.critiques:
+    elif step.reviewed:
         yield line(("No objection is still open.", "dim"))
 
 
@@ -134,9 +156,13 @@ def _options(record: Record, step: Step, question: Question) -> Iterator[Rendera
         return  # The question has shown each of them whole.
     table = grid("", "", "", "")
     for proposal in map(step.proposal, question.options):
-        score = "" if proposal.score is None else f"{proposal.score:.2f}"
+        weighed = proposal.score is not None and phrases.is_weighed(step)
+        score = f"{proposal.score:.2f}" if weighed else ""
         won = (" (winner)", "green") if proposal.id == step.winner else None
-        cells = [line(proposal.author, won), line(score), line(excerpt(proposal.text, 200))]
+        gist = line(
+            proposal.position and (f"{proposal.position}: ", "bold"), excerpt(proposal.text, 200)
+        )
+        cells = [line(proposal.author, won), line(score), gist]
         table.add_row(line((proposal.id, "bold")), *cells)
     whole = f"Each in full: concilio why {record.id[:8]} {step.key} --full"
     yield Group(table, line((whole, "dim")), "")
@@ -148,7 +174,7 @@ def _people(record: Record) -> Iterator[RenderableType]:
     yield from [""] if decided or acts else []
     for question, decision in decided:
         verdict = badge("approved" if decision.approved else "rejected")
-        void = None if decision.attributed else (" (no trusted key recorded this)", "yellow")
+        void = None if decision.attributed else (" (no trusted key vouches for this)", "yellow")
         yield line(
             f"{question.subject}: ", verdict, f" by {decision.by.name}: {decision.text}", void
         )

@@ -97,6 +97,8 @@ def _totals(stats: Statistics) -> Iterator[RenderableType]:
         yield line(
             (count(stats.deliberations, "deliberation"), "bold"), ": ", _counts(stats.outcomes)
         )
+    if stats.agreements:
+        yield indented(1, line("The seats: ", _counts(stats.agreements)))
     for name in (name for name in stats.flags if name in FLAGS):
         yield indented(1, line((f"{stats.flags[name]:,} {FLAGS[name]}", "dim")))
     if answers := stats.reviews.answers:

@@ -26,6 +26,7 @@ STYLES = {
     **dict.fromkeys(("completed", "clear", "done", "fixed", "approved"), "green"),
     **dict.fromkeys(("running", "lean", "uncontested"), "cyan"),
     **dict.fromkeys(("waiting", "interrupted", "tied", "unjudged", "major"), "yellow"),
+    "unconfirmed": "yellow",
     **dict.fromkeys(("failed", "rejected", "no_quorum", "no_valid_proposal", "blocker"), "red"),
 }
 
@@ -44,9 +45,9 @@ def line(*parts: str | tuple[str, str] | Text | None) -> Text:
     return Text.assemble(*safe)
 
 
-def badge(word: str | None) -> Text:
+def badge(word: str | None, label: str | None = None) -> Text:
     """A status, an outcome or a severity in its colour."""
-    return line((word or "", STYLES.get(word or "", "dim")))
+    return line((label or word or "", STYLES.get(word or "", "dim")))
 
 
 def prose(text: str) -> RenderableType:

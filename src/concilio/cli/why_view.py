@@ -9,7 +9,7 @@ from rich.text import Text
 from concilio.audit.changes import Piece, abridged
 from concilio.audit.explanation import Explanation, StepExplanation, decided
 from concilio.audit.history import HistoryEntry, ProposalHistory
-from concilio.cli.report import heading
+from concilio.cli.report import heading, lead
 from concilio.cli.terminal import badge, grid, line, out, prose
 from concilio.journal import phrases
 from concilio.text.strings import excerpt, one_line
@@ -78,8 +78,9 @@ def explanation_parts(why: Explanation, *, full: bool, one_step: bool) -> Iterat
 def _in_short(account: StepExplanation) -> Iterator[RenderableType]:
     yield ""
     yield line((account.name, "bold"), " ", badge(account.outcome), ": ", account.firmness)
-    if account.text:
-        yield indented(1, line(excerpt(account.text, GIST // 2)))
+    if result := account.position or account.text:
+        yield indented(1, line(excerpt(result, GIST // 2)))
+    yield from (indented(1, line((said, "yellow"))) for said in account.dissent)
     for entry in account.standings[0].ledger if account.winner else ():
         yield from _entry(entry)
 
@@ -88,11 +89,13 @@ def _account(account: StepExplanation, why: Explanation, *, full: bool) -> Itera
     yield from ["", heading(f"Decision, in {account.name}" if account.decisive else account.name)]
     if account.task and account.task != why.about:
         yield line(("task: ", "dim"), account.task if full else excerpt(account.task, GIST))
-    if account.text:
-        yield from [prose(account.text), ""]
-    yield line(badge(account.outcome or "open"), ": ", account.firmness)
+    firmness = line(badge(account.outcome or "open"), ": ", account.firmness)
+    yield from lead(account.position, firmness, account.dissent, account.text)
     for note in account.notes:
-        yield indented(1, line(("! ", "yellow") if note.doubt else MARKS[True], note.text))
+        weighty = line(("! ", "yellow") if note.doubt else MARKS[True], note.text)
+        yield indented(1, line((f"· {note.text}", "dim")) if note.routine else weighty)
+    for answer in account.better_answers:
+        yield from [line(("The answer that beat it:", "yellow")), prose(answer)]
     if account.reason and account.reason not in (why.reason or ""):
         yield indented(1, line(account.reason))
     for gap in account.gaps:
@@ -125,6 +128,8 @@ def _standing(standing: ProposalHistory, *, full: bool) -> Iterator[RenderableTy
         f": {standing.fate}",
         (f"  ({standing.id}, {standing.model or 'a person'}{score})", "dim"),
     )
+    if standing.position:
+        yield indented(1, line(("Position: ", "dim"), standing.position))
     if not standing.won:
         yield prose(standing.text) if full else indented(1, line(excerpt(standing.text, GIST)))
     for entry in standing.ledger:
@@ -148,6 +153,6 @@ def _entry(entry: HistoryEntry) -> Iterator[RenderableType]:
     for objection in entry.objections:
         yield indented(2, line(badge(objection.severity), f": {objection.text}"))
         note = f": {objection.note}" if objection.note else None
-        yield indented(3, line("→ ", badge(objection.answer), note))
+        yield indented(3, line("→ ", badge(objection.end, phrases.answer_to(objection)), note))
     for verdict in entry.failed:
         yield indented(2, line(MARKS[False], f"{verdict.validator}: {verdict.reason}"))

@@ -28,7 +28,7 @@ class Message:
 
 
 def messages(events: Sequence[e.Event], after: int = 0) -> Iterator[Message]:
-    """Those for the events that follow the first `after`, in their order."""
+    """The bus messages for a run's events, in order, skipping the first `after` events."""
     start = events[0]
     assert isinstance(start, e.RunStarted)
     recorder = Recorder(start)

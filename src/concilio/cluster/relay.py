@@ -21,7 +21,7 @@ FIRST_PAGE = 16
 
 
 class Relay:
-    """Every worker runs one, and none is in charge."""
+    """Publishes the store's outbox and requeues lost runs. Every worker runs one; none leads."""
 
     def __init__(self, archive: Archive, bus: Bus, lease: float) -> None:
         self._archive, self._store, self._bus, self._lease = archive, archive.store, bus, lease
@@ -32,7 +32,7 @@ class Relay:
         """Each run's messages go in order, and count as sent once JetStream has stored them."""
         await (
             self._bus.connection.client()
-        )  # Or we would keep runs from a worker that can reach it.
+        )  # Connect before leasing events, so that we hold none while NATS is unreachable.
         while stretches := await self._store.outbox.take(AT_ONCE, self._lease):
             for fault in await asyncio.gather(*map(self._send, stretches), return_exceptions=True):
                 if fault:
@@ -63,7 +63,7 @@ class Relay:
         await self._store.outbox.published(stretch)
 
     def put_back(self, run: str) -> None:
-        """The run went back to the queue undriven, and may do so for ever."""
+        """Note a run that was requeued without being driven, so that `sweep` looks past it."""
         self._put_back.add(run)
 
     async def sweep(self) -> None:

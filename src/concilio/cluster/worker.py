@@ -17,10 +17,10 @@ from concilio.text.strings import excerpt, fix_surrogates, masked
 log = logging.getLogger("concilio.worker")
 
 POISON_CRASHES = 2
-"""From here on a run starts beside no other suspect, so that the innocent can be told apart."""
+"""After this many crashes a run may be a poison message, so a worker drives one at a time."""
 MOST_CRASHES = 4
 MOST_TRIES = 4
-"""For a run that raises an error. Another worker may have the settings that this one lacks."""
+"""Deliveries before a run that raises is failed. Another worker may have the right settings."""
 PUBLISH_EVERY = 0.5
 
 
@@ -56,7 +56,7 @@ class Worker:
             while not self._stopping.is_set():
                 await taking.once()
             await asyncio.gather(*self._held, return_exceptions=True)
-        # Only now that our last request for a run has lapsed, or they would come back to us.
+        # Requeue only after our last pull has expired, or NATS would redeliver these to us.
         for delivery in self._to_hand_back:
             await delivery.again()
         log.info("worker stopped", extra={"handed_back": len(self._to_hand_back)})
@@ -136,7 +136,7 @@ class Worker:
                 self._poison = None
 
     async def _admit_possible_poison(self, run: str) -> bool:
-        """One run that kills its worker takes all that the worker holds with it."""
+        """Allow one suspected poison run at a time: a crash counts against every run held."""
         other = self._poison
         cleared = other is None or not (await self._engine.store.driver_status(other)).crashes
         if cleared and self._poison in (other, None):

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from concilio.ceremony.kinds import StepConfig
 from concilio.ceremony.model import Step
 from concilio.engine.calls.deadline import Deadline, StepClock
-from concilio.engine.gates import ask_again, gate
+from concilio.engine.gates import ask_again, gate, settlement
 from concilio.engine.preflight import preflight
 from concilio.engine.run import Run
 from concilio.engine.visit import Visit
@@ -15,7 +15,7 @@ from concilio.journal import events as e
 from concilio.journal.keys import Key
 from concilio.journal.values import RunStatus
 from concilio.ports import Stale
-from concilio.rules.moves import Ask, Halt, Take
+from concilio.rules.moves import Ask, Halt, Settle, Take
 
 
 async def drive(run: Run) -> None:
@@ -56,6 +56,9 @@ async def _walk(run: Run) -> tuple[RunStatus, str | None]:
             case Ask(guard, way):
                 run.ask_person(gate(record, guard, way.to))
                 return "failed", f"the answer recorded for `{guard}` does not fit it"
+            case Settle(step):
+                run.ask_person(settlement(run, step, Key.of("/divided", step.key, step.reopened)))
+                return "failed", f"the answer recorded for `{step.id}` does not fit it"
             case Halt(status, reason):
                 return status, reason
     return "completed", None

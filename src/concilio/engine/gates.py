@@ -6,8 +6,8 @@ from datetime import datetime
 from concilio.engine.run import Run
 from concilio.journal import events as e
 from concilio.journal.keys import Key
-from concilio.journal.phrases import firmness, listed
-from concilio.journal.record import Record, Step
+from concilio.journal.phrases import dissent, firmness, holders, listed
+from concilio.journal.record import Proposal, Record, Step
 from concilio.rules import adoption
 
 
@@ -28,6 +28,40 @@ def gate(record: Record, guard: str, target: str) -> e.Asked:
     )
 
 
+def choice_among(step: Step, shown: Sequence[Proposal], key: Key, prompt: str) -> e.Asked:
+    """The question that lets a person pick any valid proposal, of which these are shown whole."""
+    parts = []
+    for proposal in shown:
+        held = step.position_of(proposal.id) if step.agreement else None
+        about = f"\n\nPosition: {held.text} ({holders(step, held)})" if held else ""
+        objections = "".join(f"\n- Open {o.severity}: {o.text}" for o in proposal.unfixed)
+        parts.append(
+            f"## {proposal.id}: {proposal.author}{about}\n\n{proposal.text}\n{objections}".strip()
+        )
+    return e.Asked(
+        key=key,
+        kind="tie",
+        subject=step.id,
+        prompt=prompt,
+        shown="\n\n".join(parts),
+        options=tuple(p.id for p in step.proposals if p.valid or p.id == step.winner),
+        options_of=step.key,
+    )
+
+
+def settlement(run: Run, step: Step, key: Key) -> e.Asked:
+    """The question that a divided council's result raises when something is about to act on it."""
+    assert step.ranking and step.winning
+    cases = [step.winner, *step.ranking.tied, *(held.proposal for held in step.positions)]
+    shown = [step.proposal(name) for name in dict.fromkeys(cases) if name]
+    accept = (
+        "Choose one" if step.ranking.is_level else f"Approve it ({step.winner}), or choose another"
+    )
+    why = run.rules.divided(run.record, step)
+    prompt = f"Nothing acts on the result of `{step.id}` unasked, as {why}. {accept}."
+    return choice_among(step, [p for p in shown if p.valid or p is step.winning], key, prompt)
+
+
 def ask_again(run: Run) -> str | None:
     """Wait for each approval that an adoption voided. Returns why the run ends, if it must."""
     record = run.record
@@ -42,7 +76,7 @@ def ask_again(run: Run) -> str | None:
                 kind="approval" if question.kind == "approval" else "confirmation",
                 subject=question.subject,
                 prompt=f"{question.decision.by.name} is said to have approved `{question.subject}`"
-                f"{chose}, but no trusted key recorded it, so it is asked again"
+                f"{chose}, but no trusted key vouches for that, so it is asked again"
                 + _executors_ahead(record),
                 shown=_shown(_steps_at(record, (question.state, question.visit), question.asked)),
                 repeats=question.key,
@@ -70,5 +104,7 @@ def _shown(steps: Sequence[Step]) -> str:
         objections = [f"- Open {o.severity}: {o.text}" for o in step.open_objections]
         heading = f"## {step.id}: {step.outcome}, {firmness(step)}"
         text = step.text or (step.winning.text if step.winning else step.reason)
-        parts += [heading, text or "", "\n".join(objections)]
+        chose = f"Position: {step.position}" if step.position else ""
+        against = "\n".join(f"- {line}" for line in dissent(step))
+        parts += [heading, chose, against, text or "", "\n".join(objections)]
     return "\n\n".join(filter(None, parts))

@@ -18,7 +18,7 @@ log = logging.getLogger("concilio")
 def notify_watchers(
     watchers: Sequence[Watcher], journal: Journal, batch: Batch | None, *, left: bool
 ) -> None:
-    """That a batch is stored, that this process is done with the run, or both."""
+    """Tell watchers that `batch` was stored and, if `left`, that we no longer drive the run."""
     for watcher in watchers:
         try:
             if batch:

@@ -18,8 +18,10 @@ def answered(
     if not text.strip():
         proposal = approved and question.kind == "seat"
         raise UsageError("the proposal is blank" if proposal else "a reason is needed")
-    if question.kind == "approval":
-        authorise(record, question, by, approved)
+    authorise(record, question, by, approved)
+    step = record.step_of(question)
+    if approved and question.kind == "tie" and step and step.ranking and not step.ranking.is_level:
+        choice = choice or step.winner  # The council is divided, but it has a result to accept.
     if approved and question.kind == "tie" and choice is None:
         fixes = (f"Add {how}: {', '.join(question.options)}." for how in ("--choose", "`choose`"))
         raise UsageError("a tie needs a choice", *fixes)
@@ -81,7 +83,8 @@ def _names(record: Record, question: Question) -> list[str]:
 
 
 def authorise(record: Record, question: Question, by: Person, approved: bool) -> None:
-    guard = record.definition.guards[question.subject]
+    if not (guard := record.guard_of(question)):
+        return
     if guard.role and guard.role not in by.roles:
         raise Forbidden(f"`{question.subject}` is for the role {guard.role}, which {by.name} lacks")
     requester = record.requested_by
@@ -127,6 +130,6 @@ def resumption(
 ) -> list[e.Event]:
     """The events that set a stopped run going. Only the step that failed it reopens."""
     unfinished(record)
-    failed = record.failed_steps if record.status == "failed" else []
+    failed = (record.failed_steps or record.unreviewed_steps) if record.status == "failed" else []
     reopened = [e.StepReopened(key=step.key, by="resume") for step in failed]
     return [e.RunResumed(setup=setup, cast=cast, by=by), *reopened]

@@ -1,4 +1,4 @@
-"""A run in hand: everything that its steps need."""
+"""A run that this process drives, with everything that its steps need."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -32,7 +32,11 @@ class Visit(Generic[C]):
 
     @cached_property
     def sources(self) -> dict[str, str]:
-        return {source.id: source.text for source in self.run.record.sources}
+        return {
+            source.id: source.text
+            for source in self.run.record.sources
+            if self.config.sees_source(source.id)
+        }
 
     def key(self, *place: str | int) -> Key:
         return Key.of(self.step.id, self.step.visit, *place)
@@ -61,7 +65,7 @@ class Visit(Generic[C]):
         prompt: Prompt,
         read: Callable[[ReplyText, str], Fact],
     ) -> Fact | None:
-        """A fact from the journal; or else from a call, and then it is in the journal."""
+        """Return the event from the journal, or else call the model and record the result."""
         if known := self.find(kind, key):
             return known
         fact = await self.call(key, who, model, prompt, read)

@@ -48,7 +48,7 @@ class Plan:
 
 
 def run_id(caller: str, key: str) -> str:
-    """The same on every replica, so that the store's unique id settles a race."""
+    """Derive a run's id from its idempotency key, so that racing replicas store it only once."""
     return sha256(json.dumps(["concilio run", caller, key]).encode()).hexdigest()[:32]
 
 
@@ -119,7 +119,7 @@ class Admission:
             )
         self._check_calls(_drafts(entry.ceremony))  # Before thousands of seats are cast.
         sources = await asyncio.to_thread(request.read_sources) if request.sources else []
-        options = request.options() | {
+        options = request.run_options() | {
             "model": request.models or self.policy.replace_models,
             "judge": request.judges or self.policy.replace_judges,
             "max_calls": request.max_calls or self.policy.max_calls,
@@ -147,7 +147,9 @@ class Admission:
                 f"Give a higher max_calls. This server allows {self.policy.max_calls:,}.",
             )
         async with self._place_in_the_queue():
-            await self.engine.requeue(record.id, by=by, **choices.options() | {"max_calls": limit})
+            await self.engine.requeue(
+                record.id, by=by, **choices.run_options() | {"max_calls": limit}
+            )
             await self.dispatcher.queued(record.id)
 
     def deliberation(self, request: DeliberationRequest) -> RunRequest:
@@ -155,13 +157,13 @@ class Admission:
         return request.as_run(len(request.models or self.policy.replace_models))
 
     async def carry_on(self, record: Record) -> None:
-        """After a person's decision, which was made with `queue=True`."""
+        """Dispatch a run again after a person's decision was stored with `queue=True`."""
         if record.status == "running":
             await self.dispatcher.queued(record.id)
 
     @asynccontextmanager
     async def _place_in_the_queue(self) -> AsyncIterator[None]:
-        """Those still being checked count too, or a burst would all see the same free place."""
+        """Reserve a queue slot while a request is checked, so that a burst cannot overfill it."""
         ahead = self._entering
         self._entering += 1
         try:

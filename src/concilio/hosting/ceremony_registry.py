@@ -83,7 +83,7 @@ class CeremonyRegistry:
         return RegisteredCeremony(ceremony.name, "submitted", ceremony)
 
     def imitates(self, ceremony: Ceremony) -> bool:
-        """A copy without the gates would be listed and counted as if it were the operator's."""
+        """Whether it has the name of one of the operator's ceremonies, but other content."""
         for name, path in self._own().items():
             with suppress(UsageError):
                 if ceremony.name in (name, (own := self._load(path)).name):

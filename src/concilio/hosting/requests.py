@@ -58,7 +58,7 @@ class Choices(Body):
     def judges(self) -> list[str]:
         return _listed(self.judge)
 
-    def options(self) -> Options:
+    def run_options(self) -> Options:
         return {
             "model": self.models,
             "judge": self.judges,
@@ -83,8 +83,8 @@ class Material(Choices):
             for name, given in self.sources.items()
         ]
 
-    def options(self) -> Options:
-        return super().options() | {"fast": self.fast or None}
+    def run_options(self) -> Options:
+        return super().run_options() | {"fast": self.fast or None}
 
 
 class RunRequest(Material):
@@ -102,11 +102,20 @@ class DeliberationRequest(Material):
     question: str = Field(pattern=r"\S", examples=["Should we shard the orders table?"])
     seats: int | None = Field(default=None, ge=1, le=MAX_SEATS, description="By default three.")
     rounds: int = Field(default=1, ge=0, le=MAX_ROUNDS, description="Of critique and revision.")
+    options: list[str] = Field(default=[], description="The choices. Every seat takes one.")
     constraints: list[str] = Field(default=[], description="Shown to every seat and judge.")
     criteria: list[str] = Field(default=[], description="What the judge compares by.")
 
     def as_run(self, models: int) -> RunRequest:
-        config = {"constraints": self.constraints, "judge": {"criteria": self.criteria}}
-        ceremony = adhoc.question(self.question, self.seats, self.rounds, models, [], **config)
+        ceremony = adhoc.question(
+            self.question,
+            self.seats,
+            self.rounds,
+            models,
+            [],
+            options=self.options,
+            constraints=self.constraints,
+            criteria=self.criteria,
+        )
         material = {name: getattr(self, name) for name in Material.model_fields}
         return RunRequest(ceremony=ceremony, **material)

@@ -14,6 +14,8 @@ from concilio.journal.values import (
     Calibration,
     Failure,
     Finding,
+    Group,
+    Grouping,
     Input,
     Person,
     Phase,
@@ -24,6 +26,7 @@ from concilio.journal.values import (
     RunStatus,
     SkippedFile,
     Source,
+    Stance,
 )
 from concilio.values import Outcome, Text, Tokens, Value
 
@@ -132,7 +135,7 @@ class StepEnded(Keyed):
 
 
 class StepReopened(Keyed):
-    """What the step gave up on may be tried again. What it finished stands."""
+    """The step runs again: failed calls are retried, and finished work is kept."""
 
     type: Literal["step_reopened"] = "step_reopened"
     by: Literal["retry", "resume"]
@@ -173,11 +176,13 @@ class GaveUp(Keyed):
 
 
 class Skipped(Keyed):
-    """A proposal went on without this critique or revision, for good."""
+    """A proposal went on without this critique or revision."""
 
     type: Literal["skipped"] = "skipped"
     proposal: str
     reason: Text
+    lost: bool | None = None
+    """It was due, but no reply came. Resuming the step makes it up."""
 
 
 class Proposed(Keyed):
@@ -186,7 +191,72 @@ class Proposed(Keyed):
     text: Text
     model: Text | None = None
     reactions: tuple[Reaction, ...] | None = None
-    """In a revision: one for each objection of the round, in order."""
+    """In a revision: one for each objection of the round, or of `answers`, in order."""
+    stance: Stance | None = None
+    answers: tuple[str, ...] | None = None
+    """In a position's case: the ids of the objections, whose fixes someone else must confirm."""
+    draws_on: tuple[str, ...] | None = None
+    """The other drafts that the case was written from."""
+
+
+class Paired(Keyed):
+    """Whether two drafts' lines choose the same course, asked in this order."""
+
+    type: Literal["paired"] = "paired"
+    first: str
+    second: str
+    same: bool | None = None
+
+
+class Grouped(Keyed):
+    type: Literal["grouped"] = "grouped"
+    grouping: Grouping
+    groups: tuple[Group, ...]
+    seats: int | None = None
+    """Where the groups are another run's: how many seats that run declared."""
+
+
+class Confirmed(Keyed):
+    """What someone other than its author found in a new case."""
+
+    type: Literal["confirmed"] = "confirmed"
+    proposal: str
+    by: Text
+    model: Text
+    met: dict[str, bool]
+    """By the id of each objection that was called fixed."""
+    worse: bool
+    left: bool
+    contradicted_by: tuple[str, ...]
+    """Each of these drafts becomes a position of its own."""
+    reason: Text
+
+
+class Restored(Keyed):
+    """An earlier version stands again, with its objections."""
+
+    type: Literal["restored"] = "restored"
+    proposal: str
+    version: int
+    reason: Text
+
+
+class Forked(Keyed):
+    """An earlier version becomes a proposal of its own, to be judged beside the later one."""
+
+    type: Literal["forked"] = "forked"
+    proposal: str
+    version: int
+    id: str
+    left: bool
+    """The later version has left the position, for which the earlier one now stands."""
+
+
+class Represented(Keyed):
+    """This proposal is the case of the position that holds it."""
+
+    type: Literal["represented"] = "represented"
+    proposal: str
 
 
 class Objected(Keyed):
@@ -249,7 +319,7 @@ class Planned(Keyed):
 
 
 class Reported(Keyed):
-    """A worker's reply as it stood at the door. It was accepted if there are no reasons."""
+    """A worker's reply to a brief. `reasons` lists the checks it failed; empty means accepted."""
 
     type: Literal["reported"] = "reported"
     brief: str
@@ -309,6 +379,12 @@ InStep = (
     | GaveUp
     | Skipped
     | Proposed
+    | Paired
+    | Grouped
+    | Confirmed
+    | Restored
+    | Forked
+    | Represented
     | Objected
     | Validated
     | Compared

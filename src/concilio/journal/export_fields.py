@@ -56,6 +56,13 @@ _ADDED_IN_V2 = {
     "record": "resumptions:resumption adoptions:adoption",
     "resumption": "by:person at changed",
     "adoption": "by:person at since through",
+    "step": "agreement position grouping positions:position pairings:pairing",
+    "position": "text seats proposal drafts vetoed_by",
+    "pairing": "first second same",
+    "ranking": "ground",
+    "proposal": "position confirmations:confirmation draws_on copy_of unreviewed",
+    "confirmation": "by model version worse left contradicted_by reason",
+    "objection": "confirmed open",
     "question": "repeats",
     "decision": "attributed",
 }

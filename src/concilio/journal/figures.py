@@ -11,7 +11,7 @@ from operator import attrgetter
 from typing import Any
 
 from concilio.journal.confidence import above_chance
-from concilio.journal.record import Record, Step
+from concilio.journal.record import Proposal, Record, Step
 from concilio.text.strings import same_words
 
 LONGER_BY = 1.1
@@ -76,8 +76,9 @@ def figures_of(record: Record) -> dict[str, Any]:
 
 
 def _step(record: Record, step: Step) -> dict[str, Any]:
-    ranking, objections = step.ranking, [o for p in step.proposals for o in p.objections]
-    decided = ranking is not None and step.outcome in ("clear", "lean")
+    ranking, objections = step.ranking, step.objections.values()
+    by_the_judge = ranking is not None and ranking.ground in (None, "judge", "overruled")
+    decided = by_the_judge and step.outcome in ("clear", "lean")
     contested = [p for p in step.proposals if p.score is not None or not p.valid]
     reviewed = [p for p in step.proposals if p.critiques]
     winner = step.proposal(ranking.winner) if ranking and ranking.winner and decided else None
@@ -88,15 +89,17 @@ def _step(record: Record, step: Step) -> dict[str, Any]:
         "blocker": any(o.severity == "blocker" for o in step.open_objections),
         "short": step.attendance,
         "skipped": any(proposal.skipped for proposal in step.proposals),
+        "split": step.agreement == "split",
+        "overruled": ranking and ranking.ground == "overruled",
         "own_judge": step.judge_is_a_seat,
         "override": step.chosen and step.chosen.override,
     }
-    changed = sum(
-        _changed(p.versions, {o.version for o in p.objections if o.revised}) for p in reviewed
-    )
+    revised = [p for p in step.proposals if _changed(p)]
+    changed = {name for p in revised for name in (p.id, *p.draws_on)} & {p.id for p in reviewed}
     return {
         "id": step.id,
         "outcome": step.outcome,
+        "agreement": step.agreement,
         "flags": [name for name, raised in flags.items() if raised],
         "seconds": round(seconds_of(record, step) or 0, 2),
         "cost": step.usage.cost,
@@ -106,14 +109,16 @@ def _step(record: Record, step: Step) -> dict[str, Any]:
         if winner
         else [],
         "reviewed": len(reviewed),
-        "changed": changed,
-        "answers": dict(Counter(objection.answer for objection in objections)),
+        "changed": len(changed),
+        "answers": dict(Counter(objection.end for objection in objections)),
         "baselines": {baseline.against: baseline.outcome for baseline in step.baselines},
     }
 
 
-def _changed(versions: list[str], revised: set[int]) -> bool:
-    return not all(same_words(versions[n], versions[n + 1]) for n in revised)
+def _changed(proposal: Proposal) -> bool:
+    """Whether a revision changed its words."""
+    steps = zip(pairwise(proposal.versions), proposal.origins[1:], strict=True)
+    return any(origin.kind == "revise" and not same_words(*texts) for texts, origin in steps)
 
 
 def _judges(step: Step) -> dict[str, list[int]]:

@@ -45,7 +45,7 @@ class Format1:
         return _envelopes().validate_json(body, context=texts).event
 
     def seal(self, run: str, body: bytes) -> Signature | None:
-        """None unless these bytes are exactly a seal. Nothing else covers a last event's bytes."""
+        """The seal's signature, or None. The match is exact, as no later hash protects a seal."""
         if not (seal := _SEAL.fullmatch(body)):
             return None
         signer, value, at, count, head = map(

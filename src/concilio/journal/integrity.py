@@ -21,7 +21,7 @@ class Stretch(NamedTuple):
 
     first: int
     last: int
-    signer: str | None
+    signer: str | None = None
 
     def __str__(self) -> str:
         return (
@@ -56,7 +56,7 @@ def unused_texts(stored: Stored) -> list[str]:
 
 
 def chain_faults(bodies: Sequence[bytes]) -> Iterator[str]:
-    """Only the first, since every later link depends on it."""
+    """The first break in the hash chain, if any. Later links cannot be judged after it."""
     head = ""
     for number, body in enumerate(bodies, 1):
         try:
@@ -79,10 +79,14 @@ def chain_faults(bodies: Sequence[bytes]) -> Iterator[str]:
 
 
 def read_events(stored: Stored, texts: Texts) -> list[e.Event]:
-    """The events of a chain that holds. Raises `Damaged` if they cannot be a run's."""
-    for body in stored.bodies:
-        if b'"type":"redacted"' in body:
-            texts.replace(from_json(body)["event"]["replaced"])
+    """Parse events whose hash chain was checked. Raises `Damaged` if they are not a valid run."""
+    replacing = {
+        number: from_json(body)["event"]["replaced"]
+        for number, body in enumerate(stored.bodies, 1)
+        if b'"type":"redacted"' in body
+    }
+    for replaced in replacing.values():
+        texts.replace(replaced)
     events, newest = [], 0
     for number, body in enumerate(stored.bodies, 1):
         if (version := format_of(body) or 0) > max(FORMATS):
@@ -92,9 +96,11 @@ def read_events(stored: Stored, texts: Texts) -> list[e.Event]:
             raise Damaged(f"the format of event {number} was changed")
         newest = version
         try:
-            events.append(FORMATS[version].event(body, texts))
+            events.append(event := FORMATS[version].event(body, texts))
         except ValidationError as error:
             raise Damaged(f"event {number} cannot be read: {error.errors()[0]['msg']}") from error
+        if (number in replacing) != isinstance(event, e.Redacted):
+            raise Damaged(f"event {number} replaces texts in a way that no redaction does")
     if not (events and isinstance(start := events[0], e.RunStarted)):
         raise Damaged("event 1 is not the start of a run")
     if stored.id not in ("", start.id):

@@ -1,4 +1,4 @@
-"""The journal of a run in hand: adding events, and finding them again."""
+"""A run's journal in memory: checking it, adding events, and looking them up by key."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -73,7 +73,7 @@ class Journal:
             raise damaged(stored.id, error.message) from error
         except Untrusted:
             raise
-        except Exception as error:  # A chain that holds may still be made of anything.
+        except Exception as error:  # Valid hashes do not mean valid events.
             raise damaged(stored.id, "its events do not make a run") from error
         journal.unattributed = integrity.first_unattributed(authors, events, trusted or ())
         if trusted is not None:
@@ -177,6 +177,9 @@ class Journal:
             self._facts[type(event)][event.key] = event
 
     def _reopen(self, place: str) -> None:
+        if not self._recorder.steps[place].baselines:
+            for fact in [it for it in self._facts[e.Baselined].values() if it.key.place == place]:
+                del self._facts[e.Baselined][fact.key]
         for kind in (e.GaveUp, e.Ranked, e.StepEnded, e.Validated):
             for fact in [fact for fact in self._facts[kind].values() if fact.key.place == place]:
                 if not isinstance(fact, e.Validated) or fact.passed is None:

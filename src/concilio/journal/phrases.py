@@ -2,22 +2,89 @@
 
 import shlex
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from concilio.ceremony.kinds import kind_of
-from concilio.journal.record import Gap, Question, Record, Step, Usage
+from concilio.journal.integrity import Stretch
+from concilio.journal.proposals import LONGEST_POSITION
+from concilio.journal.record import Gap, Objection, Position, Question, Record, Step, Usage
 from concilio.journal.values import Failure, Ranking
-from concilio.text.strings import count
+from concilio.text.json_values import Unreadable, comparable, read_document
+from concilio.text.strings import count, excerpt
+
+LONGEST_REASON = 240
+MOST_WEAKNESSES = 5
+LEAN = 0.55
+"""A preference below this is told as none."""
 
 
 def firmness(step: Step) -> str:
     """How the step's result came about and how far to trust it, in a sentence."""
     said = _deliberated(step, step.ranking) if step.ranking else _otherwise(step)
-    if step.chosen:
-        act = "overrode the judge and chose" if step.chosen.override else "chose"
-        said += f"; {step.chosen.by} {act} {step.proposal(step.chosen.proposal).author}"
-    return f"{said} ({step.attendance} seats)" if step.attendance else said
+    if (chosen := step.chosen) and chosen.override:  # The judge vouched for another proposal.
+        held = step.winning_position if step.agreement else None
+        said = f"{chosen.by} overrode the council and chose {step.proposal(chosen.proposal).author}"
+        said += f", held by {holders(step, held)}" if held else ""
+    elif chosen:
+        said += f"; {chosen.by} chose {step.proposal(chosen.proposal).author}"
+    return f"{said} ({step.attendance} seats)" if step.attendance and not step.agreement else said
+
+
+def holders(step: Step, held: Position) -> str:
+    """Such as "2 of 3 seats, on one model". Seats on one model are less independent."""
+    models = {step.proposal(name).model for name in held.drafts}
+    seats = f"{len(held.seats)} of {step.seats} seats"
+    if len(held.seats) < 2 or None in models:
+        return seats
+    return f"{seats}, on {'one model' if len(models) == 1 else count(len(models), 'model')}"
+
+
+def is_weighed(step: Step) -> bool:
+    """Whether its preferences came from probabilities, ratings or a panel, and not two verdicts."""
+    several = step.council.method == "score" or len(step.council.judges) > 1
+    return several or any(comparison.basis == "logprobs" for comparison in step.comparisons)
+
+
+def margin(step: Step, preference: float) -> str:
+    if is_weighed(step):
+        return f"by {preference:.2f} to {1 - round(preference, 2):.2f}"
+    return "in both orders" if preference in (0, 1) else "in one order only"
+
+
+def dissent(step: Step) -> list[str]:
+    """Each position that seats held against the result, with the opening of its case."""
+    won, lines = step.winning_position, []
+    for held in step.positions if step.agreement and won else ():
+        if held.seats and won and comparable(held.text) != comparable(won.text):
+            case = step.proposal(held.proposal or held.drafts[0]).text
+            said = f"{held.text.rstrip('.')}. {_reason_in(case, held.text)}".strip()
+            said = (
+                excerpt(case, LONGEST_REASON)
+                if held.text == excerpt(case, LONGEST_POSITION)
+                else said
+            )
+            lines.append(f"Dissent ({listed(held.seats)}): {said}")
+    return lines
+
+
+def _reason_in(case: str, position: str) -> str:
+    """The start of a case. Of a JSON object, that is its longest text."""
+    with suppress(Unreadable):
+        if isinstance(fields := read_document(case), dict):
+            texts = (v for it in fields.values() for v in (it if isinstance(it, list) else [it]))
+            case = max((text for text in texts if isinstance(text, str)), key=len, default="")
+    return "" if comparable(case) == comparable(position) else excerpt(case, LONGEST_REASON)
+
+
+def answer_to(objection: Objection) -> str:
+    """What became of an objection. Only someone who was asked can have ignored it."""
+    if not objection.revised:
+        return "not answered"
+    if objection.end == "unconfirmed":
+        return f"called fixed, but {'not met' if objection.confirmed is False else 'unconfirmed'}"
+    return "fixed and confirmed" if objection.confirmed else objection.answer
 
 
 def _deliberated(step: Step, ranking: Ranking) -> str:
@@ -26,17 +93,23 @@ def _deliberated(step: Step, ranking: Ranking) -> str:
 
     by_rule = f"; the tie rule picked {author(step.winner)}"
     settled = by_rule if step.winner and not step.chosen else ""
+    if ranking.ground and (held := step.position_of(ranking.winner)):
+        return _on_its_ground(step, ranking, held)
     match ranking.outcome:
         case "clear" | "lean":
-            share = round(ranking.preference or 0, 2)
+            merged = step.grouping == "merged" and step.proposal(ranking.winner or "").draws_on
+            winner = "the merge of the drafts" if merged else author(ranking.winner)
             return (
-                f"the judge preferred {author(ranking.winner)} to {author(ranking.rival)}, "
-                f"the closest rival, by {share:.2f} to {1 - share:.2f}"
+                f"the judge preferred {winner} to {author(ranking.rival)}, "
+                f"the closest rival, {margin(step, ranking.preference or 0)}"
             )
         case "tied":
             names = listed([author(name) for name in ranking.tied])
             why = " (it followed the order shown)" if ranking.follows_order else ""
-            return f"the judge could not separate {names}{why}{settled}"
+            if step.grouping == "merged" and step.proposal(ranking.winner or "").draws_on:
+                settled = settled and "; a tie goes to the merge of the drafts"
+            split = "the seats are split, and " if step.agreement else ""
+            return f"{split}the judge could not separate {names}{why}{settled}"
         case "uncontested" if len(step.council.seats) == 1:
             return "a lone seat, neither critiqued nor compared"
         case "uncontested" if ranking.same_as:
@@ -50,6 +123,27 @@ def _deliberated(step: Step, ranking: Ranking) -> str:
     return "no proposal passed validation"
 
 
+def _on_its_ground(step: Step, ranking: Ranking, held: Position) -> str:
+    seats, preference = holders(step, held), ranking.preference
+    match ranking.ground:
+        case "veto":
+            return f"a veto by {listed(held.vetoed_by)}; {seats}"
+        case "judge":
+            verb = "agreed" if len(held.seats) > step.seats / 2 else "preferred it"
+            return f"{seats}; the judge {verb} {margin(step, preference or 0)}"
+        case "overruled":
+            most = max(len(other.seats) for other in step.positions)
+            by = margin(step, preference or 0)
+            return f"{seats}; the judge overruled {count(most, 'seat')} {by}"
+        case "seats" if preference is not None:
+            duel = "leaned the same way" if preference >= LEAN else "could not tell"
+            duel = "leaned the other way" if preference <= 1 - LEAN else duel
+            return f"{seats}; the judge {duel}"
+        case "only" if any(other.seats for other in step.positions if other is not held):
+            return f"{seats}; no other position had a valid case"
+    return seats
+
+
 def _otherwise(step: Step) -> str:
     plain = {"COMPLETED": "the step completed", "FAILED": "the step failed"}
     return kind_of(step.kind).explain(step) or plain.get(step.status, "not finished")
@@ -59,6 +153,8 @@ def robustness(step: Step) -> str | None:
     """Whether the winner rests on one order of showing, or on one judge."""
     if not (step.ranking and (checked := step.ranking.robustness)) or step.outcome == "tied":
         return None
+    if step.ranking.ground == "seats" or (step.chosen and step.chosen.override):
+        return None  # The result does not rest on the judge.
     needs = [
         *(["when shown first"] if checked.shown_first is False else []),
         *(["when shown second"] if checked.shown_second is False else []),
@@ -117,26 +213,47 @@ def spending(usage: Usage) -> str:
     return f"{count(usage.calls, 'call')} · {tokens or 'tokens unknown'} · {money(usage.cost)}"
 
 
+def weaknesses(record: Record) -> list[str]:
+    """A run is as firm as its weakest step: the ties and blockers in those before the result."""
+    found, result = [], record.result
+    for step in record.steps:
+        stands = step.visit == record.visits[step.state] and step.status == "COMPLETED"
+        blockers = sum(objection.severity == "blocker" for objection in step.open_objections)
+        faults = [
+            *(["was a tie"] if step.ranking and step.ranking.is_level and not step.chosen else []),
+            *(["was split"] if step.agreement == "split" and step.outcome == "lean" else []),
+            *([f"has {count(blockers, 'open blocker')}"] if blockers else []),
+            *(["could not be reviewed"] if step.winning and step.winning.unreviewed else []),
+        ]
+        if stands and faults and step is not result:
+            found.append(f"`{step.id}` {listed(faults)}")
+    more = [f"{len(found) - MOST_WEAKNESSES:,} more steps are weak"] * (
+        len(found) > MOST_WEAKNESSES
+    )
+    said = "; ".join([*found[:MOST_WEAKNESSES], *more])
+    return [f"It rests on a weak step: {said}."] if found else []
+
+
 def caveats(record: Record) -> list[str]:
     """What a reader must know before trusting this run at all."""
     notes = []
     if record.attribution == "unattributed":
         notes.append("No key that is trusted here wrote this run: any of it may be forged.")
     for adoption in record.adoptions:
-        events = f"events {adoption.since} to {adoption.through}"
+        events = Stretch(adoption.since, adoption.through)
         notes.append(f"This run was adopted: no trusted key wrote {events}.")
     if "noop" in record.models:
         notes.append("`noop` only echoes: this run tries the ceremony's flow and decides nothing.")
     if record.setup.fast:
         notes.append(
-            "Fast protocol: short critiques, no revision for minor objections, "
-            "no reasons from the judge."
+            "Fast protocol: no review of unanimous drafts, short critiques, no revision for minor "
+            "objections, no reasons from the judge."
         )
     if used := record.fallbacks_used:
         notes.append(f"Fell back on {listed(used)}.")
     if record.redactions:
         notes.append("Some text in this record was redacted.")
-    return notes
+    return notes + weaknesses(record)
 
 
 class Act(NamedTuple):
@@ -179,8 +296,10 @@ def baselines(step: Step) -> list[str]:
     rivals = {"one_model": "one model's plain answer", "first_draft": "its own first draft"}
     verbs = {"better": "beat", "tied": "tied with", "worse": "lost to"}
     return [
-        f"the winner {verbs[b.outcome]} {rivals[b.against]} (preference {b.preference:.2f})"
+        f"the winner {verbs[b.outcome]} {rivals[b.against]}"
+        + ("" if b.outcome == "tied" else f" {margin(step, max(b.preference, 1 - b.preference))}")
         for b in step.baselines
+        if not (step.chosen and step.chosen.override and b.outcome != "worse")
     ]
 
 
@@ -191,7 +310,7 @@ def step_name(step: Step) -> str:
 def commands_for(record: Record, question: Question) -> list[tuple[str, str]]:
     """The commands that answer a question, each with a label."""
     which = f" --for {shlex.quote(question.subject)}" if len(record.waiting_for) > 1 else ""
-    role = record.definition.guards[question.subject].role if question.kind == "approval" else None
+    role = guard.role if (guard := record.guard_of(question)) else None
     run = f"{record.id[:8]}{which}{f' --role {shlex.quote(role)}' if role else ''}"
     if question.kind == "seat":
         return [("Answer", f"concilio answer {run} --text TEXT")]

@@ -3,19 +3,21 @@
 from datetime import datetime
 from hashlib import sha256
 from itertools import takewhile
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import Field, computed_field
 
-from concilio.ceremony.council import Council, Setup
+from concilio.ceremony.council import Council, Seat, Setup
 from concilio.ceremony.kinds import Kind, kind_of
-from concilio.ceremony.model import Ceremony, Status
+from concilio.ceremony.model import Ceremony, Guard, Status
 from concilio.journal.keys import Key
 from concilio.journal.values import (
     Answer,
     Basis,
     Calibration,
     Failure,
+    Group,
+    Grouping,
     Person,
     Phase,
     QuestionKind,
@@ -25,8 +27,14 @@ from concilio.journal.values import (
     Severity,
     SkippedFile,
     Source,
+    Stance,
 )
-from concilio.values import CompactModel, Outcome, Tokens
+from concilio.values import Agreement, CompactModel, Outcome, Tokens
+
+
+def seat_order(proposal: str) -> int:
+    """A proposal's id is `p` and its seat's number. An earlier version's goes on with `v`."""
+    return int(proposal[1:].partition("v")[0])
 
 
 class Usage(CompactModel):
@@ -75,6 +83,28 @@ class Objection(CompactModel):
     revised: bool = False
     answer: Answer = "ignored"
     note: str = ""
+    confirmed: bool | None = None
+    """Whether someone other than the author found it met. None where nobody checked."""
+    open: bool = True
+    answered_in: int | None = Field(default=None, exclude=True)
+    """The index of the version that last answered it."""
+
+    @property
+    def end(self) -> str:
+        """Its `answer`, or `unconfirmed` where it was called fixed and is still open."""
+        return "unconfirmed" if self.answer == "fixed" and self.open else self.answer
+
+
+class Confirmation(CompactModel):
+    """What someone other than its author found in a new case."""
+
+    by: str
+    model: str
+    version: int
+    worse: bool
+    left: bool
+    contradicted_by: list[str]
+    reason: str
 
 
 class Critique(CompactModel):
@@ -84,6 +114,7 @@ class Critique(CompactModel):
     by: str
     model: str
     objections: int
+    version: int = Field(default=0, exclude=True)
 
 
 class Verdict(CompactModel):
@@ -103,6 +134,18 @@ class Rating(CompactModel):
     version: int
 
 
+class Origin(NamedTuple):
+    key: Key
+    """Of the event that made the version."""
+    stance: Stance | None
+    reason: str = ""
+
+    @property
+    def kind(self) -> str:
+        """`draft`, `revise`, `repair`, `restore` or `fork`."""
+        return self.key.phase
+
+
 class Proposal(CompactModel):
     id: str
     author: str
@@ -118,6 +161,31 @@ class Proposal(CompactModel):
     """Why it went without a critique or a revision."""
     valid: bool = False
     score: float | None = None
+    confirmations: list[Confirmation] = Field(default_factory=list)
+    draws_on: list[str] = Field(default_factory=list)
+    """The other drafts that it was revised from."""
+    copy_of: str | None = None
+    """The proposal of which this is an earlier version."""
+    unreviewed: bool = False
+    """A review of it, or of a draft in it, was due and failed. So its faults are unknown."""
+    origins: list[Origin] = Field(default_factory=list, exclude=True)
+    """How each version came about."""
+    lost: list[tuple[str, str]] = Field(default_factory=list, exclude=True)
+    """The phase and the words of each entry of `skipped` that resuming can make up."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def position(self) -> str | None:
+        """What it chooses, in its author's words."""
+        return self.stance.text if self.stance and not self.stance.no_choice else None
+
+    @property
+    def stance(self) -> Stance | None:
+        return self.origins[-1].stance if self.origins else None
+
+    @property
+    def revised(self) -> bool:
+        return any(origin.kind == "revise" for origin in self.origins)
 
     @property
     def text(self) -> str:
@@ -125,7 +193,7 @@ class Proposal(CompactModel):
 
     @property
     def unfixed(self) -> list[Objection]:
-        return [objection for objection in self.objections if objection.answer != "fixed"]
+        return [objection for objection in self.objections if objection.open]
 
     @property
     def final_verdicts(self) -> list[Verdict]:
@@ -134,6 +202,28 @@ class Proposal(CompactModel):
     @property
     def final_ratings(self) -> list[Rating]:
         return [r for r in self.ratings if r.version == len(self.versions) - 1]
+
+
+class Position(CompactModel):
+    """One course of action, and the seats that hold it."""
+
+    text: str
+    seats: list[str]
+    proposal: str | None
+    """The id of its case: the text that is judged for it."""
+    drafts: list[str]
+    """The ids of all its proposals."""
+    vetoed_by: list[str] = Field(default_factory=list)
+    """If it is a veto: the seats that took it, even if they have left it since."""
+    veto: int | None = Field(default=None, exclude=True)
+
+
+class Pairing(CompactModel):
+    """Whether the judge took two drafts' lines for the same course. None if it gave no reply."""
+
+    first: str
+    second: str
+    same: bool | None
 
 
 class Comparison(CompactModel):
@@ -221,6 +311,9 @@ class Step(CompactModel):
     winner: str | None = None
     ranking: Ranking | None = None
     chosen: Choice | None = None
+    grouping: Grouping | None = None
+    positions: list[Position] = Field(default_factory=list)
+    pairings: list[Pairing] = Field(default_factory=list)
     proposals: list[Proposal] = Field(default_factory=list)
     comparisons: list[Comparison] = Field(default_factory=list)
     baselines: list[Baseline] = Field(default_factory=list)
@@ -234,6 +327,45 @@ class Step(CompactModel):
     """How many an invalid proposal gets: one more each time that none was valid."""
     retries: int = Field(default=0, exclude=True)
     """Those made by the retry policy since a person last resumed the run."""
+
+    groups: tuple[Group, ...] = Field(default=(), exclude=True)
+    """The positions as the drafts first held them."""
+    seats_then: int | None = Field(default=None, exclude=True)
+    """Where it judges another run's cases: how many seats that run declared."""
+
+    @property
+    def seats(self) -> int:
+        """How many were declared. One that is absent holds nothing."""
+        return self.seats_then or len(self.council.seats)
+
+    def seat_of(self, proposal: str) -> Seat:
+        return self.council.seats[seat_order(proposal) - 1]
+
+    def position_of(self, proposal: str | None) -> Position | None:
+        return next((held for held in self.positions if proposal in held.drafts), None)
+
+    @property
+    def winning_position(self) -> Position | None:
+        return self.position_of(self.winner)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def agreement(self) -> Agreement | None:
+        """None where the drafts were not grouped, or there is one seat."""
+        if self.grouping != "positions" or self.seats < 2:
+            return None
+        most = max((len(held.seats) for held in self.positions), default=0)
+        return (
+            "unanimous" if most == self.seats else "majority" if most > self.seats / 2 else "split"
+        )
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def position(self) -> str | None:
+        """What was chosen, in one line."""
+        if self.grouping == "positions" and (held := self.winning_position):
+            return held.text
+        return self.winning.position if self.winning else None
 
     @property
     def key(self) -> Key:
@@ -252,6 +384,17 @@ class Step(CompactModel):
         return self.proposal(self.winner) if self.winner else None
 
     @property
+    def objections(self) -> dict[str, Objection]:
+        """Each one once, by its id. One that passed to a position's case is as it stands there."""
+        drafts_first = sorted(self.proposals, key=lambda it: (not it.copy_of, bool(it.draws_on)))
+        return {it.id: it for proposal in drafts_first for it in proposal.objections}
+
+    @property
+    def reviewed(self) -> bool:
+        """The winner was critiqued and no review is missing, so its open objections are known."""
+        return bool((winning := self.winning) and winning.critiques and not winning.unreviewed)
+
+    @property
     def open_objections(self) -> list[Objection]:
         return winning.unfixed if (winning := self.winning) else []
 
@@ -259,9 +402,9 @@ class Step(CompactModel):
     @property
     def attendance(self) -> str | None:
         """Such as "2 of 3", where the step ended short of seats."""
-        seats = len(self.council.seats)
-        short = self.kind == "deliberate" and self.ended and len(self.proposals) < seats
-        return f"{len(self.proposals)} of {seats}" if short else None
+        seats, present = len(self.council.seats), sum(not p.copy_of for p in self.proposals)
+        short = self.kind == "deliberate" and self.ended and present < seats
+        return f"{present} of {seats}" if short else None
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -279,7 +422,10 @@ class Decision(CompactModel):
     text: str
     choice: str | None
     attributed: bool = True
-    """False if no trusted key recorded it. Then it opens nothing, and is asked again."""
+    """False if no trusted key recorded it, or what it approved may have been changed since.
+
+    Then it opens nothing, and is asked again.
+    """
 
 
 class Question(CompactModel):
@@ -397,6 +543,15 @@ class Record(CompactModel):
         """The visit whose proposals a question offers."""
         return next((step for step in self.steps if step.key == question.options_of), None)
 
+    def guard_of(self, question: Question) -> Guard | None:
+        """The guard that says who may answer. For a confirmation it is the last one passed."""
+        if question.kind == "confirmation":
+            earlier = takewhile(lambda other: other is not question, self.questions)
+            gates = [q for q in earlier if q.kind == "approval"]
+            passed = [q for q in gates if q.decision and q.decision.approved]
+            return self.guard_of(passed[-1]) if passed else None
+        return self.definition.guards[question.subject] if question.kind == "approval" else None
+
     def prompt_of(self, call: Call) -> str:
         return "".join(self.texts[index] for index in call.prompt)
 
@@ -452,6 +607,16 @@ class Record(CompactModel):
         """The steps that failed on this visit to the current state."""
         latest = takewhile(lambda s: (s.state, s.visit) == self.position, reversed(self.steps))
         return [step for step in latest if step.status == "FAILED"][::-1]
+
+    @property
+    def unreviewed_steps(self) -> list[Step]:
+        """This visit's results whose review failed, where no later step has built on them."""
+        found = []
+        for step in takewhile(lambda s: (s.state, s.visit) == self.position, reversed(self.steps)):
+            found += [step] if step.winning and step.winning.unreviewed else []
+            if step.acts or self.definition.step(step.id).config.see_prior:
+                break
+        return found
 
     @property
     def waiting_for(self) -> list[Question]:

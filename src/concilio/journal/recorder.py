@@ -7,17 +7,13 @@ from typing import assert_never
 
 from concilio.ceremony.model import Ceremony
 from concilio.journal import events as e
+from concilio.journal import proposals
 from concilio.journal import record as r
 from concilio.journal.keys import Key
-from concilio.journal.values import Ranking
 
 
 def moment(at: float) -> datetime:
     return datetime.fromtimestamp(at, UTC)
-
-
-def seat_order(proposal: str) -> int:
-    return int(proposal[1:])
 
 
 @lru_cache(maxsize=8)
@@ -53,6 +49,8 @@ class Recorder:
         self._texts: dict[str, int] = {}
         self._briefs: dict[tuple[str, str], r.Brief] = {}
         self._decisions: list[tuple[int, r.Decision]] = []
+        self._last_change_of_a_result = 0
+        """The number of the last event that touched a step after it had completed."""
 
     def apply(self, event: e.Event) -> None:
         record = self.record
@@ -109,7 +107,10 @@ class Recorder:
         record = self.record
         record.questions = [question for question in record.questions if question.decision]
         for number, decision in self._decisions:
-            decision.attributed &= number < event.since
+            changed_since = self._last_change_of_a_result >= event.since
+            decision.attributed &= number < event.since and not (
+                changed_since and decision.approved
+            )
         adoption = r.Adoption(
             by=event.by,
             at=moment(event.at),
@@ -145,23 +146,39 @@ class Recorder:
         self.record.steps.append(step)
 
     def _in_step(self, step: r.Step, event: e.InStep) -> None:
+        if step.status == "COMPLETED":
+            self._last_change_of_a_result = self.record.events
         match event:
             case e.Proposed():
-                _proposed(step, event)
+                proposals.proposed(step, event)
             case e.Objected():
-                _objected(step, event)
+                proposals.objected(step, event)
             case e.Skipped():
-                step.proposal(event.proposal).skipped.append(event.reason)
+                proposals.skipped(step.proposal(event.proposal), event)
+            case e.Paired():
+                insort(step.pairings, r.Pairing(**vars(event)), key=lambda x: (x.first, x.second))
+            case e.Grouped():
+                proposals.grouped(step, event)
+            case e.Confirmed():
+                proposals.confirmed(step, event)
+            case e.Restored():
+                proposals.restored(step, event)
+            case e.Forked():
+                proposals.forked(step, event)
+            case e.Represented():
+                proposals.represented(step, event.proposal)
             case e.Validated():
-                _validated(step.proposal(event.proposal), event)
+                proposals.validated(step.proposal(event.proposal), event)
             case e.Compared():
-                insort(step.comparisons, r.Comparison(**vars(event)), key=_comparison_order)
+                insort(
+                    step.comparisons, r.Comparison(**vars(event)), key=proposals.comparison_order
+                )
             case e.Rated():
                 proposal = step.proposal(event.proposal)
                 rating = r.Rating(**vars(event), version=len(proposal.versions) - 1)
                 insort(proposal.ratings, rating, key=lambda x: (x.version, x.panel))
             case e.Ranked():
-                _ranked(step, event.ranking)
+                proposals.ranked(step, event.ranking, self.record.rules)
             case e.Baselined():
                 insort(step.baselines, r.Baseline(**vars(event)), key=lambda x: x.against)
             case e.Planned():
@@ -183,6 +200,9 @@ class Recorder:
             case e.StepEnded():
                 _ended(step, event)
             case e.StepReopened():
+                if step.status == "COMPLETED":  # To make up a review, which may change the result.
+                    step.text, step.chosen, step.baselines = None, None, []
+                proposals.reopened(step)
                 step.status, step.council = "IN_PROGRESS", self.record.cast[step.id]
                 step.repairs += step.outcome == "no_valid_proposal"
                 step.ended = step.outcome = step.reason = step.ranking = step.winner = None
@@ -248,6 +268,7 @@ class Recorder:
         self._decisions.append((self.record.events, question.decision))
         if event.choice and question.options_of:
             step = self.steps[question.options_of]
+            self._last_change_of_a_result = self.record.events
             step.chosen = r.Choice(
                 proposal=event.choice,
                 by=event.by.name,
@@ -262,67 +283,6 @@ class Recorder:
 
 def _plus(total: int | None, more: int | None) -> int | None:
     return None if total is None or more is None else total + more
-
-
-def _comparison_order(comparison: r.Comparison) -> tuple[int, ...]:
-    first, second = seat_order(comparison.first), seat_order(comparison.second)
-    return min(first, second), max(first, second), comparison.panel, first
-
-
-def _proposed(step: r.Step, event: e.Proposed) -> None:
-    if all(proposal.id != event.proposal for proposal in step.proposals):
-        seat = step.council.seats[seat_order(event.proposal) - 1]
-        new = r.Proposal(
-            id=seat.id, author=seat.name, persona=seat.persona, model=None, versions=[]
-        )
-        insort(step.proposals, new, key=lambda proposal: seat_order(proposal.id))
-    proposal = step.proposal(event.proposal)
-    proposal.versions.append(event.text)
-    proposal.model, proposal.valid = event.model, False
-    if event.reactions:
-        answered = proposal.objections[-len(event.reactions) :]
-        for objection, reaction in zip(answered, event.reactions, strict=True):
-            objection.answer, objection.note = reaction.answer, reaction.note
-            objection.revised = True
-
-
-def _objected(step: r.Step, event: e.Objected) -> None:
-    proposal = step.proposal(event.proposal)
-    by = step.council.seats[seat_order(event.critic) - 1].name
-    proposal.critiques.append(
-        r.Critique(round=event.round, by=by, model=event.model, objections=len(event.objections))
-    )
-    for raised in event.objections:
-        proposal.objections.append(
-            r.Objection(
-                id=f"{proposal.id}.o{len(proposal.objections) + 1}",
-                by=by,
-                model=event.model,
-                round=event.round,
-                severity=raised.severity,
-                text=raised.text,
-                version=len(proposal.versions) - 1,
-            )
-        )
-
-
-def _validated(proposal: r.Proposal, event: e.Validated) -> None:
-    proposal.verdicts = [verdict for verdict in proposal.verdicts if verdict.key != event.key]
-    verdict = r.Verdict(**vars(event), version=len(proposal.versions) - 1)
-    insort(proposal.verdicts, verdict, key=lambda v: (v.version, int(v.key.details[-1])))
-    proposal.valid = all(verdict.passed for verdict in proposal.final_verdicts)
-
-
-def _ranked(step: r.Step, ranking: Ranking) -> None:
-    step.ranking = ranking
-    stands_for = ranking.same_as.get
-    for proposal in step.proposals:
-        proposal.score = ranking.scores.get(stands_for(proposal.id, proposal.id))
-    # Whichever of two identical texts arrived first was compared; name the earlier seat's.
-    for comparison in step.comparisons:
-        comparison.first = stands_for(comparison.first, comparison.first)
-        comparison.second = stands_for(comparison.second, comparison.second)
-    step.comparisons.sort(key=_comparison_order)
 
 
 def _reported(brief: r.Brief, event: e.Reported) -> None:

@@ -98,6 +98,7 @@ def index_of(record: Record) -> Index:
         *(source.id for source in record.sources),
         *(step.config.task or "" for step in record.definition.steps),
         *(step.text or "" for step in record.steps),
+        *(step.position or "" for step in record.steps),
     ]
     search = "\n".join(text[:SEARCHED_CHARACTERS] for text in searched).casefold()
     return Index(summary_of(record), search, figures_of(record))

@@ -10,8 +10,10 @@ RunStatus = Literal[
 Phase = Literal[
     "check",
     "draft",
+    "group",
     "critique",
     "revise",
+    "confirm",
     "repair",
     "validate",
     "compare",
@@ -45,6 +47,8 @@ FailureKind = Literal[
 Severity = Literal["blocker", "major", "minor"]
 Answer = Literal["fixed", "rebutted", "accepted", "ignored"]
 Basis = Literal["logprobs", "verdict"]
+Grouping = Literal["positions", "merged", "alone"]
+"""Drafts are grouped by what they choose, merged since the task is no choice, or neither."""
 QuestionKind = Literal["approval", "tie", "seat", "execution", "confirmation"]
 
 GOING: frozenset[RunStatus] = frozenset({"running", "interrupted"})
@@ -97,6 +101,31 @@ class Reaction(Value):
     note: Text = ""
 
 
+class Stance(Value):
+    """What one version of a proposal chooses."""
+
+    text: Text
+    """The seat's own line, its option, or the values of the contract's fields."""
+    value: Text | None = None
+    """Equal for equal values. None where only a line was given."""
+    veto: int | None = None
+    """Its place in the step's `veto`, if it is one."""
+    no_choice: bool = False
+    """The seat says that the task is no choice."""
+
+
+class Group(Value):
+    """The drafts that hold one position."""
+
+    text: Text
+    drafts: tuple[str, ...]
+    seats: tuple[Text, ...]
+    veto: int | None = None
+    vetoed_by: tuple[Text, ...] = ()
+    case: str | None = None
+    """Given only where another run's cases are judged again."""
+
+
 class Quote(Value):
     source: Text
     text: Text
@@ -144,6 +173,8 @@ class Ranking(Value):
     follows_order: bool = False
     """Every comparison went to the same position, whichever text stood there."""
     robustness: Robustness | None = None
+    ground: Literal["veto", "only", "judge", "overruled", "seats"] | None = None
+    """Why the winning position won. None where the drafts were not grouped, and for a tie."""
 
     @property
     def is_level(self) -> bool:

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from concilio.journal import phrases
 from concilio.journal.record import Question, Record, Step
+from concilio.journal.summary import title_of
 from concilio.journal.values import RunStatus, SkippedFile
 from concilio.rules.versions import is_stuck
 from concilio.text.strings import count
@@ -20,6 +21,7 @@ MOST_LISTED = 20
 class StepProgress(BaseModel):
     step: str
     outcome: Outcome | None
+    position: str | None = Field(default=None, description="What it chose, in one line.")
     firmness: str = Field(description="How the result came about, and how far to trust it.")
 
 
@@ -33,6 +35,10 @@ class Progress(BaseModel):
     id: str
     status: RunStatus | Literal["starting"]
     next: str = Field(description="What you should do now.")
+    question: str | None = None
+    position: str | None = Field(default=None, description="What the council chose, in one line.")
+    firmness: str | None = Field(default=None, description="Who held it, and what the judge said.")
+    dissent: list[str] = []
     decision: str | None = Field(default=None, description="Only once the run has completed.")
     reason: str | None = Field(
         default=None, description="Why it waits, or why it did not complete."
@@ -52,16 +58,29 @@ class Progress(BaseModel):
             id=record.id,
             status=record.status,
             next=_next(record),
+            question=title_of(record),
+            position=result.position if result else None,
+            firmness=f"{result.outcome}: {phrases.firmness(result)}" if result else None,
+            dissent=phrases.dissent(result) if result else [],
             decision=record.text,
             reason=record.reason,
             steps=[
-                StepProgress(step=step.id, outcome=step.outcome, firmness=phrases.firmness(step))
+                StepProgress(
+                    step=step.id,
+                    outcome=step.outcome,
+                    position=step.position,
+                    firmness=phrases.firmness(step),
+                )
                 for step in record.steps[-MOST_LISTED:]
             ],
             open_objections=[
                 f"{o.severity}: {o.text}" for o in (result.open_objections if result else [])
             ],
-            caveats=[*phrases.caveats(record), *_unlisted(record.steps[:-MOST_LISTED])],
+            caveats=[
+                *phrases.caveats(record),
+                *_doubts(result),
+                *_unlisted(record.steps[:-MOST_LISTED]),
+            ],
             waiting_for=[_for_a_person(record, question) for question in record.waiting_for],
             spent=phrases.spending(record.usage),
         )
@@ -73,6 +92,13 @@ class Progress(BaseModel):
         more = f" and {len(skipped) - MOST_LISTED:,} more" if len(skipped) > MOST_LISTED else ""
         caveat = f"The council does not see {', '.join(named)}{more}."
         return self.model_copy(update={"caveats": [*self.caveats, caveat]})
+
+
+def _doubts(result: Step | None) -> list[str]:
+    if not (result and result.winning):
+        return []
+    beaten = [f"This answer beat it: {it.text}" for it in result.baselines if it.outcome == "worse"]
+    return [*result.winning.skipped, *beaten]
 
 
 def _unlisted(steps: Sequence[Step]) -> list[str]:
@@ -87,8 +113,8 @@ def _next(record: Record) -> str:
             return WAIT
         case "completed":
             return (
-                "Give the user the decision with its outcome and open objections. Say so if it "
-                "was tied or uncontested. `explain` has the reasons."
+                "Give the user the decision: its position, who held it, the dissent and the open "
+                "objections. Say so if it was tied or uncontested. `explain` has the reasons."
             )
         case "waiting" if record.waiting_for:
             return (

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Self
 
-from concilio.errors import Forbidden, UsageError
+from concilio.errors import Forbidden, Untrusted, UsageError
 from concilio.hosting.admission import Admission, run_id
 from concilio.hosting.following import Feeds
 from concilio.hosting.requests import RunRequest
@@ -61,8 +61,7 @@ class Runs:
             return Progress(id=run, status="starting", next=WAIT)
         record = await self.engine.record(run)
         run, ours = record.id, self._is_ours(record)
-        if record.attribution == "unattributed":  # An assistant would act on what it is told.
-            await self.engine.trusted_record(run)
+        await self._require_trust(record)
         if record.status == "interrupted" and not ours:
             stopped = f"Someone else's run was stopped. They go on with: concilio resume {run}"
             return Progress.of(record).model_copy(update={"next": stopped})
@@ -75,8 +74,14 @@ class Runs:
                 self._starting[run] = asyncio.create_task(self._take_up(record))
             await self._stored(run, until - time.monotonic())
         if record.status in GOING:
-            record = await self._follow(record, until, moved)
+            await self._require_trust(record := await self._follow(record, until, moved))
         return Progress.of(record)
+
+    async def _require_trust(self, record: Record) -> None:
+        """An assistant would act on what it is told."""
+        if record.attribution == "unattributed":
+            await self.engine.trusted_record(record.id)
+            raise Untrusted(f"run {record.id[:8]} was changed by someone whose key is not trusted")
 
     async def _follow(self, record: Record, until: float, moved: Moved) -> Record:
         await moved(record)
@@ -87,7 +92,7 @@ class Runs:
         return record
 
     async def _take_up(self, record: Record) -> None:
-        """Its assistant was closed. The dispatcher would only log that a model is not set up."""
+        """Requeue an interrupted run. Load its models first, so that errors reach the caller."""
         for model in {model for council in record.cast.values() for model in council.models}:
             await self.engine.wiring.deploy(model, {})
         await self.admission.dispatcher.queued(record.id)

@@ -27,10 +27,11 @@ LONGEST_ANSWER = 60_000
 """Characters of minutes, about 15,000 tokens. All of it stays in the assistant's context."""
 
 INSTRUCTIONS = """\
-Concilio puts a decision to a council of models: each seat drafts a proposal, another attacks it, \
-the author revises, and a judge compares the results. It keeps a record that the user can defend \
+Concilio puts a decision to a council of models: each seat drafts alone, another attacks the \
+draft, each position makes its best case, and a judge compares them. It says who agreed and who \
+did not, and keeps a record that the user can defend \
 later. Use it for a choice with real stakes and no obvious answer, not for facts or routine edits: \
-one question takes about 15 model calls, which the user pays for.
+one question takes 8 to 24 model calls, which the user pays for.
 
 Use `ask` for one question, or `list_ceremonies` and `start` for a decision of several steps. The \
 council sees only what you pass, so give it the context. Then call `wait` until the status is no \
@@ -133,6 +134,9 @@ def build(runs: Runs) -> MCPServer:
     async def ask(
         question: Annotated[str, Field(description="The whole question, with its context.")],
         ctx: Context[Any, Any],
+        options: Annotated[
+            list[str] | None, Field(description="The choices, if there are set ones.")
+        ] = None,
         constraints: Annotated[
             list[str] | None, Field(description="What any answer must respect.")
         ] = None,
@@ -155,6 +159,7 @@ def build(runs: Runs) -> MCPServer:
             read, skipped = await asyncio.to_thread(runs.read, files or [])
             request = DeliberationRequest(
                 question=question,
+                options=options or [],
                 constraints=constraints or [],
                 criteria=criteria or [],
                 seats=seats,

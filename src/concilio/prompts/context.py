@@ -12,11 +12,20 @@ from concilio.prompts.prompt import Quoted, bulleted, weave
 def shared_text(record: Record, step: Step, *, sources: bool = True) -> tuple[str, ...]:
     """The oldest text comes first, so that a later step's prompts begin like an earlier one's."""
     earlier: Iterable[Step] = takewhile(lambda other: other is not step, record.steps)
-    if not record.definition.step(step.id).config.see_prior:
+    config = record.definition.step(step.id).config
+    if not config.see_prior:
         earlier = [other for other in earlier if other.id == step.id] if step.visit > 1 else []
     return weave(
-        *(Quoted("source", s.text, {"id": s.id}) for s in record.sources if sources),
-        *(Quoted("input", text, {"name": name}) for name, text in record.inputs.items()),
+        *(
+            Quoted("source", s.text, {"id": s.id})
+            for s in record.sources
+            if sources and config.sees_source(s.id)
+        ),
+        *(
+            Quoted("input", text, {"name": name})
+            for name, text in record.inputs.items()
+            if config.sees_input(name)
+        ),
         *(quoted for other in earlier for quoted in _result(other)),
         bulleted("why-this-step-runs-again", _why_again(record) if step.visit > 1 else ()),
     )
@@ -27,8 +36,15 @@ def _result(step: Step) -> Iterator[Quoted | None]:
     if step.status == "FAILED":
         yield Quoted("earlier-failure", step.reason or "", about)
     elif step.text is not None:
-        yield Quoted("earlier-result", step.text, about)
+        yield Quoted("earlier-result", step.text, about | _support(step))
         yield bulleted("open-objections", (f"{o.severity}: {o.text}" for o in step.open_objections))
+
+
+def _support(step: Step) -> dict[str, str]:
+    """What was chosen, and by how many: the text alone may not say."""
+    if not (step.agreement and (held := step.winning_position)):
+        return {}
+    return {"position": held.text, "held-by": f"{len(held.seats)} of {step.seats} seats"}
 
 
 def _why_again(record: Record) -> Iterator[str]:

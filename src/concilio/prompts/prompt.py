@@ -56,6 +56,8 @@ class Prompt:
     max_tokens: int | None = None
     subject: Any = None
     """What the prompt is about, as a Python value: for a function, which reads no instructions."""
+    closing: bool = False
+    """A reply in prose is to close with the line that states its position."""
 
     @property
     def parts(self) -> tuple[str, ...]:

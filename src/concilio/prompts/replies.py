@@ -5,13 +5,12 @@ import math
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol, get_args
+from typing import Any, Protocol, get_args
 
 from concilio.journal.values import Basis, Raised, Reaction, Severity
 from concilio.text.json_values import Unreadable, is_json, label, read_object, words
 from concilio.text.strings import same_words
 
-MAX_OBJECTIONS = 3
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 ANSWERS = ("fixed", "rebutted", "accepted")
 SIDES = ("A", "B")
@@ -65,12 +64,13 @@ def read_objections(reply: ReplyText) -> tuple[Raised, ...]:
         Raised(severity=label(item, "severity", SEVERITIES), text=words(item, "text"))  # type: ignore[arg-type]
         for item in listed
     )
-    return tuple(sorted(raised, key=lambda r: SEVERITIES.index(r.severity))[:MAX_OBJECTIONS])
+    return tuple(sorted(raised, key=lambda r: SEVERITIES.index(r.severity)))
 
 
 def read_revision(
     reply: ReplyText, objections: int, before: str
-) -> tuple[str, tuple[Reaction, ...]]:
+) -> tuple[str, str | None, tuple[Reaction, ...]]:
+    """The new text, the position that it states, and the answer to each objection."""
     fields = read_object(reply.text)
     if isinstance(fields.get("rewritten"), dict | list):
         text = json.dumps(fields["rewritten"], ensure_ascii=False, indent=2)
@@ -88,7 +88,11 @@ def read_revision(
         if answer == "fixed" and unchanged:
             answer, note = "ignored", f"Called fixed, but the text did not change. {note}".strip()
         reactions.append(Reaction(answer=answer, note=note))  # type: ignore[arg-type]
-    return text, tuple(reactions)
+    return text, words(fields, "position", required=False) or None, tuple(reactions)
+
+
+def says_yes(fields: Any, name: str) -> bool:
+    return label(fields, name, ("yes", "no")) == "yes"
 
 
 def read_comparison(reply: ReplyText, a: str, b: str) -> Opinion:

@@ -1,6 +1,7 @@
 """Turns a Llama or Granite model in safetensors into a quantised GGUF file, without PyTorch."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,8 @@ def check_convertible(config: dict[str, Any]) -> None:
         raise UsageError("it has scaled positions or quantised weights", USE_GGUF)
 
 
-def convert(folder: Path, target: Path) -> None:
+def convert(folder: Path, target: Path, progress: Callable[[int], None]) -> None:
+    """`progress` is told each quarter, as a percentage."""
     config = json.loads((folder / "config.json").read_bytes())
     check_convertible(config)
     heads = config["num_attention_heads"]
@@ -60,12 +62,16 @@ def convert(folder: Path, target: Path) -> None:
 
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     shards = sorted(folder.glob("model*.safetensors"))
-    large = sum(shard.stat().st_size for shard in shards) >= FOUR_BITS_FROM
+    size, done = sum(shard.stat().st_size for shard in shards), 0
+    large = size >= FOUR_BITS_FROM
     for shard in shards:
         for source, tensor in SafetensorsLocal(shard).tensors.items():
             name = names.get_name(source, try_suffixes=(".weight", ".bias"))
             if name is None or source.endswith("inv_freq"):
                 continue
+            before, done = done, done + tensor.data_range.size
+            if large and (quarters := 4 * done // size) > 4 * before // size:
+                progress(25 * quarters)
             weights = _floats(tensor)
             if ".attn_q." in name or ".attn_k." in name:
                 weights = _interleave(weights, heads if ".attn_q." in name else kv_heads)

@@ -13,29 +13,42 @@ import xllamacpp
 
 from concilio.errors import UsageError
 from concilio.prompts.prompt import Prompt
+from concilio.prompts.stances import POSITION_LABEL
 from concilio.providers.chat import Chat
 from concilio.providers.http import Json
 from concilio.text.json_schema import Schema
 
 SLOTS = 3
 SMALL_PARAMETERS = 3_000_000_000
-SMALL_ROOM = 512
+TINY_PARAMETERS = 1_000_000_000
+SMALL_ROOM = 640
 SENTENCES = 5
 ITEMS = 3
-JUDGING = ("compare", "rate", "validate")
+OBJECTIONS = 2
+JUDGING = ("compare", "rate", "validate", "group", "confirm")
 
 # A grammar lets a small model stop only at the end of a sentence, and makes it stop after a few.
 # Unlike a cap on tokens or characters, that never leaves a reply cut off.
 _FIRST = r"[^\x00-\x40\x5b-\x7f]"
-_REST = r'([^.!?"\\\x00-\x1f]|[0-9][.][0-9])+[.!?]'
-_PROSE = "\n".join(
-    [
-        f'root ::= sentence (" " sentence){{0,{SENTENCES - 1}}}',
-        rf"sentence ::= {_FIRST} ([^.!?\x00-\x1f] | [0-9] [.] [0-9])+ [.!?]",
-    ]
-)
+_REST = r'([^.!?"\\\x00-\x1f]|[0-9][.][0-9]|e[.]g[.]|i[.]e[.])+[.!?]'
+_WORDS = r'([^.!?\x00-\x1f] | [0-9] [.] [0-9] | "e.g." | "i.e.")+ [.!?]'
+_PROSE = f"""\
+root ::= sentence (" " sentence){{0,{SENTENCES - 1}}}
+sentence ::= {_FIRST} {_WORDS}"""
+# No sentence starts as the closing line does, or the model opens with that line and never reasons.
+# It has a few sentences to spare, so that a sum is not closed before its last step.
+_CLOSED_PROSE = rf"""
+root ::= sentence (gap sentence){{0,{SENTENCES + 2}}} gap "{POSITION_LABEL} " line
+sentence ::= (start [^.!?\x00-\x1f]* ":" "\n"? "\n")? start {_WORDS} "**"?
+start ::= ([0-9] [.)] " " | "- ")? "**"? ([^\x00-\x40M\x5b-\x7f] | "M" [^y] | [0-9] [0-9 ] | "$")
+gap ::= " " | "\n" | "\n\n"
+line ::= [^\x00-\x20] ([^.!?\x00-\x1f] | [0-9] [.] [0-9]){{0,159}} [.!?]?"""
+# Left to itself it indents its JSON, and every indent is a token to wait for.
+_ONE_LINE = {
+    "x-guidance": {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+}
 _SENTENCE = f"({_FIRST}|[0-9]){_REST}"
-_MORE_SENTENCES = {"rewritten": f"1,{SENTENCES - 1}", "answer": "0,2"}
+_MORE_SENTENCES = {"rewritten": f"1,{SENTENCES - 1}", "answer": f"0,{SENTENCES - 1}"}
 """How many may follow the first, by field. A one-sentence rewrite is nearly always a stub."""
 
 
@@ -49,6 +62,10 @@ class Embedded:
     @property
     def small(self) -> bool:
         return self.parameters < SMALL_PARAMETERS
+
+    @property
+    def adapter(self) -> type[Chat]:
+        return Tiny if self.parameters < TINY_PARAMETERS else Small if self.small else Chat
 
 
 _running: dict[Path, Embedded] = {}
@@ -64,6 +81,10 @@ def embedded(gguf: Path, context: int = 8192, threads: int | None = None) -> Emb
         if gguf not in _running:
             _running[gguf] = _start(gguf, context, threads or _cores())
         return _running[gguf]
+
+
+def is_loaded(gguf: Path) -> bool:
+    return gguf in _running
 
 
 def _cores() -> int:
@@ -101,12 +122,22 @@ class Small(Chat):
         if prompt.schema:
             prompt = replace(prompt, schema=_bounded(prompt.schema, "", prompt.strict))
         settings = super().settings(prompt, stream)
-        if not prompt.schema:
-            settings["grammar"] = _PROSE
+        if prompt.schema and prompt.strict:
+            del settings["response_format"]
+            settings["grammar"] = xllamacpp.json_schema_to_grammar(prompt.schema | _ONE_LINE)
+        elif not prompt.schema:
+            settings["grammar"] = _CLOSED_PROSE if prompt.closing else _PROSE
         # A verdict should be the likeliest one, but a second try must not repeat a rambling first.
         greedy = prompt.phase in JUDGING and (prompt.max_tokens or 0) <= SMALL_ROOM
         sampling = {"temperature": 0 if greedy else 0.6}
-        return settings | sampling | {"dry_multiplier": 0.8, "dry_penalty_last_n": 96}
+        return settings | sampling
+
+
+class Tiny(Small):
+    """One so small that it also repeats itself. The penalty would spoil a larger one's sums."""
+
+    def settings(self, prompt: Prompt, stream: bool) -> Json:
+        return super().settings(prompt, stream) | {"dry_multiplier": 0.8, "dry_penalty_last_n": 96}
 
 
 def _bounded(schema: Schema, name: str, ours: bool) -> Schema:
@@ -117,8 +148,11 @@ def _bounded(schema: Schema, name: str, ours: bool) -> Schema:
         case _ if ours and name == "quotes":
             return {"type": "null"}  # It would invent them, and one false quote loses the reply.
         case {"type": "array", "items": dict(item)}:
-            most = min(schema.get("maxItems", ITEMS), max(schema.get("minItems", 0), ITEMS))
+            few = OBJECTIONS if ours and name == "objections" else ITEMS
+            most = min(schema.get("maxItems", few), max(schema.get("minItems", 0), few))
             return {**schema, "items": _bounded(item, name, ours), "maxItems": most}
+        case {"type": "string"} if name == "position" and "enum" not in schema:
+            return {**schema, "maxLength": 120}
         case {"type": "string"} if ours and "enum" not in schema:
             more = f"( {_SENTENCE}){{{_MORE_SENTENCES[name]}}}" if name in _MORE_SENTENCES else ""
             return {**schema, "pattern": f"^{_SENTENCE}{more}$"}

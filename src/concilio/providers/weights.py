@@ -97,7 +97,7 @@ def _converted(folder: Path, name: str, cache: Path, notify: Notify) -> Path:
             notify(f"Converting {name} to GGUF, once.")
             draft = target.with_suffix(".part")
             try:
-                convert(folder, draft)
+                convert(folder, draft, lambda done: notify(f"  {done}% converted"))
                 os.replace(draft, target)
             finally:
                 draft.unlink(missing_ok=True)

@@ -1,15 +1,18 @@
 """What an adopted run must ask people again. It is the same under every version of the rules."""
 
-from concilio.journal.record import Question, Record, Step
+from concilio.journal.record import Decision, Question, Record, Step
 
 
 def unconfirmed(record: Record) -> list[Question]:
-    """The approvals that still count, but that no trusted key recorded."""
-    latest = {
-        (question.kind == "approval", question.subject, question.state): (question, decision)
-        for question in record.questions
-        if (decision := question.decision) and question.kind != "seat"
-    }
+    """The approvals that still count, but that no trusted key vouches for."""
+    latest: dict[tuple[bool, str, str], tuple[Question, Decision]] = {}
+    for question in record.questions:
+        if (decision := question.decision) and question.kind != "seat":
+            gate = question.kind == "approval", question.subject, question.state
+            same_visit = gate in latest and latest[gate][0].visit >= question.visit
+            # A forged rejection must not hide a forged approval that the run has built on.
+            if decision.approved or decision.attributed or not same_visit:
+                latest[gate] = question, decision
     return [q for q, decision in latest.values() if decision.approved and not decision.attributed]
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from concilio.ceremony.model import Transition
+from concilio.journal.record import Step
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,23 @@ class Ask:
 
 
 @dataclass(frozen=True)
+class Settle:
+    """A guard reads the result of a divided council, which a person must first settle."""
+
+    step: Step
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """A guard reads something that could not be found out."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
 class Halt:
     status: Literal["failed", "rejected"]
     reason: str
+
+
+Move = Take | Ask | Settle | Halt

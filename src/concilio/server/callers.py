@@ -99,5 +99,5 @@ class Callers:
 
     @cached_property
     def _key(self) -> bytes:
-        """Ed25519 signs a message the same way every time, and no seal has this message."""
+        """Derive the cookie key by signing a fixed message, as Ed25519 is deterministic."""
         return self._archive.signer.sign(b"concilio browser sessions").encode()

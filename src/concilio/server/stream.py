@@ -22,9 +22,9 @@ BULK: dict[str, Any] = {
 
 
 async def events_of(site: Site, run: str, seen: int, stored: int) -> AsyncIterator[bytes]:
-    """Those after `seen`, until the run stops. `stored` is how many it had when we were asked."""
+    """Stream events after `seen` until the run stops. `stored` is its count at the request."""
     yield RETRY
-    # The feed may be shared and a moment behind, when it would show a stop that is over.
+    # A shared feed can lag, and show a run as stopped after it was resumed.
     known, spoke = stored - 1, time.monotonic()
     async with site.feeds.of(run) as feed:
         while not site.closing:

@@ -3,8 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from concilio.journal import events as e
-from concilio.journal.record import Step
-from concilio.journal.recorder import seat_order
+from concilio.journal.record import Step, seat_order
 from concilio.telemetry.attributes import Attributes, private
 from concilio.telemetry.tree import Node, TracedRun
 
@@ -29,9 +28,17 @@ def debate(step: Step, node: Node, run: TracedRun, capture: bool) -> Iterator[Sp
                 name = "proposal repaired" if event.key.phase == "repair" else None
                 yield name or "proposal drafted", event.at, _draft(step, event)
             case e.Proposed() | e.Skipped() | e.Objected(objections=()):
-                review = reviews.get(event.proposal)
-                if review and event.key.details[0] == str(review.round):
-                    yield "peer critique and revision", event.at, _exchange(step, review, event)
+                merged = event.draws_on or () if isinstance(event, e.Proposed) else ()
+                for name in (event.proposal, *merged):
+                    review = reviews.get(name)
+                    if review and event.key.details[0] == str(review.round):
+                        exchange = _exchange(step, reviews.pop(name), event)
+                        yield "peer critique and revision", event.at, exchange
+            case e.Grouped(groups=groups):
+                seats = ", ".join(str(len(group.seats)) for group in groups)
+                yield "drafts grouped", event.at, {"grouping": event.grouping, "seats": seats}
+            case e.Confirmed():
+                yield "case checked", event.at, _check(event)
             case e.Validated():
                 yield "validator verdict", event.at, _verdict(event, questions, capture)
             case e.Ranked(ranking=ranking):
@@ -62,6 +69,14 @@ def _draft(step: Step, draft: e.Proposed) -> Attributes:
 def _exchange(step: Step, review: e.Objected, answer: e.Event) -> Attributes:
     revision = answer if isinstance(answer, e.Proposed) else None
     answers = [reaction.answer for reaction in revision.reactions or ()] if revision else []
+    if (
+        revision and revision.answers is not None
+    ):  # A case answers the objections to all its drafts.
+        by_id = dict(zip(revision.answers, answers, strict=True))
+        own = (o for o in step.proposal(review.proposal).objections if o.round == review.round)
+        answers = [
+            by_id.get(o.id, "ignored") for o in own if o.id.startswith(f"{review.proposal}.")
+        ]
     answers = answers or ["ignored"] * len(review.objections)
     raised = list(zip(review.objections, answers, strict=True))
     lines = [f"{objection.severity}, {said}: {objection.text}" for objection, said in raised]
@@ -74,6 +89,16 @@ def _exchange(step: Step, review: e.Objected, answer: e.Event) -> Attributes:
         "revised": revision is not None,
         "critique_preview": private("\n".join(lines)),
         "revised_preview": private(revision.text if revision else None),
+    }
+
+
+def _check(found: e.Confirmed) -> Attributes:
+    return {
+        "proposal_id": found.proposal,
+        "reviewer": found.by,
+        "unmet": sum(not met for met in found.met.values()),
+        "worse": found.worse,
+        "left": found.left,
     }
 
 
@@ -95,5 +120,7 @@ def _ending(step: Step, end: e.StepEnded, seconds: float) -> Attributes:
         "winner_id": winner and winner.id,
         "winner_score": winner and winner.score,
         "outcome": end.outcome,
+        "agreement": step.agreement,
+        "position": private(step.position if winner else None),
         "duration_ms": round(seconds * 1000),
     }

@@ -63,16 +63,21 @@ class Instruments:
             "The winner's score from 0 to 1, where a judge gave it one.",
             SCORES,
         )
+        self.agreements = counter(
+            "deliberation_agreement_total",
+            "specialty agreement",
+            "Completed deliberations whose drafts were grouped, by how far the seats agreed.",
+        )
         self.objections = counter(
             "deliberation_objections_total",
             "specialty answer",
-            "Objections in completed deliberations, by what the author answered.",
+            "Objections in completed deliberations, by what came of them.",
         )
 
         self.judge_seconds = histogram(
             "judge_latency_seconds",
             "model",
-            "Time of each attempt to compare, rate or validate, failed ones included.",
+            "Time of each attempt to group, compare, rate or validate, failed ones included.",
         )
         self.judge_score = histogram(
             "judge_score",

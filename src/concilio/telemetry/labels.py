@@ -5,7 +5,7 @@ from typing import get_args
 
 from concilio.journal.values import Answer, FailureKind, Phase
 from concilio.text.strings import excerpt
-from concilio.values import Outcome
+from concilio.values import Agreement, Outcome
 
 OTHER = "other"
 LONGEST = 100
@@ -25,7 +25,8 @@ TOKEN_TYPES = ("prompt", "completion")
 ENDINGS = ("completed", "rejected", "failed", "cancelled")
 STEP_ENDINGS = ("completed", "failed")
 OUTCOMES = tuple(outcome for outcome in get_args(Outcome) if outcome != "done")
-ANSWERS = get_args(Answer)
+ANSWERS = (*get_args(Answer), "unconfirmed")
+AGREEMENTS = get_args(Agreement)
 DISCRIMINATIONS = ("tie", "agreed", "reranked")
 ORDERS = ("agreed", "followed_order", "undecided")
 LENGTHS = ("longest", "shorter", "equal")

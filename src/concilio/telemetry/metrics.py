@@ -17,7 +17,7 @@ from concilio.telemetry.instruments import Instruments
 from concilio.telemetry.labels import Names
 from concilio.values import Tokens
 
-JUDGING = ("compare", "rate", "validate")
+JUDGING = ("group", "compare", "rate", "validate")
 
 
 class Metrics(Instruments):
@@ -118,9 +118,10 @@ class Metrics(Instruments):
             return  # It may be reopened, and would bring the same objections again.
         if step.winning and step.winning.score is not None:
             self.winner_score.labels(specialty).observe(step.winning.score)
-        for proposal in step.proposals:
-            for objection in proposal.objections:
-                self.objections.labels(specialty, objection.answer).inc()
+        if step.agreement:
+            self.agreements.labels(specialty, step.agreement).inc()
+        for objection in step.objections.values():
+            self.objections.labels(specialty, objection.end).inc()
 
     def _run_ended(self, record: Record, stop: e.RunStopped, seconds: float) -> None:
         [ceremony] = self._ceremony(record.ceremony)
@@ -164,6 +165,7 @@ class Metrics(Instruments):
         self.deliberation_seconds.labels(specialty)
         self.winner_score.labels(specialty)
         _zero(self.deliberations, [specialty], labels.OUTCOMES)
+        _zero(self.agreements, [specialty], labels.AGREEMENTS)
         _zero(self.objections, [specialty], labels.ANSWERS)
         _zero(self.discrimination, [specialty], labels.DISCRIMINATIONS)
         _zero(self.lengths, [specialty], labels.LENGTHS)

@@ -113,3 +113,19 @@ def label(fields: Any, name: str, labels: Collection[str]) -> str:
         if option.lower() == given:
             return option
     raise Unreadable(f'"{name}" must be one of {", ".join(labels)}')
+
+
+def spelt(value: Any) -> str:
+    """A JSON value as a reader would write it: a string bare, and 100.0 as 100."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return (
+        value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
+    )
+
+
+def comparable(text: str) -> str:
+    """Equal for texts that differ only in case, spacing, closing punctuation or key order."""
+    if is_json(text):
+        text = spelt(json.loads(text))
+    return " ".join(text.casefold().split()).rstrip(".!;,:。 ")

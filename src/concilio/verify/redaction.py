@@ -22,7 +22,7 @@ from concilio.verify.verification import verify
 class Erasure(CompactModel):
     run: str
     texts: int
-    """Each is stored once, however many prompts hold it."""
+    """How many stored texts change. A text counts once, however many prompts hold it."""
     words: dict[str, int]
     """What matched, with the rest of each word that it was part of."""
 

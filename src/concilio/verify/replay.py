@@ -9,6 +9,7 @@ from concilio.ceremony.kinds import kind_of
 from concilio.engine.people import authorise
 from concilio.errors import ConcilioError, Forbidden
 from concilio.journal import events as e
+from concilio.journal.keys import Key
 from concilio.journal.phrases import listed, step_name
 from concilio.journal.record import Step
 from concilio.journal.recorder import Recorder
@@ -59,11 +60,21 @@ class Replay:
                 return None if finished else "a run that may go on is redacted"
             case _ if finished or isinstance(event, e.RunStarted):
                 return f"the run is {record.status}, and this cannot follow"
+            case e.StepStarted(key=key):
+                place = record.definition.step(key.step).state, key.visit
+                if key in self._recorder.steps or place != record.position:
+                    return f"the step {key} cannot start here"
+            case e.CallStarted() | e.CallEnded() | e.StepReopened() | e.Asked():
+                return None
+            case e.Keyed(key=key) if not isinstance(event, e.Answered) and self._has_ended(key):
+                return f"the step {key.place} had ended, and was not reopened"
             case e.Ranked():
                 return self._ranking(self._recorder.steps[event.key.place], event.ranking)
+            case e.Grouped(seats=None):
+                return self._grouping(self._recorder.steps[event.key.place], event)
             case e.StepEnded(failed=False):
                 step = self._recorder.steps[event.key]
-                fault = kind_of(step.kind).verify(step, event)
+                fault = kind_of(step.kind).verify(record, step, event)
                 return fault and f"{step_name(step)} {fault}"
             case e.Transitioned(index=index, source=source, target=target):
                 way = record.definition.transitions[index]
@@ -79,18 +90,33 @@ class Replay:
                 return self._move("rejected", "the rejection")
         return None
 
+    def _has_ended(self, key: Key) -> bool:
+        return bool((step := self._recorder.steps.get(key.place)) and step.ended)
+
     def _rules_for(self, what: str) -> Rules | None:
         if self._rules is None:
             self._unchecked.append(f"{what}: this release lacks its rules, {self.record.rules}")
         return self._rules
 
+    def _grouping(self, step: Step, recorded: e.Grouped) -> str | None:
+        name = step_name(step)
+        if not ((rules := self._rules_for(f"the positions in {name}")) and rules.group):
+            return None
+        if rules.group(step, bool(step.pairings)) == (recorded.grouping, recorded.groups):
+            self.recomputed["grouping"] += 1
+        elif self._redacted:
+            self._unchecked.append(f"the positions in {name}, which rest on texts that were erased")
+        else:
+            return f"the drafts in {name} do not give the positions recorded"
+        return None
+
     def _ranking(self, step: Step, recorded: Ranking) -> str | None:
         name = step_name(step)
         if not (rules := self._rules_for(f"the ranking of {name}")):
             return None
-        found = rules.rank(step)
+        found = rules.rank(self.record, step)
         if found != recorded and self._redacted and any(MASK in p.text for p in step.proposals):
-            found = rules.rank(_with_stand_ins(step, recorded))
+            found = rules.rank(self.record, _with_stand_ins(step, recorded))
             self._unchecked.append(f"the tie rule in {name}, which hashes texts that were erased")
             found = found.model_copy(update={f: getattr(recorded, f) for f in _by_lot(found)})
         else:
@@ -123,7 +149,7 @@ class Replay:
         question = next(q for q in self.record.questions if q.key == event.key)
         if event.choice and event.choice not in question.options:
             return f"{event.choice} was chosen, which was not among the options"
-        if question.kind != "approval":
+        if not self.record.guard_of(question):
             return None
         try:
             authorise(self.record, question, event.by, event.approved)
@@ -156,7 +182,7 @@ class Replay:
 
 
 def _with_stand_ins(step: Step, recorded: Ranking) -> Step:
-    """Masking may have made two texts alike, so each gets one that repeats only where it did."""
+    """Give proposals placeholder texts that are equal only if they were before the redaction."""
     proposals = [
         p.model_copy(update={"versions": [*p.versions[:-1], recorded.same_as.get(p.id, p.id)]})
         for p in step.proposals
@@ -165,7 +191,7 @@ def _with_stand_ins(step: Step, recorded: Ranking) -> Step:
 
 
 def _by_lot(ranking: Ranking) -> list[str]:
-    """The fields of this ranking that the hashes of the texts may have settled."""
+    """The ranking's fields that may depend on the tie-break, which hashes the proposals' texts."""
     best = sorted(ranking.scores.values(), reverse=True)[:2]
     if len(set(best)) < len(best):
         return ["winner", "rival", "robustness", "outcome", "preference", "tied"]

@@ -36,7 +36,7 @@ class Seal(CompactModel):
     at: datetime
     signer: str
     status: RunStatus
-    """The run's, when it was sealed."""
+    """The run's status when it was sealed."""
 
 
 class Verification(CompactModel):
@@ -44,7 +44,7 @@ class Verification(CompactModel):
     verified: bool = False
     verdict: str = "not verified"
     faults: list[str] = []
-    """Each says where."""
+    """What failed, each with the event or field where it was found."""
     events: int = 0
     seals: list[Seal] = []
     signers: list[str] = []
@@ -52,7 +52,7 @@ class Verification(CompactModel):
     unsigned: int = 0
     """How many events no key signed."""
     finished: bool = False
-    """Else the last seal is of an earlier state, from which the run may have gone on."""
+    """Whether the last seal is of a finished run. If not, the run may have gone on since."""
     redactions: list[Redaction] = []
     adoptions: list[Adoption] = []
     recomputed: dict[str, int] = {}
@@ -110,6 +110,8 @@ def _signed_by(result: Verification, known: Known | None) -> str:
     if known is None:
         return "signer not checked"
     if not set(result.signers) <= set(known.trusted):
+        if result.adoptions and result.seals[-1].signer in known.trusted:
+            return "adopted with events that an untrusted key signed"
         return "signed by another key, which is not trusted here"
     return "signed by your key" if result.signers == [known.own] else "signed by a trusted key"
 
@@ -122,7 +124,7 @@ def _printable(fault: str) -> str:
 def _faults(
     result: Verification, stored: Stored, trust: Collection[str], claimed: Claimed | None
 ) -> Iterator[str]:
-    """Fills in the result on the way. It stops where nothing further could be believed."""
+    """Yield each fault, filling in `result`. Stops early if a hash or a signature is broken."""
     if broken := [*integrity.chain_faults(stored.bodies), *integrity.text_faults(stored)]:
         yield from broken
         return
@@ -130,7 +132,7 @@ def _faults(
         events = integrity.read_events(stored, Texts(stored.texts))
         replay = Replay(events)
         authors = integrity.authors(stored, events, every=True)
-    except Exception as error:  # A chain that holds may still be made of anything.
+    except Exception as error:  # Valid hashes do not mean valid events.
         yield error.message if isinstance(error, ConcilioError) else "the events do not make a run"
         return
     record = replay.record
@@ -160,7 +162,7 @@ def _seal_faults(result: Verification, stored: Stored, events: list[e.Event]) ->
     result.finished = sealed == len(events) and status in FINISHED
     if sealed < len(events):
         cause = "the run goes on" if stored.attended else "the tail was cut, or it never stopped"
-        yield f"no seal covers events {sealed + 1} to {len(events)}: {cause}"
+        yield f"no seal covers {integrity.Stretch(sealed + 1, len(events))}: {cause}"
 
 
 def _record_faults(result: Verification, claimed: Claimed, replay: Replay) -> Iterator[str]:

@@ -78,7 +78,7 @@ def _fitted(request: Request[T], deployment: Deployment, failures: Sequence[Fail
     room = retry.room(failures)
     if deployment.sentences:
         prompt = deliberation.shortened(prompt, deployment.sentences)
-        if room > 1:  # A small model that ran out of room was rambling, and would fill any more.
+        if room > 1:  # A small model that hit its token limit would only fill a higher one.
             prompt, room = deliberation.with_correction(prompt, "it was far too long"), 2
     if faults := [failure.cause for failure in failures if failure.kind == "unreadable"]:
         prompt = deliberation.with_correction(prompt, faults[-1])
@@ -87,7 +87,7 @@ def _fitted(request: Request[T], deployment: Deployment, failures: Sequence[Fail
 
 
 def max_cost(prompt: Prompt, deployment: Deployment) -> float:
-    """A generous count of the prompt, none of it cached, and all the room used."""
+    """The most a call can cost: an overestimated, uncached prompt and a full-length reply."""
     assert deployment.price
     tokens = sum(map(max_token_count, [*prompt.parts, str(prompt.schema)]))
     return deployment.price(Tokens(input=tokens, output=prompt.max_tokens or 0))

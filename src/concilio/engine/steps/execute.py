@@ -8,6 +8,7 @@ from concilio.ceremony.checks import Checks
 from concilio.ceremony.kinds import StepConfig
 from concilio.ceremony.model import Ceremony, Step
 from concilio.ceremony.part import Id, Words
+from concilio.engine.gates import settlement
 from concilio.engine.visit import Visit
 from concilio.errors import Problem, suggest
 from concilio.journal import events as e
@@ -16,6 +17,8 @@ from concilio.journal.keys import Key
 from concilio.ports import ExecutorResult, Job
 from concilio.rules.adoption import may_act_on
 from concilio.text.strings import excerpt
+
+NO_RESULT = "no earlier step left a result"
 
 
 class Execute(StepConfig):
@@ -33,6 +36,10 @@ class Execute(StepConfig):
     def executor_names(self) -> set[str]:
         return {self.executor} if self.executor else set()
 
+    @property
+    def input_step(self) -> str | None:
+        return self.input
+
     def lint(self, step: Step, ceremony: Ceremony, checks: Checks) -> Iterator[Problem]:
         others = [other.id for other in ceremony.steps if other is not step] if self.input else []
         if self.input and self.input not in others:
@@ -43,7 +50,11 @@ class Execute(StepConfig):
         named = self.input
         source = visit.run.record.standing(named) if named else visit.run.record.result
         if source is None or source.text is None:
-            return visit.failed("failed", f"{f'`{named}`' if named else 'no step'} left no result")
+            return visit.failed("failed", f"`{named}` left no result" if named else NO_RESULT)
+        if visit.run.rules.divided(visit.run.record, source):
+            key = visit.key("divided", visit.step.reopened)
+            if not (answer := visit.run.ask_person(settlement(visit.run, source, key))).approved:
+                return visit.failed("failed", f"{answer.by.name} chose none: {answer.text}")
         for number in range(1, visit.step.reopened + 2):
             key = visit.key("execute", number)
             if not visit.find(e.ExecutionStarted, key) and (no := _objection(visit, key, source)):

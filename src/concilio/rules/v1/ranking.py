@@ -1,7 +1,7 @@
 """From the judge's verdicts to a winner, and how firm it is."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
 from itertools import combinations
@@ -177,7 +177,7 @@ def _judged(
 ) -> tuple[Ranking, Duels]:
     duels: Duels
     if step.council.method == "score":
-        scores = _mean_ratings(step, same_as, without)
+        scores = mean_ratings(step, same_as, [without])
         duels = {
             a: {b: Duel.of_ratings(scores[a], scores[b]) for b in scores if b != a} for a in scores
         }
@@ -203,14 +203,16 @@ def _judged(
     ), duels
 
 
-def _mean_ratings(step: Step, same_as: Mapping[str, str], without: int | None) -> dict[str, float]:
+def mean_ratings(
+    step: Step, same_as: Mapping[str, str], without: Collection[int | None]
+) -> dict[str, float]:
     """Means over the judges that rated every proposal, so that a harsh one favours nobody."""
     rated = {
         proposal.id: {rating.panel: rating.rating for rating in proposal.final_ratings}
         for proposal in step.proposals
         if proposal.valid and proposal.id not in same_as
     }
-    panel = set.intersection(*(set(ratings) for ratings in rated.values())) - {without}
+    panel = set.intersection(*(set(ratings) for ratings in rated.values())) - set(without)
     return {
         name: round(fmean(ratings[judge] for judge in sorted(panel)), 6)
         for name, ratings in rated.items()

@@ -1,14 +1,14 @@
 """Where a run goes once a state's steps are over. Guards read typed fields, never prose."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from concilio.ceremony.guards import compile_guard, handled_failures
 from concilio.ceremony.model import State, Transition
 from concilio.ceremony.model import Step as Declared
 from concilio.journal.record import Record, Step
-from concilio.rules.moves import Ask, Halt, Take
+from concilio.rules.moves import Ask, Halt, Move, Settle, Take, Unknown
 from concilio.text.json_values import Unreadable, read_document
 from concilio.text.strings import excerpt
 
@@ -17,21 +17,36 @@ class GuardError(Exception):
     """An expression gave no answer, which must not pass for "no"."""
 
 
-def next_move(record: Record) -> Take | Ask | Halt:
-    """The first open transition; else the first that only a person holds shut; else a stop."""
+Holds = Callable[[str, Record, dict[str, str]], bool | Settle | Unknown | Halt]
+"""Evaluates an expression, given each gate's decision."""
+
+
+def next_move(record: Record, holds: Holds | None = None) -> Move:
+    """The first open transition; else the first that only a person holds shut; else a stop.
+
+    Later rules pass their own `holds`, which may withhold its answer. This one never does.
+    """
     ceremony = record.definition
     failed = record.failed_steps
     approvals = _approvals(record)
-    waits, shut = [], []
+    waits, shut, unknown = [], [], None
     for index, way in ceremony.ways_out(record.state):
         if not {step.id for step in failed} <= handled_failures(ceremony, way):
             continue
         try:
-            values = dict(_conditions(record, way, approvals))
+            values = dict(_conditions(record, way, approvals, holds or evaluate))
         except GuardError as error:
             return Halt("failed", f"{way.source} → {way.to}: {error}")
         gates = {name: approvals[name] for name in way.guards if ceremony.guards[name].human}
         if all(values.values()) and "rejected" not in gates.values():
+            withheld = [value for value in values.values() if not isinstance(value, bool)]
+            # A way that might have been open must not be passed over for a later one, unasked.
+            if unknown := next((it for it in withheld if isinstance(it, Unknown)), unknown):
+                if withheld or not gates:
+                    continue
+            elif withheld:
+                assert not isinstance(withheld[0], Unknown)
+                return withheld[0]
             most = ceremony.state(way.to).max_visits
             room = record.visits.get(way.to, 0) < most
             if "none" not in gates.values():
@@ -40,7 +55,8 @@ def next_move(record: Record) -> Take | Ask | Halt:
                 waits.append(Ask(next(name for name in gates if gates[name] == "none"), way))
             else:
                 values[f"visits.{way.to} < {most}"] = False
-        shown = [f"`{name}` is {str(value).lower()}" for name, value in (values | gates).items()]
+        known = {name: it if isinstance(it, bool) else "unknown" for name, it in values.items()}
+        shown = [f"`{name}` is {str(value).lower()}" for name, value in (known | gates).items()]
         shut.append(f"  to {way.to}: {', '.join(shown)}")
     if waits:
         return waits[0]
@@ -48,6 +64,8 @@ def next_move(record: Record) -> Take | Ask | Halt:
         return Halt("rejected", rejection)
     if failed:
         return Halt("failed", "\n".join(f"step `{step.id}`: {step.reason}" for step in failed))
+    if unknown:
+        return Halt("failed", unknown.reason)
     return Halt("failed", "\n".join([f"no transition out of {record.state} is open", *shut]))
 
 
@@ -82,8 +100,8 @@ def _approvals(record: Record) -> dict[str, str]:
 
 
 def _conditions(
-    record: Record, way: Transition, approvals: dict[str, str]
-) -> Iterator[tuple[str, bool]]:
+    record: Record, way: Transition, approvals: dict[str, str], holds: Holds
+) -> Iterator[tuple[str, bool | Settle | Unknown | Halt]]:
     ceremony = record.definition
 
     def status(name: str) -> str:
@@ -96,29 +114,34 @@ def _conditions(
         elif guard.check == "all_steps_completed":
             yield name, all(status(step.id) == "COMPLETED" for step in ceremony.steps)
         if guard.when:
-            yield f"{name}: {guard.when}", _holds(guard.when, record, approvals)
+            yield f"{name}: {guard.when}", holds(guard.when, record, approvals)
     if way.when:
-        yield way.when, _holds(way.when, record, approvals)
+        yield way.when, holds(way.when, record, approvals)
 
 
-def _read(expression: str, root: str, declared: Iterable[Declared | State]) -> list[str]:
+def names_read(expression: str, root: str, declared: Iterable[Declared | State]) -> list[str]:
     """The entries of a map that an expression can read: those it names, unless it takes all."""
     uses = re.findall(rf"\b{root}\b(?:\.(\w+)\b(?!\s*\()|\['([\w .-]+)'\])?", expression)
     named = {field or key for field, key in uses}
     return [entry.id for entry in declared if "" in named or entry.id in named] if named else []
 
 
-def _holds(expression: str, record: Record, approvals: dict[str, str]) -> bool:
-    steps = _read(expression, "steps", record.definition.steps)
-    states = _read(expression, "visits", record.definition.states)
-    facts = {
-        "steps": {name: _facts(record.standing(name)) for name in steps},
+def evaluate(
+    expression: str,
+    record: Record,
+    approvals: dict[str, str],
+    facts_of: Callable[[Step | None], dict[str, Any]] | None = None,
+) -> bool:
+    steps = names_read(expression, "steps", record.definition.steps)
+    states = names_read(expression, "visits", record.definition.states)
+    given = {
+        "steps": {name: (facts_of or facts)(record.standing(name)) for name in steps},
         "inputs": record.inputs,
         "approvals": approvals,
         "visits": {name: record.visits.get(name, 0) for name in states},
     }
     try:
-        value = compile_guard(expression).execute(facts)
+        value = compile_guard(expression).execute(given)
     except KeyError as error:
         fix = "Test for it with has(), or list it under `required_fields`."
         raise GuardError(f"`{expression}` reads {error}, which is not there\n  {fix}") from None
@@ -129,7 +152,7 @@ def _holds(expression: str, record: Record, approvals: dict[str, str]) -> bool:
     return value
 
 
-def _facts(step: Step | None) -> dict[str, Any]:
+def facts(step: Step | None) -> dict[str, Any]:
     if step is None:
         return {"status": "PENDING", "outcome": None}
     facts: dict[str, Any] = {"status": step.status, "outcome": step.outcome}

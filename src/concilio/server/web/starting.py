@@ -51,6 +51,7 @@ async def _prefill(site: Site, entry: RegisteredCeremony | None, like: str | Non
                 "question": asked.prompt or "",
                 "seats": str(asked.seats),
                 "rounds": str(asked.rounds),
+                "options": "\n".join(asked.options),
                 "constraints": "\n".join(asked.constraints),
                 "criteria": "\n".join(asked.judge.criteria if asked.judge else ()),
             }
@@ -121,6 +122,7 @@ async def _submit(
             question=question,
             seats=form.number("seats", int),
             rounds=1 if rounds is None else rounds,
+            options=form.items("options", "\n"),
             constraints=form.items("constraints", "\n"),
             criteria=form.items("criteria", "\n"),
             **material,

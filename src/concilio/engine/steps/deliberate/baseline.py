@@ -45,7 +45,7 @@ async def _compare(
 
     async def preference(panel: int, judge: str, order: int, a: str, b: str) -> float | None:
         return await visit.call(
-            Key.of(key, panel, order),
+            Key.of(key, panel, order, *visit.again),
             "judge",
             judge,
             visit.prompts.compare(a, b),

@@ -14,12 +14,16 @@ from concilio.ceremony.steps import DeliberateConfig, Judge
 from concilio.engine.steps.deliberate.lint import problems
 from concilio.engine.steps.deliberate.personas import seated
 from concilio.engine.steps.deliberate.protocol import deliberate
+from concilio.engine.steps.deliberate.rounds import MOST_DRAFTS
 from concilio.engine.steps.deliberate.visit import Deliberation
 from concilio.engine.visit import Visit
 from concilio.errors import Problem
 from concilio.journal import record
 from concilio.journal.events import StepEnded
 from concilio.rules.v1.ranking import ALL_PAIRS_UP_TO, PAIRS_A_PROPOSAL
+from concilio.rules.v2.grouping import WAVES
+from concilio.rules.versions import VERSIONS
+from concilio.text.strings import estimate_tokens
 
 
 class Deliberate(DeliberateConfig):
@@ -66,13 +70,22 @@ class Deliberate(DeliberateConfig):
     def estimate(self, council: Council, sizes: Sizes) -> Iterator[Calls]:
         read, answer, most = sizes.read + sum(sizes.sources.values()), sizes.answer, sizes.most
         seats = len(council.seats)
-        rounds = self.rounds if seats > 1 else 0
+        rounds, grouped = self.rounds if seats > 1 else 0, bool(self.positions and seats > 1)
         for seat in council.seats:
             yield Calls(seat.model, 1, read, answer)
-            yield Calls(seat.model, rounds, read + answer, answer / 2)
+            reviews = rounds if most or not grouped or seat is council.seats[0] else min(rounds, 1)
+            yield Calls(seat.model, reviews, read + answer, answer / 2)
             yield Calls(seat.model, rounds * most, read + answer * 1.5, answer * 1.2)
+            yield Calls(seat.model, rounds * most * grouped, read + answer * 2.5, answer / 10)
         pairs = comb(seats, 2) if seats <= ALL_PAIRS_UP_TO else seats * 3 // 2
         pairs = PAIRS_A_PROPOSAL * seats if most and seats > ALL_PAIRS_UP_TO else pairs
+        if grouped and not most:  # All agree: one case, or else a knockout among the drafts.
+            merged = read + answer * min(seats, MOST_DRAFTS) * 1.5
+            yield Calls(council.seats[0].model, min(rounds, 1), merged, answer * 1.2)
+            pairs = 0 if rounds else seats - 1
+        elif grouped and council.judges and not (self.options or self.position):
+            lines = min(comb(seats, 2), WAVES * seats)
+            yield Calls(council.judges[0], 2 * lines, estimate_tokens(self.task or "") + 100, 10)
         pairs = pairs * (council.method == "pairwise") + bool(self.baseline) * (1 + most)
         rated = council.method == "score" or (self.judge and self.judge.threshold is not None)
         for judge in council.judges:
@@ -87,11 +100,11 @@ class Deliberate(DeliberateConfig):
         return await deliberate(Deliberation(visit.run, visit.step, self, visit.clock))
 
     @staticmethod
-    def verify(step: record.Step, end: StepEnded) -> str | None:
+    def verify(run: record.Record, step: record.Step, end: StepEnded) -> str | None:
         if step.ranking is None or step.ranking.winner is None:
             return "ends well without a winner"
-        if step.ranking.outcome != end.outcome:
-            return f"ends as {end.outcome}, but was ranked {step.ranking.outcome}"
+        if (rules := VERSIONS.get(run.rules)) and (outcome := rules.outcome(step)) != end.outcome:
+            return f"ends as {end.outcome}, but was ranked {outcome}"
         return None
 
     @staticmethod

@@ -4,15 +4,19 @@ from collections.abc import Collection, Iterator
 from inspect import signature
 
 from concilio.ceremony.checks import BUILT_IN, Checks
+from concilio.ceremony.choice import allowed_values
 from concilio.ceremony.contract import compile_schema
+from concilio.ceremony.lint import twice
 from concilio.ceremony.model import Ceremony
 from concilio.ceremony.steps import DeliberateConfig
 from concilio.errors import Location, Problem, suggest
+from concilio.text.json_values import comparable, spelt
 from concilio.text.strings import excerpt
 
 
 def problems(config: DeliberateConfig, ceremony: Ceremony, checks: Checks) -> Iterator[Problem]:
     yield from _seats(config)
+    yield from _choices(config, ceremony)
     yield from _validators(config, ("validators",), checks)
     inputs = [*ceremony.inputs.required, *ceremony.inputs.optional]
     yield from _contract(config, ("output_contract",), inputs)
@@ -29,6 +33,42 @@ def _seats(config: DeliberateConfig) -> Iterator[Problem]:
         if who.human and who.model:
             at = ("participants", number, "human")
             yield Problem(at, "a person's seat has no model", "Remove `human`.")
+
+
+def _choices(config: DeliberateConfig, ceremony: Ceremony) -> Iterator[Problem]:
+    alone = (ceremony.positions if config.positions is None else config.positions) is False
+    for key in ("options", "position", "veto"):
+        if alone and getattr(config, key):
+            message = f"`{key}` means nothing with `positions: false`"
+            yield Problem((key,), message, "Remove one of the two.")
+    yield from twice(map(comparable, config.options), ("options",), "choice")
+    if len(config.options) == 1:
+        yield Problem(("options",), "one option is no choice", "List two or more.")
+    contract = config.output_contract
+    if config.position and not contract:
+        message = "`position` names a field of the contract, and there is no `output_contract`"
+        yield Problem(("position",), message, "Add one, or use `options`.")
+    if config.options and len(config.position) > 1:
+        message = "`options` can be the values of only one field"
+        yield Problem(("position",), message, "Name one, or use `allowed_values`.")
+    schema = (contract and contract.json_schema) or {}
+    if schema.get("additionalProperties") is False:
+        known = list(schema.get("properties", ()))
+        for name in (name for name in config.position if name.partition(".")[0] not in known):
+            yield Problem(
+                ("position",), f"the contract has no field `{name}`", suggest(name, known)
+            )
+    allowed = allowed_values(contract)
+    closed = config.options or [
+        spelt(v) for f in config.position or allowed for v in allowed.get(f, ())
+    ]
+    any_value = not config.options and not set(config.position) <= allowed.keys()
+    for choice in config.veto if not any_value else ():
+        if comparable(choice) not in map(comparable, closed):
+            fix = (
+                suggest(choice, closed) if closed else "Add `options`, or a contract's `position`."
+            )
+            yield Problem(("veto",), f"no seat can take `{choice}`", fix)
 
 
 def _validators(config: DeliberateConfig, at: Location, checks: Checks) -> Iterator[Problem]:

@@ -1,6 +1,7 @@
-"""What a seat does: draft, object to another's proposal, revise its own, and repair it."""
+"""What a seat does: draft, object to another's proposal, write a case, and repair its own."""
 
 import json
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -8,29 +9,44 @@ from concilio.ceremony.council import Seat
 from concilio.engine.steps.deliberate.visit import Deliberation
 from concilio.journal import events as e
 from concilio.journal.keys import Key
+from concilio.journal.record import Objection, Proposal
+from concilio.journal.values import Raised, Stance
+from concilio.prompts.deliberation import Revision
 from concilio.prompts.prompt import Prompt
 from concilio.prompts.replies import ReplyText, read_objections, read_revision
+from concilio.prompts.stances import split_position, stance_of
 from concilio.text.json_values import Unreadable, read_document
 
-CRITICS_TRIED = 3
+MOST_RIVALS = 5
 
 
 async def draft(visit: Deliberation, seat: Seat) -> bool:
-    return await _write(visit, seat, visit.key("draft", seat.id), visit.prompts.draft(seat.persona))
+    key = visit.key("draft", seat.id)
+    if visit.step.grouping:  # A seat that comes back after the cases were written is too late.
+        return bool(visit.find(e.Proposed, key))
+    return await _write(visit, seat, key, visit.prompts.draft(seat.persona), None)
 
 
-async def repair(visit: Deliberation, seat: Seat, key: Key, reasons: Sequence[str]) -> bool:
-    text = visit.step.proposal(seat.id).text
-    return await _write(visit, seat, key, visit.prompts.repair(seat.persona, text, reasons))
+async def repair(visit: Deliberation, proposal: Proposal, key: Key, reasons: Sequence[str]) -> bool:
+    seat = visit.step.seat_of(proposal.id)
+    prompt = visit.prompts.repair(seat.persona, proposal.text, reasons)
+    return await _write(visit, seat, key, prompt, proposal.stance)
 
 
-async def _write(visit: Deliberation, seat: Seat, key: Key, prompt: Prompt) -> bool:
+async def _write(
+    visit: Deliberation, seat: Seat, key: Key, prompt: Prompt, before: Stance | None
+) -> bool:
+    contract, form = visit.config.output_contract, visit.form
+
     def read(reply: ReplyText, model: str | None) -> e.Proposed:
-        text = reply.text
-        if visit.config.output_contract:
+        text, stated = split_position(reply.text, form, bool(contract))
+        if contract:
             with suppress(Unreadable):  # Validation says what is wrong with it.
                 text = json.dumps(read_document(text), ensure_ascii=False, indent=2)
-        return e.Proposed(key=key, proposal=seat.id, text=text, model=model)
+        stance = stance_of(text, stated, form)
+        if before and not form.by_value and not (stance and stance.value):
+            stance = before  # A repair is not asked for its line again.
+        return e.Proposed(key=key, proposal=seat.id, text=text, model=model, stance=stance)
 
     if seat.model:
         return bool(
@@ -54,43 +70,30 @@ async def _write(visit: Deliberation, seat: Seat, key: Key, prompt: Prompt) -> b
     return False
 
 
-def _debates(visit: Deliberation, seat: Seat) -> bool:
-    return seat.model is not None and not visit.run.adapters.deployments[seat.model].drafts_only
-
-
-def _critics(visit: Deliberation, author: Seat, number: int) -> list[Seat]:
-    """The round's critic, then those who stand in for it. The pairing rotates by round."""
-    seats = visit.step.council.seats
-    place = seats.index(author)
-    others = [seat for seat in seats[place + 1 :] + seats[:place] if _debates(visit, seat)]
-    turn = (number - 1) % len(others) if others else 0
-    return (others[turn:] + others[:turn])[:CRITICS_TRIED]
-
-
-async def critique(visit: Deliberation, author: Seat, number: int) -> e.Objected | None:
+async def critique(visit: Deliberation, proposal: Proposal, number: int) -> e.Objected | None:
+    """The review of a proposal in this round, by the first other seat that gives one."""
     for seat in visit.step.council.seats:
-        if review := visit.find(e.Objected, visit.key("critique", number, author.id, seat.id)):
+        if review := visit.find(e.Objected, visit.key("critique", number, proposal.id, seat.id)):
             return review
-    if visit.find(e.Skipped, visit.key("round", number, author.id)):
+    if visit.find(e.Skipped, visit.key("round", number, proposal.id)):
         return None
-    for critic in _critics(visit, author, number):
-        if review := await _critique_by(visit, critic, author, number):
+    for critic in visit.others(visit.step.seat_of(proposal.id), number):
+        if review := await _critique_by(visit, critic, proposal, number):
             return review
     return None
 
 
 async def _critique_by(
-    visit: Deliberation, critic: Seat, author: Seat, number: int
+    visit: Deliberation, critic: Seat, proposal: Proposal, number: int
 ) -> e.Objected | None:
-    key = visit.key("critique", number, author.id, critic.id)
-    proposal = visit.step.proposal(author.id)
+    key = visit.key("critique", number, proposal.id, critic.id)
     standing = [objection.text for objection in proposal.unfixed]
-    prompt = visit.prompts.critique(critic.persona, proposal.text, standing)
+    prompt = visit.prompts.critique(critic.persona, with_option(visit, proposal), standing)
 
     def read(reply: ReplyText, model: str) -> e.Objected:
         return e.Objected(
             key=key,
-            proposal=author.id,
+            proposal=proposal.id,
             round=number,
             critic=critic.id,
             model=model,
@@ -101,45 +104,42 @@ async def _critique_by(
     return await visit.recall_or_call(e.Objected, key, critic.name, critic.model, prompt, read)
 
 
-def _no_call(visit: Deliberation, author: Seat, review: e.Objected) -> str | None:
-    """Why these objections get no revision call, if they get none."""
-    if not _debates(visit, author):
-        return "its author does not revise"
-    if visit.run.record.setup.fast and all(o.severity == "minor" for o in review.objections):
-        return "the fast protocol leaves minor objections"
-    return None
+def with_option(visit: Deliberation, proposal: Proposal) -> str:
+    """Its text as critics and judges get it: with the option that it takes, unless it names it."""
+    option = proposal.position if visit.config.options else None
+    named = not option or re.search(rf"(?i)(?<!\w){re.escape(option)}(?!\w)", proposal.text)
+    return proposal.text if named else f"{proposal.text}\n\nOption taken: {option}"
 
 
 async def revise(
-    visit: Deliberation, author: Seat, review: e.Objected
-) -> e.Proposed | e.Objected | None:
-    """The revision; or the review itself if it raised nothing; or None if there is no answer."""
-    if not review.objections:
-        return review
-    key = visit.key("revise", review.round, author.id)
-    if revision := visit.find(e.Proposed, key):
-        return revision
-    skipped = visit.find(e.Skipped, visit.key("round", review.round, author.id))
-    if skipped or _no_call(visit, author, review):
-        return None
-    before = visit.step.proposal(author.id).text
-    prompt = visit.prompts.revise(author.persona, before, review.objections)
+    visit: Deliberation, key: Key, drafts: Sequence[Proposal], objections: Sequence[Objection]
+) -> e.Proposed | None:
+    """A new version of the first of these drafts, from all of them and their objections."""
+    own, *others = drafts
+    author, before, step = visit.step.seat_of(own.id), own.text, visit.step
+    choice, held = step.grouping == "positions", step.position_of(own.id)
+    revision = Revision(
+        before,
+        [Raised(severity=objection.severity, text=objection.text) for objection in objections],
+        [other.text for other in others],
+        [it.text for it in step.groups if choice and held and it.text != held.text][:MOST_RIVALS],
+    )
 
     def read(reply: ReplyText, model: str) -> e.Proposed:
-        text, reactions = read_revision(reply, len(review.objections), before)
-        return e.Proposed(key=key, proposal=author.id, text=text, model=model, reactions=reactions)
+        text, stated, reactions = read_revision(reply, len(objections), before)
+        kept = own.position if visit.form.line or visit.form.options else None
+        stance = stance_of(text, (stated if choice else None) or kept, visit.form)
+        return e.Proposed(
+            key=key,
+            proposal=own.id,
+            text=text,
+            model=model,
+            reactions=reactions,
+            stance=own.stance if stance and stance.no_choice else stance,
+            answers=tuple(objection.id for objection in objections) if visit.grouped else None,
+            draws_on=tuple(other.id for other in others) or None,
+        )
 
     assert author.model
+    prompt = visit.prompts.revise(author.persona, revision, choice=choice)
     return await visit.recall_or_call(e.Proposed, key, author.name, author.model, prompt, read)
-
-
-def skip(visit: Deliberation, author: Seat, number: int, review: e.Objected | None) -> None:
-    """Record that a round ended without its critique, or without its revision."""
-    key = visit.key("round", number, author.id)
-    if visit.find(e.Skipped, key):
-        return
-    if review:
-        reason = f"not revised: {_no_call(visit, author, review) or 'its author gave no reply'}"
-    else:
-        reason = "not critiqued: no other seat gave a review"
-    visit.run.add(e.Skipped(key=key, proposal=author.id, reason=f"round {number}, {reason}"))

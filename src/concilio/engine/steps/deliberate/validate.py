@@ -9,8 +9,8 @@ from typing import Any
 
 from concilio.ceremony.checks import BUILT_IN
 from concilio.ceremony.contract import Faults, claims_of, contract_checks
-from concilio.ceremony.council import Seat
 from concilio.ceremony.steps import Evidence, Validator
+from concilio.engine.steps.deliberate.confirm import fork_if_it_left
 from concilio.engine.steps.deliberate.judge import Judging
 from concilio.engine.steps.deliberate.seats import repair
 from concilio.engine.steps.deliberate.visit import Deliberation
@@ -20,8 +20,8 @@ from concilio.journal.keys import Key
 from concilio.journal.record import Proposal
 from concilio.prompts import deliberation
 from concilio.prompts.prompt import Prompt
-from concilio.prompts.replies import ReplyText
-from concilio.text.json_values import Unreadable, label, read_document, read_object, words
+from concilio.prompts.replies import ReplyText, says_yes
+from concilio.text.json_values import Unreadable, read_document, read_object, words
 from concilio.text.strings import excerpt
 from concilio.threads import called
 
@@ -33,23 +33,38 @@ Named = tuple[str, Callable[[Key], Awaitable[Result]]]
 NO_VERDICT: Result = (None, "the judge gave no verdict")
 
 
-async def validate(visit: Deliberation, judging: Judging, seat: Seat) -> Proposal | None:
-    """The seat's proposal, if it is valid or can be made so."""
-    proposal = visit.step.proposal(seat.id)
+async def validate(
+    visit: Deliberation,
+    judging: Judging,
+    proposal: Proposal,
+    *,
+    mend: bool = True,
+    costly: bool = True,
+) -> bool:
+    """Whether the proposal is valid, or with `mend` can be made so."""
     for number in count(1):
-        key = visit.key("repair", number, seat.id)
+        key = visit.key("repair", number, proposal.id)
         if visit.find(e.Proposed, key):
             continue
-        await _check(visit, judging, proposal)
+        await _check(visit, judging, proposal, costly)
         failed = [
             f"{v.validator}: {v.reason}" for v in proposal.final_verdicts if v.passed is False
         ]
-        if not failed or number > visit.step.repairs or not await repair(visit, seat, key, failed):
+        if not (failed and mend) or number > visit.step.repairs:
             break
-    return proposal if proposal.valid else None
+        if not await repair(visit, proposal, key, failed):
+            break
+        fork_if_it_left(visit, proposal)
+    return proposal.valid
 
 
-async def _check(visit: Deliberation, judging: Judging, proposal: Proposal) -> None:
+async def repair_if_undecided(visit: Deliberation, judging: Judging, draft: Proposal) -> None:
+    """A draft that takes none of the choices is repaired at once, so that it can be grouped."""
+    if visit.form.by_value and not draft.stance and not visit.step.grouping:
+        await validate(visit, judging, draft, costly=False)
+
+
+async def _check(visit: Deliberation, judging: Judging, proposal: Proposal, costly: bool) -> None:
     numbers = count(1)
 
     async def verdict(number: int, name: str, check: Callable[[Key], Awaitable[Result]]) -> bool:
@@ -64,19 +79,21 @@ async def _check(visit: Deliberation, judging: Judging, proposal: Proposal) -> N
             )
         return bool(fact.passed)
 
-    cheap = [await verdict(next(numbers), *named) for named in _cheap(visit, proposal.text)]
-    if all(cheap) and (costly := list(_costly(visit, judging, proposal))):
-        await gather_all([verdict(next(numbers), *named) for named in costly])
+    cheap = [await verdict(next(numbers), *named) for named in _cheap(visit, proposal)]
+    if costly and all(cheap) and (rest := list(_costly(visit, judging, proposal))):
+        await gather_all([verdict(next(numbers), *named) for named in rest])
 
 
-def _cheap(visit: Deliberation, text: str) -> Iterator[Named]:
-    contract = visit.config.output_contract
+def _cheap(visit: Deliberation, proposal: Proposal) -> Iterator[Named]:
+    contract, text = visit.config.output_contract, proposal.text
     if contract:
         yield "json", partial(_breaches, lambda _: iter(()), text)
         with suppress(Unreadable):
             read_object(text)
             for name, faults in contract_checks(contract, visit.evidence).items():
                 yield name, partial(_breaches, faults, text)
+    if visit.form.options or visit.form.required:
+        yield "position", partial(_takes_a_position, visit, proposal)
     listed = [validator for validator in visit.config.validators if validator.check]
     if not contract and all(validator.check != "not_empty" for validator in listed):
         listed.insert(0, Validator(check="not_empty"))
@@ -95,6 +112,14 @@ def _costly(visit: Deliberation, judging: Judging, proposal: Proposal) -> Iterat
         yield "semantic_support", partial(_supported, visit, evidence, proposal.text)
     if config.judge and config.judge.threshold is not None:
         yield "threshold", partial(_rated, judging, proposal, config.judge.threshold)
+
+
+async def _takes_a_position(visit: Deliberation, proposal: Proposal, _key: Key) -> Result:
+    options, fields = visit.config.options, visit.config.position
+    if proposal.stance:
+        return True, ""
+    wanted = f"one of: {'; '.join(options)}" if options else "a value"
+    return False, f"{' and '.join(fields) or 'its position'} must be {wanted}"
 
 
 async def _breaches(faults: Faults, text: str, _key: Key) -> Result:
@@ -128,7 +153,7 @@ async def _yes(
 ) -> Result:
     def read(reply: ReplyText, _model: str) -> Result:
         fields = read_object(reply.text, quoted=[text])
-        yes = label(fields, "answer", ("yes", "no")) == "yes"
+        yes = says_yes(fields, "answer")
         reason = words(fields, "reason", required=False)
         if sure is None:
             return yes, reason

@@ -2,12 +2,16 @@
 
 from functools import cached_property
 
+from concilio.ceremony.choice import ChoiceForm, choice_form
 from concilio.ceremony.contract import evidence_of
+from concilio.ceremony.council import Seat
 from concilio.ceremony.steps import DeliberateConfig
 from concilio.engine.visit import Visit
 from concilio.journal import events as e
 from concilio.prompts.context import shared_text
 from concilio.prompts.deliberation import Prompts
+
+CRITICS_TRIED = 3
 
 
 class Deliberation(Visit[DeliberateConfig]):
@@ -16,7 +20,11 @@ class Deliberation(Visit[DeliberateConfig]):
         contract = self.config.output_contract
         if not (contract and contract.evidence):
             return {}
-        return evidence_of(contract.evidence, self.run.record.inputs, self.sources)
+        return evidence_of(
+            contract.evidence,
+            {n: t for n, t in self.run.record.inputs.items() if self.config.sees_input(n)},
+            self.sources,
+        )
 
     @cached_property
     def prompts(self) -> Prompts:
@@ -29,4 +37,37 @@ class Deliberation(Visit[DeliberateConfig]):
             specialty=self.config.specialty or record.definition.step(self.step.id).handler,
             refs=list(self.evidence),
             fast=record.setup.fast,
+            form=self.form,
         )
+
+    @cached_property
+    def grouped(self) -> bool:
+        """Whether drafts are grouped into positions and their cases confirmed."""
+        return bool(self.config.positions and self.run.rules.group)
+
+    @cached_property
+    def form(self) -> ChoiceForm:
+        return (
+            choice_form(self.run.record.definition, self.step.id) if self.grouped else ChoiceForm()
+        )
+
+    @property
+    def rounds(self) -> int:
+        return self.config.rounds if len(self.step.council.seats) > 1 else 0
+
+    @property
+    def again(self) -> tuple[int, ...]:
+        """For the key of a verdict: a reopened step may have new texts to judge."""
+        return (self.step.reopened,) if self.step.reopened else ()
+
+    def debates(self, model: str | None) -> bool:
+        """A person and a plain function only draft."""
+        return model is not None and not self.run.adapters.deployments[model].drafts_only
+
+    def others(self, author: Seat, number: int) -> list[Seat]:
+        """The round's critic, then those who stand in for it. The pairing rotates by round."""
+        seats = self.step.council.seats
+        place = seats.index(author)
+        others = [seat for seat in seats[place + 1 :] + seats[:place] if self.debates(seat.model)]
+        turn = (number - 1) % len(others) if others else 0
+        return (others[turn:] + others[:turn])[:CRITICS_TRIED]

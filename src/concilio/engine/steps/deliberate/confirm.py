@@ -1,0 +1,120 @@
+"""Checking a new case, in one call to someone other than its author."""
+
+import re
+
+from concilio.engine.steps.deliberate.visit import Deliberation
+from concilio.journal import events as e
+from concilio.journal.keys import Key
+from concilio.journal.record import Proposal
+from concilio.prompts.deliberation import NewCase
+from concilio.prompts.replies import ReplyText, says_yes
+from concilio.text.json_values import read_object, words
+from concilio.text.strings import same_words
+
+
+async def confirm(visit: Deliberation, case: e.Proposed, number: int) -> bool:
+    """Acts on what the check finds, and says whether a fix that was claimed is still open."""
+    proposal, key = visit.step.proposal(case.proposal), visit.key("confirm", number, case.proposal)
+    found = visit.find(e.Confirmed, key)
+    if proposal.origins[-1].key == case.key:  # Else a resumed run has finished this round.
+        found = found or await _check(visit, key, proposal, case, number)
+        before = len(proposal.versions) - 2
+        if found and found.worse:
+            reason = f"{found.by} found the revision worse. {found.reason}".strip()
+            key = visit.key("restore", number, proposal.id)
+            visit.run.add(e.Restored(key=key, proposal=proposal.id, version=before, reason=reason))
+        else:
+            left = bool(found and found.left) or _names_a_rival(visit, proposal)
+            fork_if_it_left(visit, proposal, left)
+    return bool(found and (found.worse or not all(found.met.values())))
+
+
+def fork_if_it_left(visit: Deliberation, proposal: Proposal, said_to: bool = False) -> None:
+    """A new version that takes another position holds it alone. The one before keeps the old."""
+    new = proposal.stance
+    if visit.step.grouping != "positions" or not visit.step.position_of(proposal.id):
+        return
+    if said_to or (new and new.value and new.value != _held_value(proposal)):
+        fork(visit, proposal, len(proposal.versions) - 2, left=True)
+
+
+def _names_a_rival(visit: Deliberation, proposal: Proposal) -> bool:
+    """Whether its new line has words that only a rival's had, and none that only its own had.
+
+    A weak checker passes such a change, and the old line would then head a case against itself.
+    """
+    held = visit.step.position_of(proposal.id)
+    if not (held and proposal.stance and proposal.stance.value is None):
+        return False
+    new, own = _words(proposal.stance.text), _words(held.text)
+    rivals = (_words(group.text) for group in visit.step.groups)
+    return any(new & (rival - own) and not new & (own - rival) for rival in rivals)
+
+
+def _words(line: str) -> set[str]:
+    """Each by its first letters, so that "monolith" and "monolithic" are one."""
+    return {word[:6] for word in re.findall(r"\w+", line.casefold())}
+
+
+def _held_value(proposal: Proposal) -> str | None:
+    """The last value that it took before its newest version."""
+    earlier = (origin.stance for origin in reversed(proposal.origins[:-1]))
+    return next((stance.value for stance in earlier if stance), None)
+
+
+def fork(visit: Deliberation, proposal: Proposal, version: int, *, left: bool) -> None:
+    name, key = f"{proposal.id}v{version + 1}", visit.key("fork", proposal.id, version)
+    if not visit.find(e.Forked, key):
+        visit.run.add(e.Forked(key=key, proposal=proposal.id, version=version, id=name, left=left))
+
+
+async def _check(
+    visit: Deliberation, key: Key, proposal: Proposal, case: e.Proposed, number: int
+) -> e.Confirmed | None:
+    step, before = visit.step, proposal.versions[-2]
+    if same_words(before, proposal.text):
+        return None
+    by_line = (
+        step.grouping == "positions"
+        and not (case.stance and case.stance.value)
+        and not visit.form.by_value
+    )
+    fixed = [o for o in proposal.unfixed if o.answer == "fixed" and o.id in (case.answers or ())]
+    # A line or an option is stated apart from its draft, which may argue for something else.
+    stated = by_line or (step.grouping == "positions" and bool(visit.form.options))
+    drafts = [step.proposal(name) for name in case.draws_on or () if stated]
+    prompt = visit.prompts.confirm(
+        NewCase(before, proposal.text, [o.text for o in fixed], [d.text for d in drafts], by_line)
+    )
+    author = step.seat_of(proposal.id)
+    seats = sorted(visit.others(author, number), key=lambda seat: seat.model == author.model)
+    checkers = [(seat.id, seat.name, seat.model or "") for seat in seats]
+    judges = [
+        judge for judge in step.council.judges if visit.debates(judge) and judge != author.model
+    ]
+    for checker, name, model in checkers or [("judge", "the judge", judge) for judge in judges[:1]]:
+
+        def read(reply: ReplyText, model: str, name: str = name) -> e.Confirmed:
+            fields = read_object(reply.text, [before, proposal.text])
+            worse, left = (
+                not says_yes(fields, "as_good"),
+                by_line and not says_yes(fields, "same_position"),
+            )
+            against = [
+                d.id for n, d in enumerate(drafts, 1) if not says_yes(fields.get("agrees"), f"d{n}")
+            ]
+            return e.Confirmed(
+                key=key,
+                proposal=proposal.id,
+                by=name,
+                model=model,
+                met={o.id: says_yes(fields.get("met"), f"o{n}") for n, o in enumerate(fixed, 1)},
+                worse=worse,
+                left=left and not worse,
+                contradicted_by=() if worse or left else tuple(against),
+                reason=words(fields, "reason", required=False),
+            )
+
+        if found := await visit.call(Key.of(key, checker), name, model, prompt, read):
+            return visit.run.add(found)
+    return None

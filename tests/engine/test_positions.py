@@ -1,0 +1,362 @@
+"""The council decides between positions: who agrees, whose case is judged, and when it may act."""
+
+import json
+import random
+
+import pytest
+
+from benchmarks.replay import GOOD, POOR, replay
+from concilio import Engine
+from concilio.assess.rejudge import changes, rejudge
+from concilio.audit.explanation import explain
+from concilio.audit.minutes import minutes
+from concilio.audit.pages import page
+from concilio.journal.phrases import dissent, firmness
+from concilio.mcp.progress import Progress
+from concilio.testing import (
+    Scripted,
+    always,
+    confirmation,
+    failure,
+    objections,
+    prefers,
+    revision,
+    taking,
+)
+from concilio.verify.verification import verify
+from tests.support.command import concilio, concilio_json
+
+
+def improved(prompt):
+    before = prompt.subject
+    text = (
+        json.loads(before.text) | {"more": 1} if before.text[0] == "{" else f"{before.text} More."
+    )
+    return revision(text, *["fixed"] * len(before.objections))
+
+
+def seats(*positions, **lines):
+    """Seat n drafts "Text n for POSITION."."""
+    return [
+        Scripted(taking(it, f"Text {n} for {it}."), name=f"m{n}", **{"revise": improved} | lines)
+        for n, it in enumerate(positions, 1)
+    ]
+
+
+async def verified(engine, record):
+    assert verify(await engine.stored(record.id)).faults == []
+    assert page(record) and minutes(record)
+    return record
+
+
+async def decide(engine, council, judge=None, **options):
+    judge = judge or always("A")
+    return await verified(
+        engine, await engine.deliberate("Which?", council=council, judge=judge, **options)
+    )
+
+
+def gated(when, size=3, **config):
+    participants = [{"name": f"s{n}", "model": f"python:m{n}"} for n in range(1, size + 1)]
+    step = {"prompt": "Ship it?", "participants": participants, **config}
+    return {
+        "states": [{"id": "REVIEW", "initial": True}, {"id": "SHIPPED", "terminal": True}],
+        "steps": [{"id": "review", "state": "REVIEW", "config": step}],
+        "transitions": [{"from": "REVIEW", "to": "SHIPPED", "when": when}],
+    }
+
+
+@pytest.fixture
+def run(home):
+    async def go(ceremony, council, judge, then=None, **options):
+        async with Engine(models={seat.name: seat for seat in council}, judge=judge) as engine:
+            record = await engine.run(ceremony, **options)
+            return await verified(engine, await then(engine, record) if then else record)
+
+    return go
+
+
+def verdicts(*said, **lines):
+    return [
+        Scripted(
+            {"verdict": it, "why": f"reason {n}"}, name=f"m{n}", **{"revise": improved} | lines
+        )
+        for n, it in enumerate(said, 1)
+    ]
+
+
+CONTRACT = {"output_contract": {"allowed_values": {"verdict": ["approve", "block"]}}}
+APPROVED = "steps.review.output.verdict == 'approve'"
+NO_BLOCKERS = "steps.review.open_blockers == 0"
+
+
+@pytest.mark.parametrize(
+    ("positions", "favourite", "outcome", "position", "calls", "said"),
+    [
+        ("xxx", "for x", "clear", "x", 8, "3 of 3 seats, on 3 models"),
+        ("xxy", "for x", "clear", "x", 12, "the judge agreed in both orders"),
+        ("xxy", "for y", "lean", "y", 12, "the judge overruled 2 seats"),
+        ("xxy", "neither", "lean", "x", 12, "the judge could not tell"),
+        ("xyz", "for z", "lean", "z", 18, "1 of 3 seats; the judge preferred it"),
+        ("xy", "for y", "clear", "y", 10, "1 of 2 seats"),
+        ("xyz", "neither", "tied", None, 18, "the seats are split"),
+    ],
+)
+async def test_the_table(engine, positions, favourite, outcome, position, calls, said):
+    council = seats(*positions, critique=objections("Thin."))
+    record = await decide(engine, council, prefers(favourite))
+    [step] = record.steps
+
+    assert (step.outcome, step.position) == (outcome, position or step.position)
+    assert sum(call.phase != "group" for call in record.calls) == calls
+    assert said in firmness(step) and "1.00" not in firmness(step)
+    assert len(dissent(step)) == len(set(positions)) - 1
+    assert "My position" not in step.text and not step.open_objections
+
+
+@pytest.mark.parametrize(
+    ("same", "agreement"), [(["yes"], "unanimous"), (["yes", "no"], "split"), (["no"], "split")]
+)
+async def test_two_lines_are_one_position_only_in_both_orders(engine, same, agreement):
+    judge = Scripted(group=[{"same": it} for it in same], compare={"winner": "A", "reason": ""})
+    record = await decide(engine, seats("Add a replica", "Use a standby"), judge)
+
+    assert record.steps[0].agreement == agreement
+    assert not any("Text" in p.text for p in judge.prompts if p.phase == "group")
+
+
+async def test_grouping_calls_grow_with_the_seats_and_not_with_their_pairs(engine):
+    record = await decide(engine, seats(*(f"course {n}" for n in range(30))), rounds=0)
+
+    assert sum(call.phase == "group" for call in record.calls) <= 4 * 30
+
+
+async def test_a_case_is_written_from_every_draft_and_objection_and_knows_its_rivals(engine):
+    council = seats("x", "x", "rival", critique=objections("Thin."))
+    await decide(engine, council)
+
+    [prompt] = [p for p in council[0].prompts if p.phase == "revise"]
+    assert prompt.subject.others == ["Text 2 for x."] and prompt.subject.rivals == ["rival"]
+    assert len(prompt.subject.objections) == 2
+    assert "revise" not in [p.phase for p in council[1].prompts]
+
+
+@pytest.mark.parametrize(("favourite", "text"), [("neither", "More."), ("Text 2", "Text 2")])
+async def test_drafts_that_are_no_choice_are_merged_and_the_merge_must_hold(
+    engine, favourite, text
+):
+    [step] = (await decide(engine, seats(None, None, None), prefers(favourite))).steps
+
+    assert (step.agreement, step.position) == (None, None)
+    assert text in step.text and len(step.comparisons) == 6
+
+
+async def test_a_revision_that_is_worse_gives_way_to_its_draft(engine):
+    council = seats("x", "x", critique=objections("Thin."), confirm=confirmation(worse=True))
+    [step] = (await decide(engine, council)).steps
+
+    assert step.text == "Text 1 for x." and len(step.open_objections) == 1
+
+
+async def test_a_case_that_leaves_its_position_holds_the_new_one_alone(engine):
+    lines = {"revise": revision("Now y.", position="y"), "confirm": confirmation(left=True)}
+    [step] = (await decide(engine, seats("x", "x", "x", **lines))).steps
+
+    assert [(held.text, len(held.seats)) for held in step.positions] == [("x", 2), ("y", 1)]
+    assert (step.outcome, step.text) == ("lean", "Text 1 for x.")
+
+
+@pytest.mark.parametrize(("line", "left"), [("decimal", True), ("Use an integer type", False)])
+async def test_a_case_that_names_a_rival_has_left_whatever_its_checker_says(engine, line, left):
+    lines = {"critique": objections("Thin."), "revise": revision("New.", position=line)}
+    council = [seats("Integers", **lines)[0], seats("Use `decimal`", **lines)[0]]
+    [step] = (await decide(engine, council)).steps
+
+    assert step.position_of("p1").text == (line if left else "Integers")
+
+
+@pytest.mark.parametrize("config", [{}, {"options": ["x", "y"]}])
+async def test_a_draft_that_argues_against_its_own_line_is_no_agreement(engine, config):
+    council = seats("x", "x", confirm=confirmation(agrees=False))
+    [step] = (await decide(engine, council, prefers("More"), config=config)).steps
+
+    assert step.agreement == "split" and dissent(step) == ["Dissent (sceptic): Text 2 for x."]
+
+
+@pytest.mark.parametrize("favourite", ["approve", "block", "neither"])
+@pytest.mark.parametrize(
+    "said", [("block", "block", "approve"), ("approve", "block", "block"), ("approve", "block")]
+)
+async def test_no_gate_opens_unless_most_seats_approve(run, said, favourite):
+    record = await run(gated(APPROVED, len(said), **CONTRACT), verdicts(*said), prefers(favourite))
+
+    assert record.state == "REVIEW" and record.status in ("waiting", "failed")
+
+
+async def test_a_person_settles_a_divided_council_and_the_judge_then_vouches_for_nothing(run):
+    async def choose(engine, record):
+        assert record.status == "waiting" and "held by 1 of 2" in record.waiting_for[0].prompt
+        return await engine.approve(record.id, "I read both.", choose="p1")
+
+    council = verdicts("approve", "block")
+    record = await run(gated(APPROVED, 2, **CONTRACT), council, prefers("block"), choose)
+
+    assert (record.state, record.steps[0].position) == ("SHIPPED", "approve")
+    assert "judge" not in firmness(record.steps[0])
+    assert all(note.routine for note in explain(record).decision.notes)
+
+
+@pytest.mark.parametrize(
+    ("said", "config", "opens"),
+    [
+        (("approve", "approve", "block"), {}, True),
+        (("approve", "approve", "block"), {"veto": ["block"]}, False),
+        (("approve", "block"), {"on_tie": "pick"}, True),
+    ],
+)
+async def test_a_majority_acts_unless_there_is_a_veto(run, said, config, opens):
+    ceremony = gated(APPROVED, len(said), **CONTRACT, **config)
+
+    assert ((await run(ceremony, verdicts(*said), prefers("approve"))).state == "SHIPPED") == opens
+
+
+async def test_an_absent_seat_might_have_vetoed(run):
+    council = [*verdicts("approve", "approve"), Scripted(failure("unauthorized"), name="m3")]
+    record = await run(gated(APPROVED, veto=["block"], **CONTRACT), council, always("A"))
+
+    assert record.status == "waiting" and "could have vetoed" in record.waiting_for[0].prompt
+
+
+async def test_different_sums_are_different_positions_and_no_executor_gets_either(home):
+    paid, model = [], Scripted([{"pay": n} for n in (100, 9000, 50)])
+    plan = {"prompt": "Pay.", "num_agents": 3, "output_contract": {"required_fields": ["pay"]}}
+    pay = {"id": "pay", "kind": "execute", "config": {"executor": "bank"}}
+    async with Engine(model=model, judge=prefers("9000"), executors={"bank": paid.append}) as it:
+        record = await it.run({"steps": [{"id": "plan", "config": plan}, pay]})
+
+    assert (record.status, record.steps[0].agreement, paid) == ("waiting", "split", [])
+
+
+@pytest.mark.parametrize(
+    ("lines", "opens"),
+    [
+        ({}, True),
+        ({"confirm": confirmation(met=False)}, False),
+        ({"confirm": failure("unauthorized")}, False),
+        ({"critique": failure("unauthorized")}, False),
+        ({"revise": lambda prompt: revision(prompt.subject.text, "fixed", "fixed")}, False),
+    ],
+)
+async def test_only_a_confirmed_fix_clears_a_blocker(run, lines, opens):
+    council = seats("x", "x", **{"critique": objections("Unsafe.", severity="blocker")} | lines)
+
+    assert ((await run(gated(NO_BLOCKERS, 2), council, always("A"))).state == "SHIPPED") == opens
+
+
+async def test_resuming_makes_the_reviews_that_an_outage_lost(run):
+    down = [True]
+
+    def critique(_):
+        return failure("unauthorized") if down else objections("Unsafe.", severity="blocker")
+
+    async def resume(engine, record):
+        assert record.status == "failed" and "unknown" in record.reason
+        down.clear()
+        return await engine.resume(record.id)
+
+    record = await run(
+        gated(NO_BLOCKERS, 2), seats("x", "x", critique=critique), always("A"), resume
+    )
+
+    assert record.state == "SHIPPED"
+    assert [o.confirmed for o in record.steps[0].winning.objections] == [True]
+
+
+async def test_fast_stops_at_unanimous_drafts_unless_a_guard_reads_the_objections(run):
+    plain = await run(gated("true"), seats(*"xxx"), always("A"), fast=True)
+    guarded = await run(gated(NO_BLOCKERS), seats(*"xxx"), always("A"), fast=True)
+
+    assert [call.phase for call in plain.calls] == ["draft"] * 3
+    assert "not reviewed" in minutes(plain)
+    assert sum(call.phase == "critique" for call in guarded.calls) == 3
+
+
+async def test_without_positions_the_calls_are_those_of_choreographers_protocol(engine):
+    model = Scripted(["a", "b", "c"], critique=objections("Thin."), revise=improved)
+    record = await decide(engine, [model] * 3, config={"positions": False})
+
+    assert record.usage.calls == 15 and record.steps[0].agreement is None
+    assert not any("position" in prompt.text for prompt in model.prompts)
+
+
+@pytest.mark.parametrize("positions", ["xxy", "xxx", [None] * 3])
+async def test_rejudging_keeps_the_groups_and_the_cases(engine, positions):
+    old = await decide(engine, seats(*positions), prefers("More"))
+    new = await verified(engine, await rejudge(engine, old.id, judge=prefers("Text 3")))
+    [before], [after] = old.steps, new.steps
+
+    assert {call.phase for call in new.calls} <= {"compare"}
+    assert [(p.text, p.seats) for p in after.positions] == [
+        (p.text, p.seats) for p in before.positions
+    ]
+    assert changes(old, new)[0].winner_changed == (positions != "xxx")
+
+
+async def test_a_result_that_lost_to_one_model_is_not_clear_and_shows_that_answer(engine):
+    council = seats(*"xx", baseline="The plain answer.")
+    record = await decide(engine, council, prefers("plain"), config={"baseline": True})
+
+    assert record.steps[0].outcome == "lean"
+    assert "The plain answer." in concilio("show").stdout
+
+
+def test_every_view_leads_with_the_question_the_position_and_the_dissent(sim):
+    sim("--tokens", 20, "--positions", "aab", "--bias", 5)
+    ask = [
+        "ask",
+        "Which store?",
+        "--option",
+        "Postgres",
+        "--option",
+        "Redis",
+        "--model",
+        "vllm:sim",
+    ]
+    views = [concilio(*ask).stdout, concilio("why").stdout]
+    views += [concilio("export", "--format", kind).stdout for kind in ("md", "html")]
+
+    for view in views:
+        places = [view.index(it) for it in ("Which store?", "Postgres", "2 of 3", "Dissent", "q=")]
+        assert places == sorted(places)
+    assert concilio_json("stats")["agreements"] == {"majority": 1}
+
+
+async def test_an_assistant_is_told_the_position_and_the_dissent(engine):
+    told = Progress.of(await decide(engine, seats(*"xxy")))
+
+    assert (told.position, told.dissent) == ("x", ["Dissent (strategist): y. Text 3 for y."])
+
+
+async def test_the_criteria_for_a_vendor_are_fixed_without_seeing_any(sim):
+    sim("--tokens", 20)
+    inputs = {"need": "Error tracking.", "vendors": "Alder and Birch."}
+    async with Engine() as engine:
+        record = await engine.run("vendor-choice", inputs, {"offer": "Cedar's."}, model="vllm:sim")
+    prompts = {record.prompt_of(call) for call in record.calls if call.key.step == "criteria"}
+
+    assert prompts and not any("Alder" in it or "Cedar" in it for it in prompts)
+    assert record.steps[1].position == json.loads(record.text)["vendor"]
+
+
+async def test_replayed_drafts_are_right_more_often_than_any_one_of_their_models(home):
+    lot, rows = random.Random(1), []
+    for n in range(60):
+        taken = ["C" if lot.random() < 0.65 else lot.choice("DEFG") for _ in range(3)]
+        drafts = [{"model": m, "option": o, "text": f"{m} on {n}."} for m, o in enumerate(taken)]
+        options = dict.fromkeys("CDEFG", "")
+        rows.append({"task": f"Q{n}", "options": options, "answer": "C", "drafts": drafts})
+    best = max(sum(row["drafts"][m]["option"] == "C" for row in rows) for m in range(3))
+
+    for habits, examined in ((GOOD, False), (POOR, True)):
+        tally = await replay(rows, habits, examined, seeds=1)
+        assert sum(n for (_, right), n in tally.items() if right) > best
