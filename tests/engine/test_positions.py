@@ -220,6 +220,67 @@ async def test_a_majority_acts_unless_there_is_a_veto(run, said, config, opens):
     assert ((await run(ceremony, verdicts(*said), prefers("approve"))).state == "SHIPPED") == opens
 
 
+@pytest.mark.parametrize(
+    ("when", "config"),
+    [
+        (APPROVED, {}),
+        (APPROVED, {"position": "kind", "output_contract": {"required_fields": ["verdict"]}}),
+        (
+            "[steps.review.output].all(it, it.verdict == 'approve')",
+            {"output_contract": {"required_fields": ["verdict"]}},
+        ),
+    ],
+)
+async def test_a_guard_must_hold_for_most_seats_however_they_were_grouped(run, when, config):
+    said = enumerate(["approve", "block", "block"], 1)
+    council = [Scripted({"kind": "k", "verdict": it, "n": n}, name=f"m{n}") for n, it in said]
+    record = await run(gated(when, **config), council, prefers("approve"))
+
+    assert record.status == "waiting" and "1 of 3 seats" in record.waiting_for[0].prompt
+
+
+async def test_a_persons_choice_does_not_settle_what_a_resumed_step_decides_anew(run):
+    down, ceremony = [True], gated(APPROVED, 2, **CONTRACT)
+    ceremony["transitions"].append({"from": "REVIEW", "to": "SHIPPED", "when": NO_BLOCKERS})
+    council = verdicts(
+        "approve", "block", critique=lambda _: failure("unauthorized") if down else objections()
+    )
+
+    async def choose_and_resume(engine, record):
+        assert (await engine.approve(record.id, "Block it.", choose="p2")).status == "failed"
+        down.clear()
+        return await engine.resume(record.id)
+
+    assert (await run(ceremony, council, prefers("approve"), choose_and_resume)).status == "waiting"
+
+
+@pytest.mark.parametrize(
+    ("texts", "lines"),
+    [
+        ("aaa", {"revise": failure("unauthorized")}),
+        ("aaa", {"confirm": confirmation(worse=True)}),
+        ("abcdef", {"confirm": confirmation(met=False)}),
+    ],
+)
+async def test_a_blocker_on_another_holders_draft_is_not_lost(run, texts, lines):
+    lines = {"revise": improved} | lines
+    council = [Scripted(taking("x", it), name=f"m{n}", **lines) for n, it in enumerate(texts, 1)]
+    blocker = objections("Unsafe.", severity="blocker")  # The first seat reviews the last.
+    council[0] = Scripted(taking("x", texts[0]), name="m1", critique=blocker, **lines)
+    record = await run(gated(NO_BLOCKERS, len(texts)), council, always("A"))
+
+    assert record.state == "REVIEW" and record.steps[0].open_objections
+
+
+async def test_seats_that_take_one_veto_agree_whatever_else_they_say(engine):
+    council = [Scripted({"verdict": "block", "risk": risk}) for risk in "abc"]
+    allowed = {"verdict": ["approve", "block"], "risk": [*"abc"]}
+    config = {"veto": "block", "output_contract": {"allowed_values": allowed}}
+    [step] = (await decide(engine, council, config=config)).steps
+
+    assert (step.outcome, dissent(step)) == ("clear", []) and "3 of 3" in firmness(step)
+
+
 async def test_an_absent_seat_might_have_vetoed(run):
     council = [*verdicts("approve", "approve"), Scripted(failure("unauthorized"), name="m3")]
     record = await run(gated(APPROVED, veto=["block"], **CONTRACT), council, always("A"))

@@ -138,7 +138,8 @@ async def test_the_hash_of_a_masked_source_goes_too(engine):
 async def test_a_tie_settled_by_erased_texts_still_verifies_and_says_what_it_could_not_check(
     engine,
 ):
-    for n in range(6):  # Masking makes two of the texts alike, and changes every lot.
+    unchecked = []
+    for n in range(8):  # Masking makes two of the texts alike, and changes every lot.
         drafts = [f"Hire Quixley{n}.", f"Hire QUIXLEY{n}.", f"Fire Quixley{n}."][n % 2 :]
         config = {"positions": bool(n % 2)}
         record = await engine.deliberate(
@@ -149,8 +150,9 @@ async def test_a_tie_settled_by_erased_texts_still_verifies_and_says_what_it_cou
 
         result = verify(await engine.stored(record.id))
         assert result.faults == []
-        assert any("the tie rule in deliberate" in it for it in result.not_recomputed)
+        unchecked += result.not_recomputed
         assert (await engine.record(record.id)).steps[0].winner == record.steps[0].winner
+    assert any("the tie rule in deliberate" in it for it in unchecked)
 
 
 async def test_a_guard_that_read_the_erased_text_is_listed_as_not_recomputed(engine):

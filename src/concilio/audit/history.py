@@ -155,8 +155,10 @@ def _fate(step: Step, proposal: Proposal, duels: Duels) -> str:
     if proposal.id == ranking.winner:
         if chosen:
             return f"the council's result, which {chosen.by} overrode"
-        if ranking.ground in ("veto", "only", "seats") and held:
-            return f"{'a veto' if ranking.ground == 'veto' else 'held'} by {holders(step, held)}"
+        if ranking.ground == "veto":
+            return "won as a veto"
+        if ranking.ground in ("only", "seats") and held:
+            return f"held by {holders(step, held)}"
         if ranking.rival is None:
             return "won with no rival"
         rival = step.proposal(ranking.rival).author

@@ -56,8 +56,8 @@ async def _walk(run: Run) -> tuple[RunStatus, str | None]:
             case Ask(guard, way):
                 run.ask_person(gate(record, guard, way.to))
                 return "failed", f"the answer recorded for `{guard}` does not fit it"
-            case Settle(step):
-                run.ask_person(settlement(run, step, Key.of("/divided", step.key, step.reopened)))
+            case Settle(step, why):
+                run.ask_person(settlement(step, why, Key.of("/divided", step.key, step.reopened)))
                 return "failed", f"the answer recorded for `{step.id}` does not fit it"
             case Halt(status, reason):
                 return status, reason

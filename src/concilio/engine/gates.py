@@ -49,7 +49,7 @@ def choice_among(step: Step, shown: Sequence[Proposal], key: Key, prompt: str) -
     )
 
 
-def settlement(run: Run, step: Step, key: Key) -> e.Asked:
+def settlement(step: Step, why: str, key: Key) -> e.Asked:
     """The question that a divided council's result raises when something is about to act on it."""
     assert step.ranking and step.winning
     cases = [step.winner, *step.ranking.tied, *(held.proposal for held in step.positions)]
@@ -57,7 +57,6 @@ def settlement(run: Run, step: Step, key: Key) -> e.Asked:
     accept = (
         "Choose one" if step.ranking.is_level else f"Approve it ({step.winner}), or choose another"
     )
-    why = run.rules.divided(run.record, step)
     prompt = f"Nothing acts on the result of `{step.id}` unasked, as {why}. {accept}."
     return choice_among(step, [p for p in shown if p.valid or p is step.winning], key, prompt)
 

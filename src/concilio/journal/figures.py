@@ -79,9 +79,11 @@ def _step(record: Record, step: Step) -> dict[str, Any]:
     ranking, objections = step.ranking, step.objections.values()
     by_the_judge = ranking is not None and ranking.ground in (None, "judge", "overruled")
     decided = by_the_judge and step.outcome in ("clear", "lean")
-    contested = [p for p in step.proposals if p.score is not None or not p.valid]
+    judged = {p.copy_of or p.id for p in step.proposals if p.score is not None or not p.valid}
+    contested = [p for p in step.proposals if p.id in judged]
     reviewed = [p for p in step.proposals if p.critiques]
     winner = step.proposal(ranking.winner) if ranking and ranking.winner and decided else None
+    winner = step.proposal(winner.copy_of) if winner and winner.copy_of else winner
     flags = {
         "failed": step.status == "FAILED",
         "order": ranking and ranking.follows_order,

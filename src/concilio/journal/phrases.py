@@ -57,7 +57,9 @@ def dissent(step: Step) -> list[str]:
     """Each position that seats held against the result, with the opening of its case."""
     won, lines = step.winning_position, []
     for held in step.positions if step.agreement and won else ():
-        if held.seats and won and comparable(held.text) != comparable(won.text):
+        assert won
+        same_veto = won.veto is not None and held.veto == won.veto
+        if held.seats and not same_veto and comparable(held.text) != comparable(won.text):
             case = step.proposal(held.proposal or held.drafts[0]).text
             said = f"{held.text.rstrip('.')}. {_reason_in(case, held.text)}".strip()
             said = (
@@ -74,7 +76,8 @@ def _reason_in(case: str, position: str) -> str:
     with suppress(Unreadable):
         if isinstance(fields := read_document(case), dict):
             texts = (v for it in fields.values() for v in (it if isinstance(it, list) else [it]))
-            case = max((text for text in texts if isinstance(text, str)), key=len, default="")
+            unsaid = (text for text in texts if isinstance(text, str) and text not in position)
+            case = max(unsaid, key=len, default="")
     return "" if comparable(case) == comparable(position) else excerpt(case, LONGEST_REASON)
 
 
@@ -127,7 +130,10 @@ def _on_its_ground(step: Step, ranking: Ranking, held: Position) -> str:
     seats, preference = holders(step, held), ranking.preference
     match ranking.ground:
         case "veto":
-            return f"a veto by {listed(held.vetoed_by)}; {seats}"
+            vetoing = step.vetoing(held)
+            holding = any(it.seats for it in step.positions if it.veto == held.veto)
+            since = "" if holding else ", which stands though it was withdrawn"
+            return f"a veto by {listed(vetoing)} ({len(vetoing)} of {step.seats} seats){since}"
         case "judge":
             verb = "agreed" if len(held.seats) > step.seats / 2 else "preferred it"
             return f"{seats}; the judge {verb} {margin(step, preference or 0)}"
@@ -140,7 +146,7 @@ def _on_its_ground(step: Step, ranking: Ranking, held: Position) -> str:
             duel = "leaned the other way" if preference <= 1 - LEAN else duel
             return f"{seats}; the judge {duel}"
         case "only" if any(other.seats for other in step.positions if other is not held):
-            return f"{seats}; no other position had a valid case"
+            return f"{seats}; no other position had a valid case of its own"
     return seats
 
 

@@ -52,6 +52,13 @@ def proposed(step: r.Step, event: e.Proposed) -> None:
             proposal.objections += [
                 o.model_copy(update={"version": version - 1}) for o in other.unfixed
             ]
+        carried = {objection.id for objection in proposal.objections}
+        raised = step.objections if set(event.answers) - carried else {}
+        proposal.objections += [  # The blockers of drafts that it was not written from.
+            raised[name].model_copy(update={"version": version - 1})
+            for name in event.answers
+            if name not in carried
+        ]
         by_id = {objection.id: objection for objection in proposal.objections}
         answered = [by_id[name] for name in event.answers]
         represented(step, proposal.id)

@@ -29,6 +29,7 @@ from concilio.journal.values import (
     Source,
     Stance,
 )
+from concilio.text.strings import same_words
 from concilio.values import Agreement, CompactModel, Outcome, Tokens
 
 
@@ -328,6 +329,8 @@ class Step(CompactModel):
     retries: int = Field(default=0, exclude=True)
     """Those made by the retry policy since a person last resumed the run."""
 
+    settled: bool = Field(default=False, exclude=True)
+    """A person has approved or chosen its result, since it was last reopened."""
     groups: tuple[Group, ...] = Field(default=(), exclude=True)
     """The positions as the drafts first held them."""
     seats_then: int | None = Field(default=None, exclude=True)
@@ -396,7 +399,18 @@ class Step(CompactModel):
 
     @property
     def open_objections(self) -> list[Objection]:
-        return winning.unfixed if (winning := self.winning) else []
+        """The winner's. Among grouped drafts, also those raised to another copy of its text."""
+        if not (winning := self.winning):
+            return []
+        twins = (it for it in self.proposals if self.grouping and same_words(it.text, winning.text))
+        raised = {it.id: it for twin in twins for it in twin.objections}
+        own = {it.id for it in winning.objections}
+        return winning.unfixed + [it for it in raised.values() if it.open and it.id not in own]
+
+    def vetoing(self, held: Position) -> list[str]:
+        """The seats that took this position's veto, whatever else their proposals differ in."""
+        same = (it for it in self.positions if held.veto is not None and it.veto == held.veto)
+        return list(dict.fromkeys(seat for it in same for seat in it.vetoed_by))
 
     @computed_field  # type: ignore[prop-decorator]
     @property

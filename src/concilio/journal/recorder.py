@@ -201,7 +201,7 @@ class Recorder:
                 _ended(step, event)
             case e.StepReopened():
                 if step.status == "COMPLETED":  # To make up a review, which may change the result.
-                    step.text, step.chosen, step.baselines = None, None, []
+                    step.text, step.chosen, step.baselines, step.settled = None, None, [], False
                 proposals.reopened(step)
                 step.status, step.council = "IN_PROGRESS", self.record.cast[step.id]
                 step.repairs += step.outcome == "no_valid_proposal"
@@ -266,6 +266,8 @@ class Recorder:
         question = next(q for q in self.record.questions if q.key == event.key)
         question.decision = r.Decision.model_validate(vars(event) | {"at": moment(event.at)})
         self._decisions.append((self.record.events, question.decision))
+        if event.approved and question.options_of:
+            self.steps[question.options_of].settled = True
         if event.choice and question.options_of:
             step = self.steps[question.options_of]
             self._last_change_of_a_result = self.record.events

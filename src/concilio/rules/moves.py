@@ -24,6 +24,7 @@ class Settle:
     """A guard reads the result of a divided council, which a person must first settle."""
 
     step: Step
+    why: str
 
 
 @dataclass(frozen=True)

@@ -51,9 +51,9 @@ class Execute(StepConfig):
         source = visit.run.record.standing(named) if named else visit.run.record.result
         if source is None or source.text is None:
             return visit.failed("failed", f"`{named}` left no result" if named else NO_RESULT)
-        if visit.run.rules.divided(visit.run.record, source):
+        if why := visit.run.rules.divided(visit.run.record, source):
             key = visit.key("divided", visit.step.reopened)
-            if not (answer := visit.run.ask_person(settlement(visit.run, source, key))).approved:
+            if not (answer := visit.run.ask_person(settlement(source, why, key))).approved:
                 return visit.failed("failed", f"{answer.by.name} chose none: {answer.text}")
         for number in range(1, visit.step.reopened + 2):
             key = visit.key("execute", number)

@@ -31,13 +31,15 @@ def merged_case(step: Step) -> str | None:
 
 def contest(step: Step) -> Step:
     """The step with only the proposals that can win, and the verdicts between them."""
-    cases = {held.proposal for held in step.positions}
+    cases = {held.proposal: len(held.seats) for held in step.positions}
     if step.grouping in (None, "merged") or len(cases) == len(step.proposals):
         return step
+    contenders = (proposal for proposal in step.proposals if proposal.id in cases)
     return step.model_copy(
         update={
-            "proposals": [proposal for proposal in step.proposals if proposal.id in cases],
-            "comparisons": [c for c in step.comparisons if {c.first, c.second} <= cases],
+            # Of two like texts the first stands for both, so that must be the one with most seats.
+            "proposals": sorted(contenders, key=lambda proposal: -cases[proposal.id]),
+            "comparisons": [c for c in step.comparisons if {c.first, c.second} <= cases.keys()],
         }
     )
 
@@ -108,7 +110,7 @@ class Verdicts:
 def rank(record: Record, step: Step) -> Ranking:
     """The ranking that a deliberation's recorded positions and verdicts give."""
     if veto := vetoed(step):
-        outcome: Outcome = "clear" if len(veto.vetoed_by) == step.seats else "lean"
+        outcome: Outcome = "clear" if len(step.vetoing(veto)) == step.seats else "lean"
         outcome = outcome if step.seats > 1 else "uncontested"
         return Ranking(outcome=outcome, winner=veto.proposal or veto.drafts[0], ground="veto")
     field = contest(step)

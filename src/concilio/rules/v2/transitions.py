@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from concilio.ceremony.guards import RESULT_FIELDS, REVIEW_FIELDS, fields_read
-from concilio.journal.record import Record, Step
+from concilio.journal.record import Proposal, Record, Step
 from concilio.rules.moves import Halt, Move, Settle, Unknown
 from concilio.rules.v1 import transitions as v1
 
@@ -13,13 +13,11 @@ from concilio.rules.v1 import transitions as v1
 def divided(record: Record, step: Step) -> str | None:
     """Why a person must settle this step's result before a guard or an executor may take it."""
     ranking, held = step.ranking, step.winning_position
-    if not (ranking and held and step.winning and step.grouping) or _settled(record, step):
-        return None
-    config = record.definition.deliberation(step.id)
-    if config.on_tie == "pick":
+    if not (ranking and held and _needs_a_majority(record, step)):
         return None
     holding = sum(len(position.seats) for position in step.positions)
-    if config.veto and holding < step.seats:
+    all_took_one = step.grouping == "positions" and holding == step.seats
+    if record.definition.deliberation(step.id).veto and not all_took_one:
         return "a seat that could have vetoed it took no position"
     if ranking.is_level:
         return "it is a tie"
@@ -28,16 +26,15 @@ def divided(record: Record, step: Step) -> str | None:
     return None
 
 
-def _settled(record: Record, step: Step) -> bool:
-    return step.chosen is not None or any(
-        question.options_of == step.key and question.decision and question.decision.approved
-        for question in record.questions
-    )
+def _needs_a_majority(record: Record, step: Step) -> bool:
+    if step.settled or not (step.winning and step.grouping):
+        return False
+    return record.definition.deliberation(step.id).on_tie != "pick"
 
 
 def unfit_to_execute(record: Record, step: Step) -> str | None:
     """A veto wins even if its text is not valid, but no executor gets such a text unasked."""
-    invalid = step.winning and not step.winning.valid and not _settled(record, step)
+    invalid = step.winning and not step.winning.valid and not step.settled
     return divided(record, step) or ("it failed validation" if invalid else None)
 
 
@@ -65,7 +62,9 @@ def _holds(
         if step and step.status == "COMPLETED" and (why := _withheld(record, step, expression)):
             withheld[name] = why
     if not withheld:
-        return v1.evaluate(expression, record, approvals, _facts)
+        return v1.evaluate(expression, record, approvals, _facts) and _for_most_seats(
+            expression, record, approvals
+        )
 
     def known(step: Step | None) -> dict[str, Any]:
         hidden = withheld[step.id][0] if step and step.id in withheld else set()
@@ -78,6 +77,48 @@ def _holds(
     return next(iter(withheld.values()))[1]
 
 
+def _for_most_seats(
+    expression: str, record: Record, approvals: dict[str, str]
+) -> bool | Settle | Halt:
+    """An expression that holds for a step's result must also hold for most seats' own proposals.
+
+    Positions are no proof of that: the guard may read a field that is not part of them, or the
+    drafts may not have been grouped at all.
+    """
+    for name in v1.names_read(expression, "steps", record.definition.steps):
+        step = record.standing(name)
+        if not (step and fields_read(expression, name) & RESULT_FIELDS):
+            continue
+        if not _needs_a_majority(record, step) or (step.ranking and step.ranking.ground == "veto"):
+            continue
+        own = (it for it in step.proposals if not it.copy_of)
+        seats = sum(_holds_for(it, step, expression, record, approvals) for it in own)
+        if seats <= step.seats / 2:
+            why = f"`{expression}` holds for the proposals of only {seats} of {step.seats} seats"
+            return _for_a_person(record, step, why)
+    return True
+
+
+def _holds_for(
+    proposal: Proposal, step: Step, expression: str, record: Record, approvals: dict[str, str]
+) -> bool:
+    theirs = _facts(step.model_copy(update={"winner": proposal.id, "text": proposal.text}))
+    facts = _facts(step) | {field: theirs[field] for field in RESULT_FIELDS}
+    with suppress(v1.GuardError):
+        return v1.evaluate(
+            expression, record, approvals, lambda it: facts if it is step else _facts(it)
+        )
+    return False
+
+
+def _for_a_person(record: Record, step: Step, why: str) -> Settle | Halt:
+    for question in record.questions:
+        asked = (question.kind, question.options_of) == ("tie", step.key)
+        if asked and (no := question.decision) and question.asked >= (step.ended or no.at):
+            return Halt("rejected", f"{no.by.name} chose none: {no.text}")
+    return Settle(step, why)
+
+
 def _withheld(
     record: Record, step: Step, expression: str
 ) -> tuple[set[str], Settle | Unknown | Halt] | None:
@@ -86,12 +127,8 @@ def _withheld(
     if read & REVIEW_FIELDS and step.winning and step.winning.unreviewed:
         reason = f"the review of `{step.id}` failed, so its open objections are unknown"
         return set(REVIEW_FIELDS | RESULT_FIELDS), Unknown(reason)
-    if read & RESULT_FIELDS and divided(record, step):
-        for question in record.questions:
-            asked = (question.kind, question.options_of) == ("tie", step.key)
-            if asked and (no := question.decision) and question.asked >= (step.ended or no.at):
-                return set(RESULT_FIELDS), Halt("rejected", f"{no.by.name} chose none: {no.text}")
-        return set(RESULT_FIELDS), Settle(step)
+    if read & RESULT_FIELDS and (why := divided(record, step)):
+        return set(RESULT_FIELDS), _for_a_person(record, step, why)
     if "position" in read and step.position is None and "position" in expression:
         return {"position"}, Unknown(f"the result of `{step.id}` states no position")
     return None

@@ -8,7 +8,7 @@ from concilio.journal.keys import Key
 from concilio.journal.record import Proposal
 from concilio.prompts.deliberation import NewCase
 from concilio.prompts.replies import ReplyText, says_yes
-from concilio.text.json_values import read_object, words
+from concilio.text.json_values import comparable, read_object, words
 from concilio.text.strings import same_words
 
 
@@ -34,6 +34,9 @@ def fork_if_it_left(visit: Deliberation, proposal: Proposal, said_to: bool = Fal
     new = proposal.stance
     if visit.step.grouping != "positions" or not visit.step.position_of(proposal.id):
         return
+    *_, old, last = proposal.origins
+    if last.kind == "repair" and new and old.stance and new.value is None:
+        said_to = comparable(new.text) != comparable(old.stance.text)  # It was asked for no line.
     if said_to or (new and new.value and new.value != _held_value(proposal)):
         fork(visit, proposal, len(proposal.versions) - 2, left=True)
 
@@ -84,7 +87,7 @@ async def _check(
     stated = by_line or (step.grouping == "positions" and bool(visit.form.options))
     drafts = [step.proposal(name) for name in case.draws_on or () if stated]
     prompt = visit.prompts.confirm(
-        NewCase(before, proposal.text, [o.text for o in fixed], [d.text for d in drafts], by_line)
+        NewCase(before, proposal.text, [o.text for o in fixed], [d.text for d in drafts], stated)
     )
     author = step.seat_of(proposal.id)
     seats = sorted(visit.others(author, number), key=lambda seat: seat.model == author.model)
@@ -98,7 +101,7 @@ async def _check(
             fields = read_object(reply.text, [before, proposal.text])
             worse, left = (
                 not says_yes(fields, "as_good"),
-                by_line and not says_yes(fields, "same_position"),
+                stated and not says_yes(fields, "same_position"),
             )
             against = [
                 d.id for n, d in enumerate(drafts, 1) if not says_yes(fields.get("agrees"), f"d{n}")

@@ -17,7 +17,7 @@ from concilio.journal.record import Proposal
 from concilio.text.json_values import comparable
 
 MOST_DRAFTS = 5
-"""A case is written from at most this many."""
+"""A case is written from at most this many, and answers the blockers of the rest too."""
 
 
 class NoQuorum(Exception):
@@ -117,6 +117,8 @@ class Rounds:
         used = drafts[:MOST_DRAFTS]
         if visit.grouped:
             objections = [objection for draft in used for objection in draft.unfixed]
+            rest = (objection for draft in drafts[MOST_DRAFTS:] for objection in draft.unfixed)
+            objections += [objection for objection in rest if objection.severity == "blocker"]
         else:
             objections = own.objections[-len(reviews[own.id].objections) :]
         return await revise(visit, visit.key("revise", number, own.id), used, objections)

@@ -16,6 +16,7 @@ from concilio.prompts.prompt import Prompt
 from concilio.prompts.replies import ReplyText, read_objections, read_revision
 from concilio.prompts.stances import split_position, stance_of
 from concilio.text.json_values import Unreadable, read_document
+from concilio.text.strings import same_words
 
 MOST_RIVALS = 5
 
@@ -44,7 +45,7 @@ async def _write(
             with suppress(Unreadable):  # Validation says what is wrong with it.
                 text = json.dumps(read_document(text), ensure_ascii=False, indent=2)
         stance = stance_of(text, stated, form)
-        if before and not form.by_value and not (stance and stance.value):
+        if before and not (form.by_value or stated or (stance and stance.value)):
             stance = before  # A repair is not asked for its line again.
         return e.Proposed(key=key, proposal=seat.id, text=text, model=model, stance=stance)
 
@@ -129,13 +130,14 @@ async def revise(
         text, stated, reactions = read_revision(reply, len(objections), before)
         kept = own.position if visit.form.line or visit.form.options else None
         stance = stance_of(text, (stated if choice else None) or kept, visit.form)
+        unmoved = same_words(text, before) or (stance and stance.no_choice)
         return e.Proposed(
             key=key,
             proposal=own.id,
             text=text,
             model=model,
             reactions=reactions,
-            stance=own.stance if stance and stance.no_choice else stance,
+            stance=own.stance if unmoved else stance,
             answers=tuple(objection.id for objection in objections) if visit.grouped else None,
             draws_on=tuple(other.id for other in others) or None,
         )
