@@ -166,13 +166,22 @@ async def test_a_case_that_leaves_its_position_holds_the_new_one_alone(engine):
     assert (step.outcome, step.text) == ("lean", "Text 1 for x.")
 
 
-@pytest.mark.parametrize(("line", "left"), [("decimal", True), ("Use an integer type", False)])
-async def test_a_case_that_names_a_rival_has_left_whatever_its_checker_says(engine, line, left):
+@pytest.mark.parametrize(
+    ("own", "line", "left"),
+    [
+        ("Integers", "decimal", True),
+        ("Integers", "Use an integer type", False),
+        ("6 licences cost $270", "6 licences cost $3,240", True),
+        ("6 licences cost $3240", "$3,240.00", False),
+    ],
+)
+async def test_a_changed_line_is_seen_whatever_the_checker_says(engine, own, line, left):
     lines = {"critique": objections("Thin."), "revise": revision("New.", position=line)}
-    council = [seats("Integers", **lines)[0], seats("Use `decimal`", **lines)[0]]
+    council = [*seats(own, **lines), *seats("Use `decimal`", **lines)]
     [step] = (await decide(engine, council)).steps
 
-    assert step.position_of("p1").text == (line if left else "Integers")
+    assert step.position_of("p1").text == line
+    assert any(proposal.copy_of == "p1" for proposal in step.proposals) == left
 
 
 @pytest.mark.parametrize("config", [{}, {"options": ["x", "y"]}])

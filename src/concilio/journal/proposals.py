@@ -227,6 +227,16 @@ def ranked(step: r.Step, ranking: Ranking, rules: int) -> None:
     step.ranking = ranking
     if rules > 1 and step.grouping is None:  # With `positions: false`.
         step.positions = list(map(_alone, step.proposals))
+    for held in step.positions if step.grouping == "positions" else ():
+        case = step.proposal(held.proposal) if held.proposal else None
+        # A case that restated its line goes by the new one, so that no heading belies its text.
+        if (
+            case
+            and case.stance
+            and case.stance.value is None
+            and case.stance != case.origins[0].stance
+        ):
+            held.text = case.stance.text
     stands_for = ranking.same_as.get
     for proposal in step.proposals:
         proposal.score = ranking.scores.get(stands_for(proposal.id, proposal.id))

@@ -24,7 +24,7 @@ async def confirm(visit: Deliberation, case: e.Proposed, number: int) -> bool:
             key = visit.key("restore", number, proposal.id)
             visit.run.add(e.Restored(key=key, proposal=proposal.id, version=before, reason=reason))
         else:
-            left = bool(found and found.left) or _names_a_rival(visit, proposal)
+            left = bool(found and found.left) or _changed_its_line(visit, proposal)
             fork_if_it_left(visit, proposal, left)
     return bool(found and (found.worse or not all(found.met.values())))
 
@@ -41,17 +41,24 @@ def fork_if_it_left(visit: Deliberation, proposal: Proposal, said_to: bool = Fal
         fork(visit, proposal, len(proposal.versions) - 2, left=True)
 
 
-def _names_a_rival(visit: Deliberation, proposal: Proposal) -> bool:
-    """Whether its new line has words that only a rival's had, and none that only its own had.
+def _changed_its_line(visit: Deliberation, proposal: Proposal) -> bool:
+    """Whether its new line has another number, or a rival's own words and none of its old ones.
 
-    A weak checker passes such a change, and the old line would then head a case against itself.
+    A weak checker passes such a change, and the case would then count seats that oppose it.
     """
     held = visit.step.position_of(proposal.id)
     if not (held and proposal.stance and proposal.stance.value is None):
         return False
     new, own = _words(proposal.stance.text), _words(held.text)
+    now, before = _numbers(proposal.stance.text), _numbers(held.text)
     rivals = (_words(group.text) for group in visit.step.groups)
-    return any(new & (rival - own) and not new & (own - rival) for rival in rivals)
+    return bool(now - before and before - now) or any(
+        new & (rival - own) and not new & (own - rival) for rival in rivals
+    )
+
+
+def _numbers(line: str) -> set[float]:
+    return {float(it.replace(",", "")) for it in re.findall(r"\d+(?:,\d{3})*(?:\.\d+)?", line)}
 
 
 def _words(line: str) -> set[str]:

@@ -36,6 +36,8 @@ class Judging:
             await gather_all(map(self._rate_when_ready, cases))
         elif len(cases) <= rules.all_pairs_up_to and step.council.method == "pairwise":
             await gather_all(self._compare_when_ready(*pair) for pair in combinations(cases, 2))
+            if not self._visit.grouped:
+                return  # All have met.
         await gather_all(cases)
         asked: list[Pair] = []
         while self._needed and (pairs := rules.next_pairs(step, asked)):
