@@ -18,7 +18,7 @@ async def main(folder, run="last"):
     async with browser(viewport={"width": width, "height": 800}) as tab:
         await tab.page.goto(file.as_uri())
         card = await tab.page.locator("#decision").bounding_box()
-        top = {"x": 0, "y": 0, "width": width, "height": card["y"] + card["height"] + 24}
+        top = {"x": 0, "y": 0, "width": width, "height": min(card["y"] + card["height"], 810)}
         await tab.page.screenshot(path=here / "decision.png", full_page=True, clip=top)
         await tab.page.locator("#step-0").screenshot(path=here / "step.png")
 

@@ -23,7 +23,7 @@ LINE = f"""\
 Write the answer with its reasoning. After it, close with one line. If the task asks for a list, a \
 plan or a text, that line is "{POSITION_LABEL} {NO_CHOICE}". If it asks for one choice or result, \
 it is "{POSITION_LABEL}" and that choice or result, in a few words with no reasons."""
-WRAPPED = 'Reply with a JSON object: "answer" is your answer, and "position" is {position}.'
+WRAPPED = 'Reply with a JSON object: "answer" is {answer}, and "position" is {position}.'
 OPTION = "the option that your answer argues for, copied word for word from the options"
 OWN_LINE = f"""\
 what it chooses or finds, in a few words with no reasons, or "{NO_CHOICE}" if the task is no \
@@ -173,7 +173,9 @@ class Prompts:
         position, wording = self._position(line=phase == "draft")
         schema, closing, reply = self._contract, False, ANSWER_ONLY
         if position and (self.form.options or schema):
-            schema, reply = self._schema("answer", position), WRAPPED.format(position=wording)
+            answer = "your object" if schema else "your answer with its reasoning"
+            schema = self._schema("answer", position)
+            reply = WRAPPED.format(answer=answer, position=wording)
         elif position:
             closing, reply = True, LINE
         own = weave(*self._task, *items, f"{ask} {reply}")
