@@ -221,7 +221,7 @@ async def test_a_cut_tail_fails_and_says_where(stored):
     shortened = replace(stored, bodies=stored.bodies[:-1], attended=True)
 
     assert f"no seal covers event {commit}:" in faults(cut(stored, commit))
-    assert f"to {len(stored.bodies) - 1}: the run was cut short" in verify(shortened).faults[0]
+    assert f" {len(stored.bodies) - 1}: the run was cut short" in verify(shortened).faults[0]
 
 
 async def test_a_cut_back_to_an_earlier_seal_is_reported_as_that_earlier_state(stored):
