@@ -35,7 +35,7 @@ class Scripted:
         self.prompts: list[Prompt] = []
         self._script = {
             "critique": objections(),
-            "group": {"same": "no"},
+            "group": {"agree": "no"},
             "confirm": confirmation(),
             **({} if draft is None else {"draft": draft}),
             **phases,

@@ -118,7 +118,7 @@ async def test_the_table(engine, positions, favourite, outcome, position, calls,
     ("same", "agreement"), [(["yes"], "unanimous"), (["yes", "no"], "split"), (["no"], "split")]
 )
 async def test_two_lines_are_one_position_only_in_both_orders(engine, same, agreement):
-    judge = Scripted(group=[{"same": it} for it in same], compare={"winner": "A", "reason": ""})
+    judge = Scripted(group=[{"agree": it} for it in same], compare={"winner": "A", "reason": ""})
     record = await decide(engine, seats("Add a replica", "Use a standby"), judge)
 
     assert record.steps[0].agreement == agreement
@@ -171,6 +171,7 @@ async def test_a_case_that_leaves_its_position_holds_the_new_one_alone(engine):
     [
         ("Integers", "decimal", True),
         ("Integers", "Use an integer type", False),
+        ("Use `decimal` now", "Use decimal", False),
         ("6 licences cost $270", "6 licences cost $3,240", True),
         ("6 licences cost $3240", "$3,240.00", False),
     ],

@@ -31,7 +31,7 @@ class Oracle:
         said = {
             "critique": objections(*[f"fault {luck}"] * (luck % 3 > 0)),
             "revise": revision(f"text {luck % 9}", "fixed", position="abc"[luck % 3]),
-            "group": {"same": "yes" if luck % 3 else "no"},
+            "group": {"agree": "yes" if luck % 3 else "no"},
             "confirm": confirmation(
                 met=luck % 3 > 0, worse=luck % 5 == 0, left=luck % 7 == 0, agrees=luck % 4 > 0
             ),

@@ -132,9 +132,9 @@ class Author:
         if "position" in fields and fields.keys() & {"answer", "rewritten"}:
             self.call.kind = "json"
             value["position"] = self.position(fields["position"].get("enum"))
-        elif fields.keys() == {"same"}:
+        elif fields.keys() == {"agree"}:
             courses = re.findall(r"course \d+", self.call.prompt)
-            value["same"] = "yes" if len(courses) > 1 and courses[-1] == courses[-2] else "no"
+            value["agree"] = "yes" if len(courses) > 1 and courses[-1] == courses[-2] else "no"
         elif "as_good" in fields:
             value["reason"] = self.words(SHORT_FIELD_TOKENS)
         return value

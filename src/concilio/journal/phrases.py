@@ -36,6 +36,8 @@ def holders(step: Step, held: Position) -> str:
     """Such as "2 of 3 seats, on one model". Seats on one model are less independent."""
     models = {step.proposal(name).model for name in held.drafts}
     seats = f"{len(held.seats)} of {step.seats} seats"
+    if not held.seats:
+        return f"{seats} (it is a draft that its author has since left)"
     if len(held.seats) < 2 or None in models:
         return seats
     return f"{seats}, on {'one model' if len(models) == 1 else count(len(models), 'model')}"

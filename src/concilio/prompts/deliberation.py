@@ -29,9 +29,10 @@ OWN_LINE = f"""\
 what it chooses or finds, in a few words with no reasons, or "{NO_CHOICE}" if the task is no \
 choice"""
 
+# Asked whether two lines are "the same", a small model says no to any difference in wording.
 SAME = """\
-Do those two positions choose the same course, or reach the same result? Wording does not count. \
-Reply with a JSON object: "same" is "yes" or "no"."""
+Do those two answers agree on the answer to the task? Reply with a JSON object: "agree" is "yes" \
+or "no"."""
 
 CRITIQUE = """\
 Someone else wrote that answer. Check it against the task and the facts, and raise {most}, gravest \
@@ -198,8 +199,10 @@ class Prompts:
     def same(self, a: str, b: str) -> Prompt:
         """The judge sees the task and the two lines, and nothing else."""
         task = self.config.prompt or ""
-        own = weave(Quoted("task", task), Quoted("position", a), Quoted("position", b), SAME)
-        return Prompt("group", (), own, record_schema(same=YES_NO), subject=PairToJudge(task, a, b))
+        own = weave(Quoted("task", task), _answer(a), _answer(b), SAME)
+        return Prompt(
+            "group", (), own, record_schema(agree=YES_NO), subject=PairToJudge(task, a, b)
+        )
 
     def critique(self, persona: str, text: str, standing: Sequence[str]) -> Prompt:
         most = "at most two objections" if self.fast else "every objection that would improve it"

@@ -42,7 +42,7 @@ def fork_if_it_left(visit: Deliberation, proposal: Proposal, said_to: bool = Fal
 
 
 def _changed_its_line(visit: Deliberation, proposal: Proposal) -> bool:
-    """Whether its new line has another number, or a rival's own words and none of its old ones.
+    """Whether its new line has another number, or is mostly in words that only a rival used.
 
     A weak checker passes such a change, and the case would then count seats that oppose it.
     """
@@ -53,7 +53,8 @@ def _changed_its_line(visit: Deliberation, proposal: Proposal) -> bool:
     now, before = _numbers(proposal.stance.text), _numbers(held.text)
     rivals = (_words(group.text) for group in visit.step.groups)
     return bool(now - before and before - now) or any(
-        new & (rival - own) and not new & (own - rival) for rival in rivals
+        len(new & (rival - own)) >= max(1, len(new & own)) and not new & (own - rival)
+        for rival in rivals
     )
 
 
