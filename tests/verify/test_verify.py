@@ -192,7 +192,7 @@ async def test_an_edit_is_reported_with_its_place(small):
         events[4], events[5] = events[5], events[4]
 
     def salt(record, events, texts):
-        shifted = texts[0]
+        shifted = next(text for text in texts if text["text"])
         shifted["salt"] = base64url(from_base64url(shifted["salt"]) + shifted["text"][0].encode())
         shifted["text"] = shifted["text"][1:]
 
