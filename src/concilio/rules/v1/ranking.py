@@ -153,10 +153,16 @@ def rank(step: Step) -> Ranking:
     ranking, duels = _judged(step, texts, same_as, without=None)
     if ranking.winner is None:
         return ranking
-    own = duels[ranking.winner].values()
-    pairwise = step.council.method == "pairwise"
     panel = range(len(step.council.judges)) if len(step.council.judges) > 1 else ()
     rest = [_judged(step, texts, same_as, without=judge)[0] for judge in panel]
+    return with_robustness(step, ranking, duels[ranking.winner].values(), rest)
+
+
+def with_robustness(
+    step: Step, ranking: Ranking, own: Collection[Duel], rest: Iterable[Ranking]
+) -> Ranking:
+    """`own` holds the winner's duels, and `rest` the ranking with each judge left out in turn."""
+    pairwise = step.council.method == "pairwise"
     first = all(duel.shown_first > 0.5 for duel in own)
     second = all(duel.shown_second > 0.5 for duel in own)
     without = tuple(r.winner == ranking.winner and r.outcome != "tied" for r in rest)

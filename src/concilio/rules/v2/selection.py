@@ -10,7 +10,7 @@ from typing import Any
 
 from concilio.journal.confidence import above_chance
 from concilio.journal.record import Position, Record, Step, seat_order
-from concilio.journal.values import Ranking, Robustness
+from concilio.journal.values import Ranking
 from concilio.rules.v1 import ranking as v1
 from concilio.rules.v1.ranking import Duel, Duels, Pair
 from concilio.values import Outcome
@@ -170,7 +170,8 @@ def _case_against_drafts(case: str, names: Sequence[str], verdicts: Verdicts) ->
 
 def _by_the_table(record: Record, step: Step, names: Sequence[str], verdicts: Verdicts) -> Ranking:
     seats, leader = _seats(step, names), names[0]
-    largest = [name for name in names if seats[name] == max(seats.values())]
+    most = max(seats.values())
+    largest = [name for name in names if seats[name] == most]
     if step.council.method and _may_decide(record, step, leader, largest, verdicts):
         outcome: Outcome = "clear" if seats[leader] >= step.seats / 2 else "lean"
         ground = "judge" if leader in largest else "overruled"
@@ -209,30 +210,10 @@ def _with_support(record: Record, step: Step, ranking: Ranking, verdicts: Verdic
     met, field = verdicts.duels[ranking.winner], contest(step)
     texts, _ = v1.distinct(field.proposals)
     rival = min(met, key=lambda name: (met[name].preference, verdicts.order(name)))
-    pairwise, judges = step.council.method == "pairwise", range(len(step.council.judges))
-    rest = [
-        _select(record, step, texts, Verdicts.of(record, field, [n]))
-        for n in judges
-        if len(judges) > 1
-    ]
-    first = all(duel.shown_first > 0.5 for duel in met.values())
-    second = all(duel.shown_second > 0.5 for duel in met.values())
-    without = tuple(it.winner == ranking.winner and it.outcome != "tied" for it in rest)
-    robustness = Robustness(
-        shown_first=first if pairwise else None,
-        shown_second=second if pairwise else None,
-        without_judge=without,
-        holds=first and second and all(without) and ranking.outcome != "tied",
-    )
-    sides = {(c.preference > 0.5) - (c.preference < 0.5) for c in field.comparisons}
-    return ranking.model_copy(
-        update={
-            "rival": rival,
-            "preference": met[rival].preference,
-            "robustness": robustness,
-            "follows_order": sides in ({1}, {-1}),
-        }
-    )
+    panel = range(len(step.council.judges)) if len(step.council.judges) > 1 else ()
+    rest = [_select(record, step, texts, Verdicts.of(record, field, [n])) for n in panel]
+    ranking = ranking.model_copy(update={"rival": rival, "preference": met[rival].preference})
+    return v1.with_robustness(field, ranking, met.values(), rest)
 
 
 def outcome(step: Step) -> Outcome:
