@@ -115,9 +115,10 @@ async def times(engine, options):
         began = time.perf_counter()
         await step(await peers_calls(engine, options.model, []), question)
         cells = [f"{(peers := time.perf_counter() - began):.0f} s"]
-        for fast in (False, True):
+        # The second is worded otherwise from its start, or it would find the first one cached.
+        for fast, asked in ((False, question), (True, f"Question: {question}")):
             began = time.perf_counter()
-            record = await engine.ask(question, options=choices, fast=fast)
+            record = await engine.ask(asked, options=choices, fast=fast)
             seconds, agreement = time.perf_counter() - began, record.steps[0].agreement
             cells.append(f"{seconds / peers:.2f} ({agreement}, {record.usage.calls} calls)")
         print(f"| {number} | {' | '.join(cells)} |", flush=True)

@@ -2,13 +2,17 @@
 
 import json
 import os
+import re
 
 import pytest
 
 from concilio import Engine, UsageError
+from concilio.prompts.prompt import Prompt
 from concilio.providers.local import embedded
+from concilio.providers.small import Small
 from concilio.providers.weights import gguf_of
 from concilio.settings import Settings
+from concilio.text.json_schema import STRING, record_schema
 from tests.support.servers import lacking
 from tests.support.workloads import one_step
 
@@ -90,3 +94,20 @@ async def test_what_is_not_a_model_is_refused_with_the_cause(engine, tmp_path):
     for name, cause in causes.items():
         with pytest.raises(UsageError, match=cause):
             await engine.ask("Why?", model=f"local:{tmp_path / name}")
+
+
+@pytest.mark.parametrize(
+    "text, whole",
+    [
+        ("Weigh the two (read replica vs. warehouse) by cost.", True),
+        ("Weigh a replica vs. Snowflake, e.g. by cost in the U.S. or on Node.js.", True),
+        ("Weigh the two (read replica vs.", False),
+        ("One sentence. And another.", False),
+    ],
+)
+def test_a_small_model_may_end_only_where_a_sentence_does(text, whole):
+    prompt = Prompt("compare", (), ("?",), record_schema(reason=STRING))
+    grammar = Small(None, "m").settings(prompt, False)["grammar"]
+    pattern = json.loads(grammar.partition("%json")[2])["properties"]["reason"]["pattern"]
+
+    assert bool(re.match(pattern, text)) is whole

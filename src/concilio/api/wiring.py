@@ -190,7 +190,7 @@ class Wiring:
         from concilio.providers.http import HttpClient
 
         try:
-            from concilio.providers import local, weights
+            from concilio.providers import local, small, weights
         except ImportError as error:
             raise needs_extra("local", error) from None
 
@@ -220,10 +220,10 @@ class Wiring:
             server.adapter(http, "local"),
             server.url,
             concurrency=local.SLOTS,
-            max_tokens=local.SMALL_ROOM if server.small else 4096,
+            max_tokens=small.ROOM if server.small else 4096,
             timeout=3600,
             price=free,
-            sentences=local.SENTENCES if server.small else None,
+            sentences=small.SENTENCES if server.small else None,
         )
 
     async def close(self) -> None:

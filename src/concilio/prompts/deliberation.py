@@ -45,9 +45,9 @@ You wrote that answer. Respond to each objection, then write your answer to the 
 full. Change only what an objection rightly calls for. It must stand alone and not mention the \
 review."""
 MERGE = """\
-Those drafts {relation}. Respond to each objection, then write the one best answer to the task, in \
-full. Keep every sound finding of any draft, once, and drop what is wrong. It must stand alone and \
-not mention the drafts or the review."""
+That answer and those drafts {relation}. Respond to each objection, then write the one best answer \
+to the task, in full. Keep every sound finding of any of them, once, and drop what is wrong. It \
+must stand alone and not mention the drafts or the review."""
 RIVALS = "Say why it beats the rival positions. If one of them is right, take it."
 RESPONSES = """\
 Reply with a JSON object. Its "responses" has an entry for {names}, with "answer" (`fixed` if your \
@@ -55,11 +55,11 @@ new text meets it, `rebutted` if it is mistaken, `accepted` if it is a risk that
 "note" (one short sentence). Its "rewritten" is the new {what}."""
 
 CONFIRM = """\
-Someone else revised the earlier answer into the new one. Go by the new text, not by what it \
+Someone else revised the first answer into the new one. Go by the new text, not by what it \
 claims. Reply with a JSON object: "reason" is one sentence on what changed, and the rest are "yes" \
 or "no"."""
 CONFIRM_FIELDS = {
-    "as_good": "Does the new answer do the task at least as well as the earlier one?",
+    "as_good": "Does the new answer do the task at least as well as the first one?",
     "same_position": "Does it reach the same conclusion?",
     "met": "For each objection, does the new text meet it?",
     "agrees": "For each draft, does it reach the same conclusion as the new answer?",
@@ -128,6 +128,10 @@ def _answer(text: str, **attributes: str) -> Quoted:
     return Quoted("answer", text, attributes)
 
 
+def _numbered(drafts: Sequence[str]) -> dict[str, str]:
+    return {f"d{number}": text for number, text in enumerate(drafts, 1)}
+
+
 @dataclass(frozen=True)
 class Prompts:
     """The prompts of one deliberation."""
@@ -156,6 +160,11 @@ class Prompts:
     def _contract(self) -> Schema | None:
         contract = self.config.output_contract
         return contract_schema(contract, self.refs) if contract else None
+
+    def _opening(self, text: str, drafts: Sequence[str] = ()) -> list[Quoted | None]:
+        """A text's critique, revision and check begin alike, so that a server reads it once."""
+        others = (Quoted("draft", it, {"id": name}) for name, it in _numbered(drafts).items())
+        return [*self._task, _answer(text), *others]
 
     def _schema(self, name: str, position: Schema | None, **before: Schema) -> Schema:
         """Ours, around the proposal. References in a user's schema start from the root."""
@@ -208,8 +217,7 @@ class Prompts:
         most = "at most two objections" if self.fast else "every objection that would improve it"
         length = "at most twenty words" if self.fast else "a sentence or two"
         own = weave(
-            *self._task,
-            _answer(text),
+            *self._opening(text),
             bulleted("already-raised", standing),
             Quoted("perspective", persona),
             CRITIQUE.format(most=most, length=length),
@@ -221,7 +229,6 @@ class Prompts:
     def revise(self, persona: str, revision: Revision, *, choice: bool) -> Prompt:
         """`choice` says whether the drafts hold one position, which the case must state again."""
         numbered = {f"o{n}": raised for n, raised in enumerate(revision.objections, 1)}
-        drafts = [Quoted("draft", text) for text in (revision.text, *revision.others)]
         relation = "take the same position" if choice else "were written independently"
         ask = [
             MERGE.format(relation=relation) if revision.others else REVISE,
@@ -231,12 +238,8 @@ class Prompts:
         form = RESPONSES.format(names=", ".join(numbered) or "nothing", what=what)
         position, wording = self._position(line=choice)
         own = weave(
-            *self._task,
-            *(
-                drafts
-                if revision.others
-                else [Quoted("perspective", persona), _answer(revision.text)]
-            ),
+            *self._opening(revision.text, revision.others),
+            None if revision.others else Quoted("perspective", persona),
             *(
                 Quoted("objection", it.text, {"id": n, "severity": it.severity})
                 for n, it in numbered.items()
@@ -251,14 +254,12 @@ class Prompts:
 
     def confirm(self, case: NewCase) -> Prompt:
         fixed = {f"o{n}": text for n, text in enumerate(case.fixed, 1)}
-        drafts = {f"d{n}": text for n, text in enumerate(case.drafts, 1)}
+        drafts = _numbered(case.drafts)
         fields = {"as_good": YES_NO} | ({"same_position": YES_NO} if case.may_leave else {})
         for name, each in (("met", fixed), ("agrees", drafts)):
             fields |= {name: record_schema(**dict.fromkeys(each, YES_NO))} if each else {}
         own = weave(
-            *self._task,
-            Quoted("earlier-answer", case.before),
-            *(Quoted("draft", text, {"id": name}) for name, text in drafts.items()),
+            *self._opening(case.before, case.drafts),
             *(Quoted("objection", text, {"id": name}) for name, text in fixed.items()),
             Quoted("new-answer", case.after),
             "\n".join([CONFIRM, *(f'"{name}": {CONFIRM_FIELDS[name]}' for name in fields)]),
@@ -294,8 +295,7 @@ class Prompts:
 
     def question(self, question: str, text: str) -> Prompt:
         own = weave(
-            *self._task,
-            _answer(text),
+            *self._opening(text),
             Quoted("question", question),
             QUESTION,
         )
