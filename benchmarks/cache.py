@@ -10,7 +10,7 @@ from benchmarks.inputs import briefs
 from concilio import Engine
 from tests.support.servers import simulator
 from tests.support.simllm import WORDS
-from tests.support.workloads import BRIEF, DRONE
+from tests.support.workloads import BRIEF, DRONE, one_step
 
 
 async def run(folder, env, model, ceremony, inputs, sources):
@@ -29,6 +29,20 @@ async def cached(folder, env, model, words):
     )
 
 
+async def input_paid(folder, server, model, words):
+    """What three seats that agree pay for their prompts, in plain answers to the same question."""
+    source, paid = {"survey": " ".join(random.Random(1).choices(WORDS, k=words))}, []
+    for seats in (1, 3):
+        server.reset()
+        await run(folder, server.env, model, one_step(num_agents=seats), {}, source)
+        paid.append(server.calls())
+    council = sum(
+        call["prompt_tokens"] - 0.9 * call["cached_tokens"] + 0.25 * call["written_tokens"]
+        for call in paid[1]
+    )
+    print(f"  three seats that agree pay {council / paid[0][0]['prompt_tokens']:.2f} plain prompts")
+
+
 async def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", help="a local: model, in place of the simulator")
@@ -38,9 +52,10 @@ async def main():
         if options.model:
             await cached(folder, os.environ, options.model, options.words)
             return
-        for model in ("vllm:sim", "anthropic:sim"):
-            with simulator("--latency-ms", 20) as server:
+        for model in ("vllm:sim", "openai:sim", "anthropic:sim"):
+            with simulator("--latency-ms", 20, "--positions", "a") as server:
                 await cached(folder, server.env, model, options.words)
+                await input_paid(folder, server, model, options.words)
         for number in (1, 100):
             ceremony, sources = briefs(number)
             with simulator("--latency-ms", 1000) as server:

@@ -13,7 +13,9 @@ RUN python -m venv /opt/concilio \
 FROM ${PYTHON}
 LABEL org.opencontainers.image.title=Concilio org.opencontainers.image.licenses=Apache-2.0
 # The base image has no compiled standard library, and a read-only root could never keep one.
-RUN python -m compileall -q -x 'site-packages|test|lib2to3' /usr/local/lib \
+RUN apt-get update && apt-get install --yes --no-install-recommends git \
+ && rm -r /var/lib/apt/lists/* \
+ && python -m compileall -q -x 'site-packages|test|lib2to3' /usr/local/lib \
  && useradd --uid 10001 --user-group --no-log-init --home-dir /data concilio \
  && install --directory --owner 10001 --group 10001 --mode 0700 /data
 COPY --from=build /opt/concilio /opt/concilio

@@ -19,11 +19,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 FOREIGN = ("CONCILIO_", "OPENAI_", "ANTHROPIC_", "VLLM_", "OLLAMA_", "OTEL_")
+FOREIGN += ("GEMINI_", "GOOGLE_", "AZURE_", "AWS_", "OPENROUTER_")
 
 
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
-    """Every test has its own store, key and settings, and none of the user's."""
+    """Every test has its own store, key and settings, and none of the user's or the machine's."""
     for name in [name for name in os.environ if name.startswith(FOREIGN)]:
         monkeypatch.delenv(name)
     folder = tmp_path / "home"
@@ -33,6 +34,9 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("CONCILIO_CONFIG", str(folder / "concilio.toml"))
     monkeypatch.setenv("CONCILIO_SIGNING_KEY", str(folder / "key.pem"))
     monkeypatch.setenv("CONCILIO_USER", "requester")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("NO_GCE_CHECK", "true")
+    monkeypatch.setenv("AZURE_TOKEN_CREDENTIALS", "AzureCliCredential")
     return folder
 
 

@@ -15,7 +15,7 @@ from concilio.prompts.prompt import Prompt
 from concilio.values import Tokens
 
 OnProgress = Callable[[int], None]
-"""Told how many characters arrived, each time that some do."""
+"""Told how many characters arrived, each time that some do, and 0 for any other sign of life."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +29,7 @@ class Reply:
     """The probability of each label at the prompt's `verdict`, where the server gives them."""
     sent: str | None = None
     """The request's settings, as JSON."""
+    reasoning_tokens: int | None = None
 
 
 class ProviderError(Exception):
@@ -42,11 +43,14 @@ class ProviderError(Exception):
         *,
         status: int | None = None,
         wait: float | None = None,
+        free: bool = False,
     ) -> None:
         super().__init__(cause)
         self.failure = Failure(kind=kind, cause=cause, remedy=remedy, status=status)
         self.wait = wait
         """The seconds that the server asked us to wait."""
+        self.free = free
+        """It never reached a model, so it cannot have been billed."""
         self.sent: str | None = None
 
 
@@ -67,6 +71,15 @@ UserModel = Model | Callable[[Any], Any]
 Price = Callable[[Tokens], float]
 
 
+@dataclass(slots=True)
+class Habits:
+    """What a model's replies have shown of it so far."""
+
+    thinks: bool = False
+    longest: int = 0
+    """The most tokens that it has written in one reply, reasoning included."""
+
+
 @dataclass(frozen=True, slots=True)
 class Deployment:
     """A model, and what the engine must know to call it well."""
@@ -85,6 +98,16 @@ class Deployment:
     """For a small model: how long an answer it can be trusted to finish."""
     drafts_only: bool = False
     """A plain function, which can neither object nor revise."""
+    context: int | None = None
+    """The most tokens in a call, where that is known."""
+    fixed_cap: int | None = None
+    """The cap on a reply that the operator's `extra` sends in place of ours."""
+    least_cap: int = 1
+    choices: int = 1
+    """How many replies `extra` asks for, and pays for, in each call."""
+    schemas: Literal["enforced", "unless_cached", "in_words"] = "enforced"
+    """On some services a change of schema empties the cache, and each phase has its own."""
+    habits: Habits = field(default_factory=Habits)
 
 
 Check = Callable[..., Any]
@@ -230,5 +253,10 @@ class Store(Protocol):
 
     async def calibrations(self, judges: Sequence[str]) -> list[Calibration]:
         """The latest result of each of these judges, for each method."""
+
+    async def sign_out(self, session: str, until: float) -> None:
+        """Remember that a browser's session has ended, up to the time when it would expire."""
+
+    async def is_signed_out(self, session: str) -> bool: ...
 
     async def close(self) -> None: ...

@@ -2,21 +2,31 @@
 
 import getpass
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
 import platformdirs
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from concilio.errors import UsageError
 from concilio.journal.values import Person
-from concilio.providers.table import PROTOCOLS, PROVIDERS
+from concilio.providers.table import CLOUD_SECRETS, PROTOCOLS, PROVIDERS, BuiltInProvider
 from concilio.text.strings import fix_surrogates
-from concilio.values import Tokens, among
+from concilio.values import Effort, Tokens, among
 
 
 def _url(url: str) -> str:
@@ -29,6 +39,11 @@ def _url(url: str) -> str:
 
 
 Url = Annotated[str, AfterValidator(_url)]
+HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
+ModelNames = Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+VARIABLE = re.compile(r"\$\{(\w+)\}")
+"""In a header's value, it stands for a variable that holds a secret."""
+CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict", "num_predict")
 
 
 class Table(BaseModel):
@@ -41,18 +56,27 @@ class Prices(Table):
     input: float = Field(ge=0)
     output: float = Field(ge=0)
     cached: float | None = Field(None, ge=0)
+    cache_write: float | None = Field(None, ge=0)
 
     def __call__(self, tokens: Tokens) -> float:
         cached = min(tokens.cached or 0, tokens.input) if self.cached is not None else 0
-        fresh = (tokens.input - cached) * self.input + cached * (self.cached or 0)
-        return (fresh + tokens.output * self.output) / 1e6
+        written = min(tokens.cache_written or 0, tokens.input - cached)
+        surcharge = written * (self.cache_write - self.input) if self.cache_write else 0
+        read = (tokens.input - cached) * self.input + cached * (self.cached or 0) + surcharge
+        return (read + tokens.output * self.output) / 1e6
 
 
 class Endpoint(Table):
     url: Url | None = None
     protocol: Annotated[str, among(PROTOCOLS)] = "chat"
     key_variable: str | None = Field(None, pattern=r"^[A-Za-z_]\w*$")
-    key_header: str | None = Field(None, pattern=r"^[\w-]+$")
+    key_header: HeaderName | None = None
+    key_command: list[str] | None = Field(None, min_length=1)
+    headers: dict[HeaderName, Annotated[str, Field(pattern=r"^[ -~]*$")]] = {}
+    command: list[str] | None = Field(None, min_length=1)
+    effort: Effort | None = None
+    context: int | None = Field(None, ge=512)
+    opens_reasoning: bool | None = None
     concurrency: int = Field(512, ge=1)
     max_tokens: int = Field(4096, ge=1)
     timeout: float = Field(600, gt=0)
@@ -60,6 +84,35 @@ class Endpoint(Table):
     extra: dict[str, Any] = {}
     price_list: str | None = None
     prices: dict[str, Prices] = {}
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.command and (self.url or self.key_command or self.headers or self.extra):
+            raise ValueError("a `command` takes no `url`, `key_command`, `headers` or `extra`")
+        if not all(type(n) is int and n > 0 for n in self._extra_values(*CAPS, "n", "best_of")):
+            raise ValueError(
+                "a cap or a count of replies in `extra` must be a whole number above 0"
+            )
+        return self
+
+    def _extra_values(self, *names: str) -> list[Any]:
+        tables = [self.extra, *(it for it in self.extra.values() if isinstance(it, dict))]
+        tables = [it for it in tables if it is not self.extra.get("reasoning")]
+        return [table[name] for table in tables for name in names if name in table]
+
+    @property
+    def fixed_cap(self) -> int | None:
+        return max(self._extra_values(*CAPS), default=None)
+
+    @property
+    def choices(self) -> int:
+        return int(max(self._extra_values("n", "best_of"), default=1))
+
+    @property
+    def least_cap(self) -> int:
+        """A cap must leave room for an answer after any budget for thinking."""
+        budgets = [n for n in self._extra_values("budget_tokens") if type(n) is int]
+        return max(budgets) + 4096 if budgets else 1
 
 
 class ExecutorSettings(Table):
@@ -82,7 +135,9 @@ class Local(Table):
 
 
 class SettingsFile(Table):
-    model: str | None = None
+    model: ModelNames = ()
+    judge: ModelNames = ()
+    budget: float = Field(default=10.0, ge=0)
     endpoints: dict[Annotated[str, Field(pattern=r"^[\w-]+$")], Endpoint] = {}
     executors: dict[str, ExecutorSettings] = {}
     local: Local = Field(default_factory=Local)
@@ -120,8 +175,24 @@ class Settings:
         return f"Settings({self.config})"  # The environment holds keys.
 
     @property
-    def default_model(self) -> str | None:
-        return self.environment.get("CONCILIO_MODEL") or self.file.model
+    def usual_models(self) -> tuple[str, ...]:
+        """Those that seats take in turn where nothing else names any."""
+        return (named,) if (named := self.environment.get("CONCILIO_MODEL")) else self.file.model
+
+    @property
+    def usual_judges(self) -> tuple[str, ...]:
+        return () if "CONCILIO_MODEL" in self.environment else self.file.judge
+
+    @property
+    def ceiling(self) -> float:
+        """US dollars, for a run that names no budget."""
+        if (given := self.environment.get("CONCILIO_BUDGET")) is None:
+            return self.file.budget
+        try:
+            return SettingsFile.model_validate({"budget": given.removeprefix("$")}).budget
+        except ValidationError:
+            fix = "Give US dollars, such as 25 or 2.50."
+            raise UsageError(f"CONCILIO_BUDGET cannot be `{given}`", fix) from None
 
     @property
     def store(self) -> str:
@@ -136,6 +207,12 @@ class Settings:
     def signing_key(self) -> Path:
         default = platformdirs.user_data_path("concilio") / "signing-key.pem"
         return Path(self._place("CONCILIO_SIGNING_KEY", default)).expanduser()
+
+    @property
+    def tokens(self) -> Path:
+        return Path(
+            self._place("CONCILIO_TOKENS", self.config.with_name("tokens.json"))
+        ).expanduser()
 
     @property
     def cache(self) -> Path:
@@ -155,11 +232,27 @@ class Settings:
             self._endpoints[name] = self._resolved(name)
         return self._endpoints[name]
 
+    def built_in(self, name: str) -> BuiltInProvider | None:
+        """The provider of this name, unless an endpoint of the user's has taken its place."""
+        known, own = PROVIDERS.get(name), self.file.endpoints.get(name)
+        replaced = known and own and (own.command or (own.url and known.replaceable))
+        return None if replaced else known
+
+    def signs_in(self, name: str) -> bool:
+        """Whether an endpoint has no key of ours, and so uses this machine's own credentials."""
+        known, endpoint = self.built_in(name), self.endpoint(name)
+        can = PROTOCOLS[endpoint.protocol].finds_credentials or bool(known and known.entra)
+        return can and not (endpoint.key_command or endpoint.key_variable in self.environment)
+
     def _resolved(self, name: str) -> Endpoint:
         declared = self.file.endpoints.get(name)
         fields = declared.model_dump(exclude_unset=True) if declared else {}
-        if known := PROVIDERS.get(name):
-            fields = {k: v for k, v in vars(known).items() if k in Endpoint.model_fields} | fields
+        if declared and declared.command:
+            return Endpoint.model_validate({"concurrency": 4} | fields)
+        if known := self.built_in(name):
+            variables = sorted(known.key_variables, key=lambda it: it not in self.environment)
+            usual = {k: v for k, v in vars(known).items() if k in Endpoint.model_fields}
+            fields = usual | {"key_variable": next(iter(variables), None)} | fields
             try:
                 if url := self.environment.get(known.url_variable):
                     fields["url"] = _url(known.read_url(url))
@@ -189,12 +282,18 @@ class Settings:
             *self.file.endpoints.values(),
             *self.file.executors.values(),
         ]
-        built_in = {known.key_variable for known in PROVIDERS.values()}
-        return set(filter(None, built_in | {table.key_variable for table in tables}))
+        headers = (it for table in self.file.endpoints.values() for it in table.headers.values())
+        return {
+            *(name for known in PROVIDERS.values() for name in known.key_variables),
+            *(table.key_variable for table in tables if table.key_variable),
+            *(name for header in headers for name in VARIABLE.findall(header)),
+        }
 
-    @property
+    @cached_property
     def keys(self) -> list[str]:
-        return [self.environment[name] for name in self.key_variables if name in self.environment]
+        """Every key to mask. Those that are fetched later are added to it."""
+        names = self.key_variables.union(CLOUD_SECRETS).intersection(self.environment)
+        return sorted((self.environment[name] for name in names), key=len, reverse=True)
 
 
 def _read(path: Path) -> SettingsFile:

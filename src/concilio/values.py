@@ -1,7 +1,7 @@
 """The base classes of events and records, and the values that every layer uses."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import (
     AfterValidator,
@@ -13,6 +13,7 @@ from pydantic import (
     ValidationInfo,
 )
 
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 Method = Literal["pairwise", "score"]
 
 
@@ -65,6 +66,12 @@ class Tokens(Value):
     """Reasoning included."""
     cached: int | None = None
     cache_written: int | None = None
+
+
+def split_effort(name: str) -> tuple[str, str | None]:
+    """A model's name, and how hard it is to think if the name ends as in `openai:NAME@high`."""
+    model, _, effort = name.rpartition("@")
+    return (model, effort) if model and effort in get_args(Effort) else (name, None)
 
 
 def among(table: Mapping[str, object]) -> GetPydanticSchema:

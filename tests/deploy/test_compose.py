@@ -31,7 +31,7 @@ def test_every_mounted_file_exists_and_ports_are_published_on_loopback_only():
 
 
 def test_a_providers_key_is_never_passed_on_without_its_address():
-    keys = {p.key_variable for p in PROVIDERS.values() if p.key_variable}
+    keys = {name for p in PROVIDERS.values() for name in p.key_variables}
 
     assert {*keys, *(p.url_variable for p in PROVIDERS.values())} <= set(
         SERVICES["worker"]["environment"]

@@ -164,7 +164,7 @@ async def test_an_unreadable_verdict_gets_one_repair_and_then_the_step_is_unjudg
     [Reply("Use Li", "truncated"), Reply(""), Reply("<think>Use lead, maybe")],
 )
 async def test_a_damaged_reply_is_recorded_and_retried_but_never_a_proposal(engine, bad):
-    seat = Scripted([bad, "maybe lead</think>Use LiPo."])
+    seat = Scripted([bad, "<think>maybe lead</think>Use LiPo."])
     record = await engine.deliberate("Choose.", council=[seat])
 
     assert record.steps[0].proposals[0].versions == ["Use LiPo."]

@@ -42,7 +42,7 @@ async def test_a_command_that_fails_fails_the_step_with_its_message(home):
 
 
 async def test_a_webhook_is_retried_under_the_same_idempotency_key(home):
-    async with stub(error(500, "down"), {"ticket": 7}) as hook:
+    async with stub(error(429, "busy"), {"ticket": 7}) as hook:
         failed = await run_with(home, f'url = "{hook.url}"')
         async with Engine() as engine:
             done = await engine.resume(failed.id, model="noop")

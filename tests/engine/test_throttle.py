@@ -3,6 +3,8 @@ import time
 
 from concilio.engine.calls.deadline import STALL_FLOOR, CallClock, StepClock
 from concilio.engine.calls.throttle import Throttle
+from concilio.ports import Deployment
+from concilio.testing import Scripted
 
 
 async def test_only_a_burst_of_429s_lowers_the_limit_and_replies_raise_it():
@@ -37,7 +39,7 @@ async def test_a_waiter_that_is_cancelled_takes_no_slot():
 
 def test_a_silent_call_counts_as_stalled_only_once_its_model_is_known_to_be_quick():
     throttle = Throttle(1)
-    clock = CallClock("model", 600, 0, throttle, StepClock())
+    clock = CallClock(Deployment("model", Scripted(), "endpoint"), 600, 0, throttle, StepClock())
     assert clock.left() > 500
 
     throttle.replied("model", time.monotonic())

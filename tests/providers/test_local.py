@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 
 import pytest
 
@@ -13,8 +14,9 @@ from concilio.providers.small import Small
 from concilio.providers.weights import gguf_of
 from concilio.settings import Settings
 from concilio.text.json_schema import STRING, record_schema
+from tests.support.command import concilio
 from tests.support.servers import lacking
-from tests.support.workloads import one_step
+from tests.support.workloads import RELAY, one_step
 
 REPO = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CAPITAL = "What is the capital of France? Answer in one word."
@@ -40,6 +42,19 @@ async def test_a_converted_repository_is_carried_through_a_whole_deliberation(gg
     assert all(text[-1] in ".!?" for proposal in step.proposals for text in proposal.versions)
     assert record.usage.output_tokens > 0 and record.usage.cost == 0
     assert any("small model" in note for note in said)
+
+
+async def test_a_program_a_hosted_model_and_a_local_one_sit_together(gguf, home, sim):
+    sim("--tokens", 12)
+    command = json.dumps([sys.executable, "-Sc", RELAY])
+    (home / "concilio.toml").write_text(f"[endpoints.tool]\ncommand = {command}")
+    council = ["tool", "anthropic:sim@high", f"local:{REPO}"]
+    async with Engine(model=council) as engine:
+        record = await engine.ask("Which battery?", options=["LiPo", "Lead"])
+
+    assert record.status == "completed", record.reason
+    assert {call.model for call in record.calls if call.phase == "critique"} == set(council)
+    assert concilio("verify", record.id).stdout.startswith("intact")
 
 
 @pytest.mark.parametrize("stream", [False, True])

@@ -1,25 +1,22 @@
 import json
-import os
 import time
 from email.utils import formatdate
 
 import anthropic
 import openai
 import pytest
-from aiohttp import web
 from pydantic import TypeAdapter
 
 from concilio import Engine, UsageError
 from concilio.providers.faults import wait_in
-from tests.support.stub import completion, error, stub
+from tests.support.stub import KEY, completion, error, page, run_on, stub
 from tests.support.workloads import one_step
 
-KEY = "sk-very-secret-key"
 VERDICT = completion('{"winner": "A", "reason": "Lighter."}')
 
 
 def message(*blocks, stop="end_turn", **fields):
-    usage = {"input_tokens": 200, "cache_read_input_tokens": 800, "output_tokens": 100}
+    usage = {"input_tokens": 4200, "cache_read_input_tokens": 800, "output_tokens": 100}
     return {
         "type": "message",
         "model": "served",
@@ -32,21 +29,6 @@ def message(*blocks, stop="end_turn", **fields):
 
 def text(words):
     return {"type": "text", "text": words}
-
-
-def page(body, kind="text/html"):
-    return lambda *_: web.Response(text=body, content_type=kind)
-
-
-async def run_on(server, model="vllm:m", ceremony=None, sources=(), **options):
-    env = {
-        **dict.fromkeys(
-            ("VLLM_BASE_URL", "OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "OLLAMA_HOST"), server.url
-        ),
-        **dict.fromkeys(("VLLM_API_KEY", "OPENAI_API_KEY", "ANTHROPIC_API_KEY"), KEY),
-    }
-    async with Engine(model=model, env=os.environ | env, **options) as engine:
-        return await engine.run(ceremony or one_step(), sources=sources)
 
 
 @pytest.mark.parametrize(
@@ -150,11 +132,11 @@ async def test_both_names_are_kept_and_missing_usage_stays_unknown():
 async def test_anthropic_text_blocks_are_joined_and_cached_tokens_are_counted_and_priced():
     blocks = {"type": "thinking", "thinking": "Hmm."}, text("Use "), text("LiPo.")
     async with stub(message(*blocks)) as server:
-        record = await run_on(server, "anthropic:claude-sonnet-4-5", sources={"s": "word " * 1000})
+        record = await run_on(server, "anthropic:claude-sonnet-4-5", sources={"s": "word " * 4000})
 
     assert (record.text, record.calls[0].reasoning) == ("Use LiPo.", "Hmm.")
-    assert (record.usage.input_tokens, record.usage.cached_tokens) == (1000, 800)
-    assert record.usage.cost == pytest.approx((200 * 3 + 800 * 0.3 + 100 * 15) / 1e6)
+    assert (record.usage.input_tokens, record.usage.cached_tokens) == (5000, 800)
+    assert record.usage.cost == pytest.approx((4200 * 3 + 800 * 0.3 + 100 * 15) / 1e6)
     assert "genai-prices" in record.versions
     first, *_, last = server.bodies[0]["messages"][0]["content"]
     assert "cache_control" in first and "cache_control" not in last
@@ -179,7 +161,7 @@ async def test_our_requests_are_the_ones_that_the_makers_sdk_would_send(model):
             async with openai.AsyncOpenAI(api_key=KEY, base_url=f"{server.url}/v1") as sdk:
                 await sdk.chat.completions.create(**ours)
         else:
-            shape = anthropic.types.message_create_params.MessageCreateParamsNonStreaming
+            shape = anthropic.types.message_create_params.MessageCreateParamsStreaming
             async with anthropic.AsyncAnthropic(api_key=KEY, base_url=server.url) as sdk:
                 await sdk.messages.create(**ours)
 
@@ -192,7 +174,7 @@ async def test_our_requests_are_the_ones_that_the_makers_sdk_would_send(model):
 
 async def test_a_key_goes_only_to_its_own_endpoint(home, monkeypatch):
     monkeypatch.setenv("AZURE_KEY", "azure-secret")
-    async with stub(completion()) as server:
+    async with stub(completion(), {"done": True, "message": {"content": "Use LiPo."}}) as server:
         (home / "concilio.toml").write_text(
             f'[endpoints.azure]\nurl = "{server.url}/openai/v1?tier=1"\n'
             'key_variable = "AZURE_KEY"\nkey_header = "api-key"\nextra = {temperature = 0.2}'
@@ -200,13 +182,13 @@ async def test_a_key_goes_only_to_its_own_endpoint(home, monkeypatch):
         await run_on(server, "azure:m", sources={"env": f"KEY={KEY}"})
         await run_on(server, "ollama:m")
 
-    azure, ollama = server.headers
+    azure, ollama, *_ = server.headers
     assert (azure["api-key"], azure.get("authorization"), ollama.get("authorization")) == (
         "azure-secret",
         None,
         None,
     )
-    assert server.paths == ["/openai/v1/chat/completions?tier=1", "/v1/chat/completions"]
+    assert server.paths[:2] == ["/openai/v1/chat/completions?tier=1", "/api/chat"]
     assert server.bodies[0]["temperature"] == 0.2 and KEY not in str(server.bodies)
 
 

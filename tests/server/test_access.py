@@ -186,10 +186,10 @@ async def test_a_session_ends_and_cannot_be_prolonged(engine, tmp_path):
         header = (b"cookie", f"{callers.COOKIE}={value}".encode())
         return known.of(HTTPConnection({"type": "http", "headers": [header]}))
 
-    assert caller(cookie).person.name == "ana"
+    assert (await caller(cookie)).person.name == "ana"
     now += callers.SESSION_SECONDS + 1
-    assert caller(cookie) is None
-    assert caller(re.sub(r"\.\d+\.", f".{int(now) + 60}.", cookie)) is None
+    assert await caller(cookie) is None
+    assert await caller(re.sub(r"\.\d+\.", f".{int(now) + 60}.", cookie)) is None
 
 
 def test_a_damaged_or_lost_tokens_file_lets_nobody_in(tmp_path):

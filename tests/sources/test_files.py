@@ -124,8 +124,8 @@ def test_in_a_folder_hidden_ignored_and_binary_files_are_skipped_and_listed(tmp_
     assert {file.path.removeprefix("app/"): file.reason for file in skipped} == {
         ".env": "hidden",
         ".gitignore": "hidden",
-        "build": "ignored by .gitignore",
-        "debug.log": "ignored by .gitignore",
+        "build": "ignored by git",
+        "debug.log": "ignored by git",
         "id": "holds a private key",
         "logo.png": "binary",
         "outside": "a link",

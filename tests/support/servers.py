@@ -25,8 +25,11 @@ class Simulator:
     @property
     def env(self):
         """The variables that make `vllm:`, `openai:` and `anthropic:` models reach it."""
-        chat = f"{self.url}/v1"
-        return {"VLLM_BASE_URL": chat, "OPENAI_BASE_URL": chat, "ANTHROPIC_BASE_URL": self.url}
+        return {
+            "VLLM_BASE_URL": f"{self.url}/v1",
+            "OPENAI_BASE_URL": f"{self.url}/openai/v1",
+            "ANTHROPIC_BASE_URL": self.url,
+        }
 
     def _json(self, path, method="GET"):
         with urlopen(Request(self.url + path, method=method)) as response:
@@ -44,8 +47,8 @@ class Simulator:
 
 @contextmanager
 def simulator(*options):
-    command = [sys.executable, Path(__file__).with_name("simllm.py"), *map(str, options)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    command = [sys.executable, "-m", "tests.support.simllm", *map(str, options)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=ROOT) as process:
         try:
             yield Simulator(process.stdout.readline().strip())
         finally:
@@ -75,3 +78,11 @@ def eventually(condition, seconds=60):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.02)
     return value
+
+
+def has_ended(process):
+    """Whether the process with this id is gone, or only waits to be reaped."""
+    try:
+        return Path(f"/proc/{process}/stat").read_text().rpartition(") ")[2][0] == "Z"
+    except OSError:
+        return True

@@ -1,7 +1,11 @@
 """A simulated model server, for timing an engine and for testing it under faults.
 
 It speaks OpenAI chat completions and Anthropic messages, plain and streamed, on loopback.
-It models a server's slots, prefill, prefix cache and decoding. It does not model thought.
+It models a server's slots, prefill, cache and decoding, and the time and tokens of thinking.
+
+  /v1/chat/completions          as vLLM: any prefix that it has seen is cached
+  /openai/v1/chat/completions   with OpenAI's rules for caches, schemas and parameters
+  /v1/messages                  with Anthropic's
 
 Replies
   Free text opens with a mark, `[[q=0.62 n=17]]`: a planted quality and the call's number.
@@ -40,6 +44,8 @@ from typing import Any
 
 from aiohttp import web
 
+from tests.support import hosted
+
 Json = dict[str, Any]
 
 CHARS_PER_TOKEN = 4
@@ -51,7 +57,19 @@ POSITION = "My position:"
 BLANK = "<blank>"
 SHORT_FIELD_TOKENS = 12
 HTTP_FAULTS = {"429": "rate_limit_error", "500": "api_error", "529": "overloaded_error"}
-FAULTS = [*HTTP_FAULTS, "stall", "cut", "garbage", "empty", "length", "think", "fence"]
+PAID_FAULTS = ["504", "error"]
+"""The reply is written and billed, and then a gateway gives up or the stream ends in an error."""
+FAULTS = [
+    *HTTP_FAULTS,
+    *PAID_FAULTS,
+    "stall",
+    "cut",
+    "garbage",
+    "empty",
+    "length",
+    "think",
+    "fence",
+]
 
 
 @dataclass
@@ -65,7 +83,10 @@ class Call:
     fault: str | None = None
     reply: str = ""
     cached_tokens: int = 0
+    written_tokens: int = 0
     output_tokens: int = 0
+    thinking_tokens: int = 0
+    billed: bool = False
     ended: float | None = None
     capped: bool = False
     delivered: bool = False
@@ -83,7 +104,9 @@ def text_of(content: Any) -> str:
     return content or ""
 
 
-def schema_of(body: Json) -> Json | None:
+def schema_of(body: Json, prompt: str) -> Json | None:
+    if in_words := re.search(r"<reply-schema>\n(.*)\n</reply-schema>", prompt):
+        return dict(json.loads(in_words[1]))
     wanted: Json = body.get("response_format") or body.get("output_config", {}).get("format") or {}
     if wanted.get("type") == "json_object":
         return {"type": "object", "properties": {"answer": {"type": "string"}}}
@@ -104,7 +127,9 @@ class Author:
         cap = body.get("max_completion_tokens") or body.get("max_tokens") or math.inf
         stretch = self.rng.lognormvariate(-(self.options.spread**2) / 2, self.options.spread)
         tokens = round(self.options.tokens * stretch)
-        if schema := schema_of(body):
+        if self.call.prompt.startswith("Reply with the word: "):
+            return self.call.prompt.split()[-1]
+        if schema := schema_of(body, self.call.prompt):
             self.call.kind = "json"
             return self.fill(self.about_positions(self.instance(schema, schema), schema), tokens)
         if body.get("logprobs") or cap <= 16:
@@ -219,13 +244,20 @@ def token_logprobs(call: Call) -> list[Json]:
 class OpenAI:
     """The chat completions wire format."""
 
+    ping = ""
+    error = 'data: {"error": {"type": "server_error", "message": "The server had an error"}}\n\n'
+
     @staticmethod
     def usage(call: Call) -> Json:
         return {
             "prompt_tokens": call.prompt_tokens,
             "completion_tokens": call.output_tokens,
             "total_tokens": call.prompt_tokens + call.output_tokens,
-            "prompt_tokens_details": {"cached_tokens": call.cached_tokens},
+            "prompt_tokens_details": {
+                "cached_tokens": call.cached_tokens,
+                "cache_write_tokens": call.written_tokens,
+            },
+            "completion_tokens_details": {"reasoning_tokens": call.thinking_tokens},
         }
 
     @staticmethod
@@ -264,6 +296,9 @@ class OpenAI:
 class Anthropic:
     """The messages wire format."""
 
+    ping = 'event: ping\ndata: {"type": "ping"}\n\n'
+    error = 'event: error\ndata: {"type": "error", "error": {"type": "overloaded_error"}}\n\n'
+
     @staticmethod
     def frame(kind: str, **rest: Any) -> str:
         return f"event: {kind}\ndata: {json.dumps({'type': kind, **rest})}\n\n"
@@ -278,7 +313,8 @@ class Anthropic:
             "stop_reason": "max_tokens" if call.capped else "end_turn",
             "stop_sequence": None,
             "usage": {
-                "input_tokens": call.prompt_tokens - call.cached_tokens,
+                "input_tokens": call.prompt_tokens - call.cached_tokens - call.written_tokens,
+                "cache_creation_input_tokens": call.written_tokens,
                 "cache_read_input_tokens": call.cached_tokens,
                 "output_tokens": call.output_tokens,
             },
@@ -310,6 +346,12 @@ def refusal(status: int, kind: str, message: str, **headers: str) -> web.Respons
     return web.json_response({"type": "error", "error": error}, status=status, headers=headers)
 
 
+SERVICES = {
+    "/v1/messages": hosted.anthropic_objection,
+    "/openai/v1/chat/completions": hosted.openai_objection,
+}
+
+
 class Server:
     def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
@@ -319,6 +361,7 @@ class Server:
     def forget(self) -> None:
         self.calls: list[Call] = []
         self.cache: set[int] = set()
+        self.marked_cache = hosted.MarkedCache()
         self.turns: dict[tuple[str, str], Iterator[int]] = defaultdict(count)
         self.in_flight = self.peak_in_flight = 0
 
@@ -334,7 +377,7 @@ class Server:
         self.peak_in_flight = max(self.peak_in_flight, self.in_flight)
         try:
             self.compose(call, body)
-            if (refused := self.refuse(request, call)) is not None:
+            if (refused := self.refuse(request, call, body)) is not None:
                 return refused
             return await self.answer(request, call, body)
         finally:
@@ -350,8 +393,10 @@ class Server:
                 call.fault = name
             roll -= rate
         cap = body.get("max_completion_tokens") or body.get("max_tokens")
-        if cap and count_tokens(reply) > cap:
-            reply, call.capped = reply[: cap * CHARS_PER_TOKEN].rstrip(), True
+        if reply != "ready" and call.number >= self.options.think_from:
+            call.thinking_tokens = min(self.options.thinking, cap or math.inf)
+        if cap and count_tokens(reply) > (room := cap - call.thinking_tokens):
+            reply, call.capped = reply[: room * CHARS_PER_TOKEN].rstrip(), True
         if call.fault == "length":
             reply, call.capped = reply[: len(reply) // 2], True
         elif call.fault == "empty":
@@ -360,13 +405,16 @@ class Server:
             reply = f"<think>scratch work: {{maybe}} B, or A</think>\n{reply}"
         elif call.fault == "fence" and reply.startswith("{"):
             reply = f"Here it is:\n```json\n{reply}\n```"
-        call.reply, call.output_tokens = reply, count_tokens(reply)
+        call.reply, call.output_tokens = reply, count_tokens(reply) + call.thinking_tokens
 
-    def refuse(self, request: web.Request, call: Call) -> web.Response | None:
+    def refuse(self, request: web.Request, call: Call, body: Json) -> web.Response | None:
         options = self.options
         key = request.headers.get("x-api-key") or request.headers.get("authorization", "")
         if options.key and key.removeprefix("Bearer ") != options.key:
             return refusal(401, "authentication_error", f"Incorrect API key: {key}")
+        if (rules := SERVICES.get(request.path)) and (objection := rules(body)):
+            call.fault = "400"
+            return refusal(400, "invalid_request_error", objection)
         if call.model in options.dead:
             return refusal(500, "api_error", f"The model {call.model} is down")
         if call.prompt_tokens > options.context:
@@ -389,33 +437,52 @@ class Server:
         if call.fault == "stall":
             await asyncio.sleep(self.options.stall)
         async with self.slots:
-            await self.prefill(call)
+            call.billed = True
+            await self.prefill(call, body if request.path in SERVICES else None)
+            if call.fault == "504" or (call.fault == "error" and not streamed):
+                return refusal(504, "timeout_error", "The gateway gave up")
             if streamed:
                 await response.prepare(request)
                 await response.write(wire.opening(call).encode())
+                for pause in self.thinking(call):
+                    await asyncio.sleep(pause)
+                    await response.write(wire.ping.encode())
                 async for text in self.decode(call):
                     await response.write(wire.piece(call, text).encode())
-                rest = wire.closing(call, body)
+                rest = wire.error if call.fault == "error" else wire.closing(call, body)
             else:
-                await asyncio.sleep(call.output_tokens * self.options.decode_ms / 1000)
+                writing = count_tokens(call.reply) * self.options.decode_ms / 1000
+                await asyncio.sleep(sum(self.thinking(call)) + writing)
                 await response.prepare(request)
                 rest = json.dumps(wire.whole(call, body))
         if call.fault == "cut" and request.transport:
             request.transport.close()
             return response
         await response.write_eof(rest.encode())
-        call.delivered = True
+        call.delivered = call.fault != "error"
         return response
 
-    async def prefill(self, call: Call) -> None:
-        blocks, chain = [], hash(call.model)
-        for end in range(CACHE_BLOCK_CHARS, len(call.prompt), CACHE_BLOCK_CHARS):
-            chain = hash((chain, call.prompt[end - CACHE_BLOCK_CHARS : end]))
-            blocks.append(chain)
-        call.cached_tokens = 16 * sum(block in self.cache for block in blocks)
-        self.cache.update(blocks)
+    def thinking(self, call: Call) -> list[float]:
+        """The silences between its pings, in seconds."""
+        seconds = call.thinking_tokens * self.options.think_ms / 1000
+        return [min(seconds - passed, 1) for passed in range(math.ceil(seconds))]
+
+    async def prefill(self, call: Call, marked: Json | None) -> None:
+        """`marked` is the request, where only what that marks is cached."""
+        written: Any = ()
+        if marked:
+            read = self.marked_cache.look_up(marked, lambda text: len(text) // CHARS_PER_TOKEN)
+            call.cached_tokens, call.written_tokens, written = read
+        else:
+            blocks, chain = [], hash(call.model)
+            for end in range(CACHE_BLOCK_CHARS, len(call.prompt), CACHE_BLOCK_CHARS):
+                chain = hash((chain, call.prompt[end - CACHE_BLOCK_CHARS : end]))
+                blocks.append(chain)
+            call.cached_tokens = 16 * sum(block in self.cache for block in blocks)
+            self.cache.update(blocks)
         fresh = call.prompt_tokens - call.cached_tokens
         await asyncio.sleep((self.options.latency_ms + fresh * self.options.prefill_ms) / 1000)
+        self.marked_cache.readable.update(written)
 
     async def decode(self, call: Call) -> AsyncIterator[str]:
         began, step = time.monotonic(), TOKENS_PER_CHUNK * CHARS_PER_TOKEN
@@ -462,7 +529,7 @@ def fault_rates(text: str) -> dict[str, float]:
     return rates
 
 
-def parse_options() -> argparse.Namespace:
+def parse_options(arguments: list[str] | None = None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -476,6 +543,9 @@ def parse_options() -> argparse.Namespace:
     add("--prefill-ms", type=float, default=0, help="per prompt token not in the cache")
     add("--decode-ms", type=float, default=0, help="per reply token")
     add("--tokens", type=int, default=400, help="mean length of a free-text reply")
+    add("--thinking", type=int, default=0, help="hidden tokens before a reply, within its cap")
+    add("--think-ms", type=float, default=0, help="per hidden token")
+    add("--think-from", type=int, default=0, help="the number of the first call that thinks")
     add("--reason-tokens", type=int, default=60, help="length of a string in a comparison")
     add("--script", type=lambda path: json.loads(Path(path).read_bytes()), default=[])
     add("--positions", default="", help="as aab: which drafts of a task agree; by default none")
@@ -487,7 +557,7 @@ def parse_options() -> argparse.Namespace:
     add("--window", type=int, help="tokens of a prompt kept, silently, as Ollama does")
     add("--dead", action="append", default=[], help="a model that always answers 500")
     add("--key", help="the one API key accepted; a wrong one is echoed in the error")
-    return parser.parse_args()
+    return parser.parse_args(arguments)
 
 
 def main() -> None:
@@ -497,7 +567,7 @@ def main() -> None:
     app.add_routes(
         [
             web.post("/v1/chat/completions", server.complete),
-            web.post("/v1/messages", server.complete),
+            *(web.post(path, server.complete) for path in SERVICES),
             web.get("/v1/models", server.models),
             web.get("/stats", server.stats),
             web.get("/calls", server.list_calls),

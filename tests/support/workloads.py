@@ -53,3 +53,13 @@ def damaged(records, served):
         return text.startswith("[[q=") and (reply.endswith(text) or f'"{text}"' in reply)
 
     return [text for text in kept if not intact(text)]
+
+
+RELAY = """
+import json, os, sys, urllib.request
+body = {"model": "sim", "messages": [{"role": "user", "content": sys.stdin.read()}]}
+url = os.environ["VLLM_BASE_URL"] + "/chat/completions"
+reply = json.load(urllib.request.urlopen(url, json.dumps(body).encode()))
+print(reply["choices"][0]["message"]["content"])
+"""
+"""A script that stands in for an assistant's program, and asks the simulator."""

@@ -68,11 +68,12 @@ def deliberation(
 ) -> Definition:
     council = [council] if isinstance(council, str) else council
     seats = _participants(
-        council or [Seat()] * max(SEATS, len(setup.models)), setup.models, objects
+        council or [Seat()] * max(SEATS, setup.council_size), setup.models, objects
     )
     # A plain function that writes proposals cannot be expected to judge them too.
     candidates = filter(None, [*setup.models, *(s["model"] for s in seats), setup.default_model])
-    judges = setup.judges or [m for m in candidates if not objects.is_a_function(m)][:1]
+    usual = () if setup.models else setup.usual_judges
+    judges = setup.judges or usual or [m for m in candidates if not objects.is_a_function(m)][:1]
     judge = config.get("judge", {})
     if isinstance(judge, Mapping):
         judge = {"model": judges, **judge} if judges or judge else False

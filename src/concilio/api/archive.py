@@ -23,7 +23,7 @@ from concilio.journal.values import Person
 from concilio.ports import Store, Watcher
 from concilio.settings import Settings
 from concilio.stores.signing import KeyFile, public_keys
-from concilio.text.strings import masked
+from concilio.text.secrets import without_credentials
 
 log = logging.getLogger("concilio")
 NEW_KEY = (
@@ -36,10 +36,10 @@ T = TypeVar("T")
 
 
 def record_in(stored: Stored, trusted: Collection[str] | None = None) -> Record:
-    record = Journal.open(stored, trusted).record
-    if record.status == "running" and not stored.attended:
-        record.status = "interrupted"
-    return record
+    journal = Journal.open(stored, trusted)
+    if journal.record.status == "running" and not stored.attended:
+        journal.show_as_interrupted()
+    return journal.record
 
 
 class Archive:
@@ -122,7 +122,7 @@ class Archive:
     ) -> Record:
         """End a run for good. Whoever drives it stops within a second."""
         who, signer = self.settings.person(by), await self.load_signer()
-        reason = reason and masked(reason, self.settings.keys)
+        reason = reason and without_credentials(reason, self.settings.keys)
         return await self.amend(run, lambda journal, _: people.cancel(journal, signer, who, reason))
 
     async def amend(

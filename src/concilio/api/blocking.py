@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
+from functools import partial
 from typing import Any
 
 from concilio.api.archive import within
@@ -53,13 +54,24 @@ def ask(
 
 
 def _block(work: Callable[[Engine], Awaitable[Record]], settings: dict[str, Any]) -> Record:
-    def record() -> Record:
-        return within(lambda: Engine(**settings), work)
-
     if not _in_a_loop():
-        return record()
-    with ThreadPoolExecutor(1) as thread:  # As in a notebook.
-        return thread.submit(copy_context().run, record).result()
+        return within(lambda: Engine(**settings), work)
+    # As in a notebook. Ctrl-C reaches only this thread, which must pass it on.
+    interrupted: Future[None] = Future()
+
+    async def until_interrupted(engine: Engine) -> Record:
+        task = asyncio.current_task()
+        assert task
+        asyncio.wrap_future(interrupted).add_done_callback(lambda _: task.cancel())
+        return await work(engine)
+
+    with ThreadPoolExecutor(1) as thread:
+        run = partial(within, lambda: Engine(**settings), until_interrupted)
+        try:
+            return thread.submit(copy_context().run, run).result()
+        except KeyboardInterrupt:
+            interrupted.set_result(None)
+            raise
 
 
 def _in_a_loop() -> bool:

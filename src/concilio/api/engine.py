@@ -16,6 +16,7 @@ from concilio.api import adhoc, intake
 from concilio.api.adhoc import Seat
 from concilio.api.archive import Archive
 from concilio.api.intake import AnswerOptions, ModelLike, Options, Sources, UserObjects
+from concilio.api.screening import Screen
 from concilio.api.wiring import Wiring
 from concilio.ceremony import loading
 from concilio.ceremony.casting import cast
@@ -33,10 +34,10 @@ from concilio.journal import events as e
 from concilio.journal.journal import Journal
 from concilio.journal.record import Record
 from concilio.journal.values import FINISHED, GOING, Person, QuestionKind
-from concilio.ports import Check, Job, Stale, Store, UserModel, Watcher
+from concilio.ports import Check, Job, Price, Stale, Store, UserModel, Watcher
+from concilio.providers.prices import free
 from concilio.rules.versions import CURRENT, rules_of
 from concilio.settings import Settings
-from concilio.text.strings import masked
 
 log = logging.getLogger("concilio")
 
@@ -144,7 +145,7 @@ class Engine(Archive):
         **limits: Unpack[Options],
     ) -> Record:
         """Put one question to a council. With `options`, every seat takes one of them."""
-        models = len(self.setup(limits, self._objects.copy()).models)
+        models = self.setup(limits, self._objects.copy()).council_size
         definition = adhoc.question(
             question,
             seats,
@@ -203,7 +204,13 @@ class Engine(Archive):
 
     def setup(self, options: Options, objects: UserObjects) -> Setup:
         """A new run's options, over the engine's."""
-        base = Setup(default_model=self.settings.default_model)
+        usual = self.settings.usual_models
+        base = Setup(
+            default_model=next(iter(usual), None),
+            usual_council=usual if usual[1:] else (),
+            usual_judges=self.settings.usual_judges,
+            ceiling=self.settings.ceiling,
+        )
         return intake.setup_of(options, objects, intake.setup_of(self._options, objects, base))
 
     async def prepare(
@@ -230,25 +237,26 @@ class Engine(Archive):
         sources: Sources = (),
         by: str | Person | None = None,
     ) -> Prepared:
-        ceremony, keys = self.load(ceremony, objects), self.settings.keys
-        given = intake.inputs_of(ceremony, inputs or {}, keys)
+        ceremony, screen = self.load(ceremony, objects), Screen(self.settings.keys)
+        given = intake.inputs_of(ceremony, inputs or {}, screen)
         if sources:
-            read, skipped = await asyncio.to_thread(intake.sources_of, ceremony, sources, keys)
+            read, skipped = await asyncio.to_thread(intake.sources_of, ceremony, sources, screen)
         else:
-            read, skipped = intake.sources_of(ceremony, (), keys)
+            read, skipped = intake.sources_of(ceremony, (), screen)
         intake.check_material(ceremony, given, read)
         councils = cast(ceremony, setup, self.wiring.addresses())
         self.wiring.check_prices(_models(councils), setup)
         judging = {(judge, c.method) for c in councils.values() for judge in c.judges}
         examined = await self.store.calibrations(list({judge for judge, _ in judging}))
+        definition = ceremony.model_dump_json(exclude={"sources"}, exclude_none=True)
+        definition = screen(definition, "the task")
         start = e.RunStarted(
             id=secrets.token_hex(16),
-            definition=masked(
-                ceremony.model_dump_json(exclude={"sources"}, exclude_none=True), keys
-            ),
+            definition=definition,
             inputs=given,
             sources=read,
             skipped=skipped,
+            masked=tuple(screen.masked),
             setup=setup,
             cast=councils,
             calibrations=tuple(c for c in examined if (c.judge, c.method) in judging),
@@ -258,14 +266,23 @@ class Engine(Archive):
         )
         return Prepared(start, ceremony, objects)
 
-    def estimate(self, prepared: Prepared) -> Estimate:
-        """The calls, tokens and price that a run will take."""
+    def estimate(self, prepared: Prepared, *, priced_only: bool = False) -> Estimate:
+        """The calls, tokens and price that a run will take.
+
+        With `priced_only`, a model with no known price counts as free, as it does for the ceiling.
+        """
         start = prepared.start
         inputs, sources = (
             {i.name: i.text for i in start.inputs},
             {s.id: s.text for s in start.sources},
         )
-        return estimate(prepared.ceremony, start.cast, inputs, sources, self.wiring.price)
+
+        def price(model: str) -> Price | None:
+            return self.wiring.price(model) or (free if priced_only else None)
+
+        return estimate(
+            prepared.ceremony, start.cast, inputs, sources, price, self.wiring.may_think
+        )
 
     async def start(self, prepared: Prepared) -> Record:
         """Store a prepared run and drive it."""
@@ -289,6 +306,10 @@ class Engine(Archive):
     ) -> Record:
         """Go on from the journal, on the run's own models and limits unless others are given."""
         return await self._claim(await self.store.find(run), options, self.settings.person(by))
+
+    async def resume_with(self, run: str, setup: Setup) -> Record:
+        """Like `resume`, with every model and limit as `setup` has it."""
+        return await self._claim(run, setup, self.settings.person())
 
     async def take_up(self, run: str) -> Record:
         """Drive a run that is queued or was interrupted. One that has stopped is left as it is."""
@@ -338,11 +359,13 @@ class Engine(Archive):
         shown: str | None = None,
         queue: bool = False,
     ) -> Record:
-        who, text = self.settings.person(by), masked(text, self.settings.keys)
+        who, screen = self.settings.person(by), Screen(self.settings.keys)
+        text = screen(text, "the answer")
 
         def decide(journal: Journal, _attended: bool) -> None:
             question = people.question_meant(journal.record, kinds, subject, shown)
-            journal.add(people.answered(journal.record, question, who, approved, text, choice))
+            answer = people.answered(journal.record, question, who, approved, text, choice)
+            journal.add(answer.model_copy(update={"masked": bool(screen.masked) or None}))
             if journal.record.status == "waiting":  # Other answers are due, so seal it again.
                 journal.seal(self.signer)
 
@@ -353,15 +376,20 @@ class Engine(Archive):
         return record
 
     def _resumption(
-        self, record: Record, options: Options, objects: UserObjects, by: Person | None
+        self, record: Record, options: Options | Setup, objects: UserObjects, by: Person | None
     ) -> list[e.Event]:
-        setup, councils = intake.setup_of(options, objects, record.setup), None
+        councils = None
+        setup = (
+            options
+            if isinstance(options, Setup)
+            else intake.setup_of(options, objects, record.setup)
+        )
         if _choices(setup) != _choices(record.setup):
             councils = cast(record.definition, setup, self.wiring.addresses())
         self.wiring.check_prices(_models(councils or record.cast), setup)
         return people.resumption(record, setup, councils, by)
 
-    async def _claim(self, run: str, options: Options | None, by: Person | None) -> Record:
+    async def _claim(self, run: str, options: Options | Setup | None, by: Person | None) -> Record:
         objects = self._objects_of.get(run, self._objects).copy()
         signer, trusted = await self.load_signer(), self.trusted_keys
         claim, stored = await self.store.claim(run)

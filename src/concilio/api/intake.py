@@ -9,6 +9,7 @@ from typing import Any, NoReturn, TypedDict
 
 from pydantic_core import to_jsonable_python
 
+from concilio.api.screening import Screen
 from concilio.ceremony.council import Setup
 from concilio.ceremony.model import Ceremony
 from concilio.ceremony.steps import ModelConfig
@@ -17,12 +18,12 @@ from concilio.journal.values import Input, Person, SkippedFile, Source
 from concilio.ports import Check, Model, UserModel
 from concilio.sources import files as files
 from concilio.text.decoding import read_bytes
-from concilio.text.strings import fix_surrogates, masked
+from concilio.text.strings import fix_surrogates
 
 ModelLike = str | UserModel
 Models = ModelLike | Sequence[ModelLike]
 Sources = Mapping[str, str | PathLike[str]] | Sequence[str | PathLike[str] | Source | SkippedFile]
-"""Texts or paths by id; or a list of paths, or of what `formats.sources` has read."""
+"""Texts or paths by id; or a list of paths, or of what `sources.files` has read."""
 
 
 class Options(TypedDict, total=False):
@@ -111,9 +112,7 @@ def setup_of(options: Options, objects: UserObjects, base: Setup) -> Setup:
     )
 
 
-def inputs_of(
-    ceremony: Ceremony, given: Mapping[str, Any], keys: Sequence[str]
-) -> tuple[Input, ...]:
+def inputs_of(ceremony: Ceremony, given: Mapping[str, Any], screen: Screen) -> tuple[Input, ...]:
     declared = [*ceremony.inputs.required, *ceremony.inputs.optional]
     for name in given:
         if name not in declared:
@@ -127,7 +126,7 @@ def inputs_of(
         fixes = ("\n  ".join(map(str.strip, ways)) for ways in (flags, fields))
         raise UsageError(f"`{ceremony.name}` needs {', '.join(missing)}", *fixes)
     return tuple(
-        Input(name=n, text=masked(fix_surrogates(t), keys)) for n, t in texts.items() if t.strip()
+        Input(name=n, text=screen(t, f"the input `{n}`")) for n, t in texts.items() if t.strip()
     )
 
 
@@ -146,7 +145,7 @@ def _not_data(value: Any) -> NoReturn:
 
 
 def sources_of(
-    ceremony: Ceremony, given: Sources, keys: Sequence[str]
+    ceremony: Ceremony, given: Sources, screen: Screen
 ) -> tuple[tuple[Source, ...], tuple[SkippedFile, ...]]:
     found: list[Source | SkippedFile] = [files.source_of_text(*s) for s in ceremony.sources.items()]
     given = [given] if isinstance(given, str | PathLike) else given
@@ -172,7 +171,8 @@ def sources_of(
                 fix,
                 "Give each its own id under `sources`.",
             )
-        sources[source.id] = source.model_copy(update={"text": masked(source.text, keys)})
+        text = screen(source.text, f"the source `{source.id}`")
+        sources[source.id] = source.model_copy(update={"text": text})
     return tuple(sources.values()), tuple(item for item in found if isinstance(item, SkippedFile))
 
 

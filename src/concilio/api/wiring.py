@@ -6,23 +6,25 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from concilio.ceremony.casting import HOW_TO_NAME_A_MODEL
+from concilio.api.endpoints import WITH_PASSWORDS, Endpoints, in_the_settings
+from concilio.ceremony.casting import provider_of
 from concilio.ceremony.council import Setup
 from concilio.errors import UsageError, needs_extra, suggest
 from concilio.ports import Deployment, Executor, Job, Model, Price, Store, UserModel
 from concilio.providers import executors
+from concilio.providers.credentials import Key
+from concilio.providers.faults import SettingNames
 from concilio.providers.function import Function
 from concilio.providers.noop import Noop
-from concilio.providers.prices import free, listed_price
-from concilio.providers.table import PROTOCOLS, PROVIDERS
-from concilio.settings import Settings
+from concilio.providers.prices import free
+from concilio.settings import RESERVED, Settings
 from concilio.telemetry.switch import Telemetry
 from concilio.threads import in_a_thread
+from concilio.values import split_effort
 
 if TYPE_CHECKING:
     from concilio.providers.http import HttpClient
 
-WITH_PASSWORDS = {"CONCILIO_STORE", "CONCILIO_NATS_URL", "PGPASSWORD"}
 SMALL_MODEL = (
     "{name} is a small model: it is a weak critic and judge, so check its advice. "
     "For real work use a "
@@ -58,6 +60,7 @@ class Wiring:
         self._executors, self._notify = own_executors, notify
         self._deployments: dict[str, Deployment] = {}
         self._clients: dict[str, HttpClient] = {}
+        self.endpoints = Endpoints(settings)
         self.telemetry = Telemetry(settings.environment, notify)
 
     def addresses(self) -> dict[str, str]:
@@ -70,7 +73,7 @@ class Wiring:
             executor = executors.function(self._executors[name])
         elif declared is None:
             near = suggest(name, [*self._executors, *settings.file.executors])
-            fixes = self._in_the_settings(f"{near} Declare it as [executors.{name}]")
+            fixes = in_the_settings(settings, f"{near} Declare it as [executors.{name}]")
             raise UsageError(f"the executor `{name}` is not configured", *fixes)
         elif declared.command:
             withheld = (settings.key_variables | WITH_PASSWORDS) - {declared.key_variable}
@@ -86,16 +89,12 @@ class Wiring:
 
     def price(self, name: str) -> Price | None:
         """None if it is unknown. No model is loaded or called for this."""
-        provider, _, model = name.partition(":")
-        if provider in ("noop", "local"):
+        if provider_of(name) in ("noop", "local"):
             return free
-        if provider == "python":
-            return None
-        self._known(name)
-        endpoint = self.settings.endpoint(provider)
-        if own := endpoint.prices.get(model):
-            return own
-        return listed_price(endpoint.price_list, model) if endpoint.price_list else None
+        return None if provider_of(name) == "python" else self.endpoints.price(name)
+
+    def may_think(self, name: str) -> bool:
+        return provider_of(name) not in RESERVED and self.endpoints.may_think(name)
 
     def price_list_version(self, models: Iterable[str]) -> dict[str, str]:
         listed = any(self.price(name) and "genai_prices" in sys.modules for name in models)
@@ -104,7 +103,7 @@ class Wiring:
     def check_prices(self, models: Iterable[str], setup: Setup) -> None:
         for name in models:
             if self.price(name) is None and setup.budget is not None:
-                provider, _, model = name.partition(":")
+                provider, _, model = split_effort(name)[0].partition(":")
                 table = f'[endpoints.{provider}.prices."{model}"]'
                 fix = (
                     f"Use --max-calls, or give its price in dollars a million tokens in "
@@ -127,64 +126,9 @@ class Wiring:
             elif name.startswith("local:"):
                 deployment = await self._local(name)
             else:
-                deployment = self._served(name)
+                deployment = self.endpoints.deploy(name)
             self._deployments.setdefault(name, deployment)
         return self._deployments[name]
-
-    def _known(self, name: str) -> None:
-        provider, _, model = name.partition(":")
-        if provider == "python":
-            fix = "Pass it again, as in Engine(models={NAME: ...}), or resume with --model."
-            raise UsageError(
-                f"`{name}` was a Python object in the program that started the run", fix
-            )
-        if not model:
-            raise UsageError(f"`{name}` does not name a model", HOW_TO_NAME_A_MODEL)
-        if provider not in self.settings.endpoint_names:
-            near = suggest(provider, [*self.settings.endpoint_names, "local"])
-            fixes = self._in_the_settings(f"{near} Or declare [endpoints.{provider}]")
-            raise UsageError(f"`{name}` names an unknown provider", *fixes)
-
-    def _in_the_settings(self, fix: str) -> list[str]:
-        return [
-            f"{fix} in {file}." for file in (self.settings.config, "the server's concilio.toml")
-        ]
-
-    def _served(self, name: str) -> Deployment:
-        from concilio.providers.http import HttpClient
-
-        self._known(name)
-        provider, _, model = name.partition(":")
-        endpoint = self.settings.endpoint(provider)
-        known = PROVIDERS.get(provider)
-        url_setting = known.url_variable if known else f"`url` under [endpoints.{provider}]"
-        if endpoint.url is None:
-            fix = f"Set {url_setting}, for example to http://localhost:8000/v1."
-            raise UsageError(f"`{name}` has no address", fix)
-        key = self.settings.key(endpoint.key_variable)
-        # A server of one's own may need no key; a hosted one, or one declared with a key, does.
-        hosted = not known or endpoint.url == known.url
-        if endpoint.key_variable and hosted and not key:
-            raise UsageError(f"`{name}` needs a key", f"Set {endpoint.key_variable}.")
-        if provider not in self._clients:
-            self._clients[provider] = HttpClient(
-                endpoint.url,
-                key,
-                key_header=endpoint.key_header,
-                key_setting=endpoint.key_variable or f"`key_variable` under [endpoints.{provider}]",
-                url_setting=url_setting,
-            )
-        protocol = pkgutil.resolve_name(PROTOCOLS[endpoint.protocol])
-        return Deployment(
-            name,
-            protocol(self._clients[provider], model, endpoint.extra, endpoint.stream),
-            endpoint.url,
-            concurrency=endpoint.concurrency,
-            max_tokens=endpoint.max_tokens,
-            timeout=endpoint.timeout,
-            price=self.price(name),
-            remote=True,
-        )
 
     async def _local(self, name: str) -> Deployment:
         from concilio.providers.http import HttpClient
@@ -209,8 +153,8 @@ class Wiring:
             name,
             HttpClient(
                 f"{server.url}/v1",
-                server.key,
-                context_setting="`context` under [local] in concilio.toml",
+                Key(server.key),
+                names=SettingNames(context="`context` under [local] in concilio.toml"),
             ),
         )
         if server.small:
@@ -223,10 +167,12 @@ class Wiring:
             max_tokens=small.ROOM if server.small else 4096,
             timeout=3600,
             price=free,
+            context=self.settings.file.local.context,
             sentences=small.SENTENCES if server.small else None,
         )
 
     async def close(self) -> None:
         for http in self._clients.values():
             await http.close()
+        await self.endpoints.close()
         await self.telemetry.close()

@@ -6,6 +6,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+from concilio.api.allowance import Allowance
 from concilio.api.archive import Archive
 from concilio.api.engine import Engine
 from concilio.assess.contests import Candidate, Contest, prepare_contests
@@ -20,6 +21,7 @@ from concilio.journal.record import Record, Step
 from concilio.journal.values import FINISHED, Calibration
 from concilio.prompts.deliberation import Prompts
 from concilio.settings import Settings
+from concilio.text.strings import count
 from concilio.values import Method
 
 BATCH = 50
@@ -35,6 +37,10 @@ class ExamReport(Scores):
     """The accuracy of always choosing the longer text."""
     recommendation: str
     results: list[Scores]
+
+
+class AtLimit(ConcilioError):
+    """The exam is kept, and goes on under a higher limit."""
 
 
 def scratch_store(settings: Settings) -> Path:
@@ -53,15 +59,15 @@ async def calibrate(
     exam = read_pairs(Path(pairs) if pairs else EXAM)
     name = Path(pairs).name if pairs else BUILT_IN
     operator = Settings.load(settings.get("config"), settings.get("env"))
-    if not (judges := judges or list(filter(None, [operator.default_model]))):
+    if not (judges := judges or operator.usual_judges or operator.usual_models[:1]):
         raise UsageError(
             "there is no judge to examine", "Pass --judge MODEL, or set CONCILIO_MODEL."
         )
-    results, runs = [], []
+    results, runs, allowance = [], [], Allowance()
     async with Engine(store=scratch_store(operator), **settings) as engine:
         for judge in dict.fromkeys(judges):
             for method in dict.fromkeys(methods):
-                records = await judge_contests(engine, contests_of(exam, method), judge)
+                records = await judge_contests(engine, contests_of(exam, method), judge, allowance)
                 results.append(score(judge, method, exam, steps_of(records)))
                 runs += [record.id for record in records]
         if not any(scores.accuracy is not None for scores in results):
@@ -94,23 +100,34 @@ def steps_of(records: Sequence[Record]) -> list[Step]:
     return [step for record in records for step in record.steps]
 
 
-async def judge_contests(engine: Engine, contests: Sequence[Contest], judge: str) -> list[Record]:
+async def judge_contests(
+    engine: Engine, contests: Sequence[Contest], judge: str, allowance: Allowance | None = None
+) -> list[Record]:
     """Judge the contests in batches. One that the engine's store has begun is carried on."""
     prompts = Prompts(DeliberateConfig(), fast=False)
     wording = prompts.compare("a", "b").text + prompts.rate("a").text
-    records = []
+    records, allowance = [], allowance or Allowance()
     for start in range(0, len(contests), BATCH):
         batch = contests[start : start + BATCH]
         prepared = await prepare_contests(engine, "calibration", batch, judge=judge)
-        identity = repr((batch, prepared.start.setup, wording, engine.wiring.addresses()))
+        setup = prepared.start.setup
+        identity = repr((batch, judge, setup.fast, wording, engine.wiring.addresses()))
+        left = allowance.left(setup)
         run = sha256(identity.encode()).hexdigest()[:32]
         try:
             record = await engine.trusted_record(run)
-            record = record if record.status in FINISHED else await engine.resume(run)
+            record = record if record.status in FINISHED else await engine.resume_with(run, left)
         except (NoSuchRun, Untrusted) as error:
             if isinstance(error, Untrusted):  # Only an exam's calls are lost.
                 await engine.store.delete(run)
-            record = await engine.start(prepared.with_start(id=run))
+            record = await engine.start(prepared.with_start(id=run, setup=left))
+        allowance.take(record)
+        if record.status == "waiting":
+            spent = f"{count(allowance.calls, 'call')} and {phrases.money(allowance.spent)}"
+            raise AtLimit(
+                f"the exam has reached its limit, after {spent}",
+                "To go on, run it again with a higher --budget or --max-calls.",
+            )
         gaps = [gap.failure.kind for step in record.steps for gap in step.gaps]
         if any(kind in MISCONFIGURED or kind == "unreachable" for kind in gaps):
             raise _no_verdicts(record)

@@ -7,6 +7,7 @@ from statistics import fmean
 from concilio.assess.pairs import ExamPair
 from concilio.journal.confidence import wilson
 from concilio.journal.record import Step, Usage
+from concilio.journal.usage import total
 from concilio.journal.values import Ranking
 from concilio.values import CompactModel, Method
 
@@ -63,11 +64,6 @@ def _lead_of_a(ranking: Ranking) -> float:
     return round(ranking.scores["p1"] - ranking.scores["p2"], 6)
 
 
-def _total(usages: Sequence[Usage]) -> Usage:
-    columns = {name: [getattr(usage, name) for usage in usages] for name in Usage.model_fields}
-    return Usage.model_validate({n: None if None in c else sum(c) for n, c in columns.items()})
-
-
 def score(judge: str, method: Method, pairs: Sequence[ExamPair], steps: Sequence[Step]) -> Scores:
     ranked = [(pair, step, step.ranking) for pair, step in zip(pairs, steps, strict=True)]
     judged = [(pair, step, ranking) for pair, step, ranking in ranked if ranking and ranking.winner]
@@ -102,7 +98,7 @@ def score(judge: str, method: Method, pairs: Sequence[ExamPair], steps: Sequence
         first_wins=mean(0.5 if p == 0.5 else p > 0.5 for both in orders for p in both),
         longer_wins=mean(won for won, _ in decided),
         longer_is_better=mean(right for _, right in decided),
-        usage=_total([step.usage for step in steps]),
+        usage=total([step.usage for step in steps]),
     )
 
 

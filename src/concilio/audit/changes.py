@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Literal
 
-from concilio.text.strings import count
+from concilio.text.strings import count, word_count
 from concilio.values import CompactModel
 
 Kind = Literal["same", "removed", "added"]
@@ -82,7 +82,7 @@ def extent(pieces: Sequence[Piece]) -> str:
     """The size of a change, such as "12 words added, 3 removed"."""
     words = Counter[Kind]()
     for piece in pieces:
-        words[piece.kind] += len(piece.text.split())
+        words[piece.kind] += word_count(piece.text)
     if not (words["added"] or words["removed"]):
         return "the text did not change"
     return f"{count(words['added'], 'word')} added, {words['removed']:,} removed"

@@ -96,7 +96,7 @@ def _facts(record: Record) -> dict[Topic, Facts]:
             "calls": f"{usage.calls:,}",
             "tokens in": "unknown" if usage.input_tokens is None else f"{usage.input_tokens:,}",
             "tokens out": "unknown" if usage.output_tokens is None else f"{usage.output_tokens:,}",
-            "cost": phrases.money(usage.cost),
+            "cost": phrases.cost_of(usage),
         },
     }
 

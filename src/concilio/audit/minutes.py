@@ -124,7 +124,7 @@ def _course(why: Explanation) -> Iterator[str]:
                 literal(excerpt(account.position or account.winner or "", 80)),
                 str(len(account.open_objections)) if account.winner else "",
                 "" if account.seconds is None else phrases.duration(account.seconds),
-                literal(phrases.money(account.usage.cost)),
+                literal(phrases.cost_of(account.usage)),
             ]
             for account in why.steps
         ]

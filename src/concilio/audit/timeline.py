@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from heapq import heappop, heappush
 
 from concilio.journal.record import Call, Record, Usage
+from concilio.journal.usage import add_call
 
 LONGEST_PAUSE = 2.0
 """Seconds. A longer time with no call in flight, such as a wait for a person, is left out."""
@@ -64,21 +65,10 @@ def timeline(record: Record, names: dict[str, str]) -> Timeline:
 
 
 def usage_by(record: Record, name_of: Callable[[Call], str]) -> dict[str, Usage]:
-    groups = defaultdict(list)
+    usages: dict[str, Usage] = defaultdict(Usage)
     for call in record.calls:
-        groups[name_of(call)].append(call)
-    return {name: _usage(calls) for name, calls in groups.items()}
-
-
-def _usage(calls: list[Call]) -> Usage:
-    answered = [call for call in calls if call.reply is not None]
-    tokens = [call.tokens for call in answered if call.tokens]
-    costs = [call.cost for call in answered if call.cost is not None]
-    counted = len(tokens) == len(answered)
-    return Usage(
-        calls=len(calls),
-        input_tokens=sum(each.input for each in tokens) if counted else None,
-        cached_tokens=None,
-        output_tokens=sum(each.output for each in tokens) if counted else None,
-        cost=sum(costs) if len(costs) == len(answered) else None,
-    )
+        usage = usages[name_of(call)]
+        usage.calls += 1
+        if call.ended or record.status != "running":
+            add_call(usage, call, record.rules)
+    return dict(usages)

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from concilio.errors import UsageError
-from concilio.text.json_values import Unreadable, read_document
+from concilio.text.json_values import Unreadable, read_json
+from concilio.text.strings import word_count
 
 Checks = Mapping[str, Callable[..., Any]]
 
@@ -16,14 +17,14 @@ def not_empty(text: str) -> bool | str:
 
 def json(text: str) -> bool | str:
     try:
-        read_document(text)
+        read_json(text, strict=True)
     except Unreadable as error:
         return str(error)
     return True
 
 
 def max_words(text: str, limit: int) -> bool | str:
-    words = len(text.split())
+    words = word_count(text)
     return words <= limit or f"it has {words} words, and the limit is {limit}"
 
 

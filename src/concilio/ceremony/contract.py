@@ -41,7 +41,7 @@ def contract_schema(contract: Contract, refs: Sequence[str]) -> Schema:
     anything = {"type": ["string", "number", "boolean", "array", "object"]}
     fields: dict[str, Schema] = dict.fromkeys(contract.required_fields, anything)
     fields |= {name: {"enum": list(allowed)} for name, allowed in contract.allowed_values.items()}
-    required = list(contract.required_fields)
+    required = list(fields)
     if evidence := contract.evidence:
         cited = {"type": "array", "minItems": 1, "items": one_of(refs)}
         claim = {"text": STRING, evidence.refs_field: cited}
@@ -73,7 +73,9 @@ def contract_checks(contract: Contract, refs: Collection[str]) -> dict[str, Faul
         for name, allowed in contract.allowed_values.items():
             value = fields.get(name)
             same = (value == a and isinstance(value, bool) == isinstance(a, bool) for a in allowed)
-            if name in fields and not any(same):
+            if name not in fields:
+                yield f"`{name}` is missing"
+            elif not any(same):
                 yield f"`{name}` is {_show(value)}, not one of {_show(allowed)}"
 
     def json_schema(fields: dict[str, Any]) -> Iterator[str]:

@@ -10,10 +10,24 @@ class Setup(Value):
     judges: tuple[Text, ...] = ()
     fallbacks: tuple[Text, ...] = ()
     default_model: Text | None = None
+    usual_council: tuple[Text, ...] = ()
+    """Where the operator names several default models: all of them, for seats to take in turn."""
+    usual_judges: tuple[Text, ...] = ()
     budget: float | None = None
     max_calls: int | None = None
     step_timeout: float | None = None
     fast: bool = False
+    ceiling: float | None = None
+    """The limit while there is no `budget`. It counts only the models that have a price."""
+
+    @property
+    def council_size(self) -> int:
+        """How many models there are for the seats, where there are several."""
+        return len(self.models or self.usual_council)
+
+    @property
+    def spending_limit(self) -> float | None:
+        return self.ceiling if self.budget is None else self.budget
 
 
 class Seat(Value):

@@ -1,6 +1,6 @@
 """What a run will take, worked out before anything is spent."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from concilio.ceremony.council import Council
@@ -13,6 +13,10 @@ from concilio.values import CompactModel, Tokens
 ANSWER_TOKENS = (150, 1200)
 """A short answer and a long one. Reviews are taken to be half of that, and verdicts a tenth."""
 INSTRUCTION_TOKENS = 150
+THINKING_TOKENS = 2000
+"""Added to each reply at the high end, for a model that may think."""
+TOKENIZERS = (0.75, 1.4)
+"""How far a model's own count of a prompt may lie from ours."""
 
 
 class Range(CompactModel):
@@ -33,7 +37,7 @@ class StepEstimate(CompactModel):
 class Estimate(CompactModel):
     """From no objections and short answers, to every revision, long answers and every loop.
 
-    Retries, repairs and hidden reasoning are not counted.
+    At the low end the cost takes shared text from a cache. Retries and repairs are not counted.
     """
 
     ceremony: str
@@ -48,6 +52,7 @@ class Calls(NamedTuple):
     number: int
     read: float
     written: float
+    cached: float = 0
 
 
 class Sizes(NamedTuple):
@@ -67,18 +72,28 @@ def estimate(
     inputs: Mapping[str, str],
     sources: Mapping[str, str],
     price: Callable[[str], Callable[[Tokens], float] | None],
+    may_think: Callable[[str], bool],
 ) -> Estimate:
     """`price` gives a model's price, or None if that is unknown."""
     prices = {model: price(model) for council in cast.values() for model in council.models}
     tokens = {name: estimate_tokens(text) for name, text in sources.items()}
     steps, everything = [], (list[Calls](), list[Calls]())
-    visits = _most_visits(ceremony)
+    visits, warm = _most_visits(ceremony), set[str | None]()
+    thinks: dict[str | None, bool] = {model: may_think(model) for model in prices}
     for earlier, step in enumerate(ceremony.steps):
         low, once = (
             list(step.config.estimate(cast[step.id], _sizes(step, inputs, earlier, tokens, most)))
             for most in (False, True)
         )
-        high = [calls._replace(number=calls.number * visits[step.state]) for calls in once]
+        high = [
+            calls._replace(
+                number=calls.number * visits[step.state],
+                written=calls.written + THINKING_TOKENS * thinks.get(calls.model, False),
+            )
+            for calls in once
+        ]
+        sizes = _sizes(step, inputs, earlier, tokens, False)
+        low = list(_with_cache(low, sizes.read + sum(sizes.sources.values()), warm))
         steps.append(_summed(step.id, low, high, prices))
         everything[0].extend(low)
         everything[1].extend(high)
@@ -90,29 +105,41 @@ def estimate(
     return Estimate(ceremony=ceremony.name, steps=steps, total=total)
 
 
+def _with_cache(calls: list[Calls], shared: int, warm: set[str | None]) -> Iterator[Calls]:
+    """Every call but a model's first may find the step's shared text in a cache."""
+    for some in (some for some in calls if some.number):
+        first = some.model not in warm
+        warm.add(some.model)
+        yield some._replace(number=first)
+        yield some._replace(number=some.number - first, cached=min(shared, some.read))
+
+
 def _summed(
     name: str,
     low: list[Calls],
     high: list[Calls],
     prices: Mapping[str, Callable[[Tokens], float] | None],
 ) -> StepEstimate:
-    def both(of: Callable[[Calls], float], digits: int = 0) -> Range:
+    def both(of: Callable[[Calls, bool], float], digits: int = 0) -> Range:
         ends = [
-            round(sum(of(c) * c.number for c in calls if c.model), digits) for calls in (low, high)
+            round(sum(of(c, calls is high) * c.number for c in calls if c.model), digits)
+            for calls in (low, high)
         ]
         return Range(low=ends[0], high=ends[1])
 
-    def cost(calls: Calls) -> float:
+    def cost(calls: Calls, most: bool) -> float:
         price = prices[calls.model or ""]
-        return price(Tokens(input=int(calls.read), output=int(calls.written))) if price else 0.0
+        read, cached = (int(tokens * TOKENIZERS[most]) for tokens in (calls.read, calls.cached))
+        tokens = Tokens(input=read, output=int(calls.written), cached=cached)
+        return price(tokens) if price else 0.0
 
     models = list(dict.fromkeys(calls.model for calls in high if calls.model))
     return StepEstimate(
         id=name,
         models=models,
-        calls=both(lambda _: 1),
-        input_tokens=both(lambda calls: calls.read),
-        output_tokens=both(lambda calls: calls.written),
+        calls=both(lambda *_: 1),
+        input_tokens=both(lambda calls, _: calls.read),
+        output_tokens=both(lambda calls, _: calls.written),
         cost=both(cost, 6) if all(prices[model] for model in models) else None,
     )
 

@@ -15,6 +15,7 @@ COMMANDS = {
     "Decide": {
         "ask": ("decide:ask", "Put one question to a council."),
         "run": ("decide:run", "Run a ceremony: a file, or a name from the catalogue."),
+        "models": ("models:models", "List the providers and what each lacks, or try a model."),
         "resume": ("decide:resume", "Go on with a run that stopped."),
         "cancel": ("people:cancel", "End a run for good."),
         "approve": ("people:approve", "Open a gate, settle a tie or confirm an execution."),

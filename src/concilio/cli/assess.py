@@ -21,8 +21,8 @@ from concilio.assess import rejudge as second
 from concilio.assess.scores import Scores, Share
 from concilio.cli.browse import with_archive
 from concilio.cli.report import EXIT_STATUS, present
-from concilio.cli.session import CommonFlags, drive_with_progress
-from concilio.cli.terminal import Run, badge, emit, err, grid, line, print_json, say
+from concilio.cli.session import LimitFlags, drive_with_progress
+from concilio.cli.terminal import Run, badge, emit, err, grid, line, print_error, print_json, say
 from concilio.journal import events as e
 from concilio.journal import phrases
 from concilio.journal.record import Record
@@ -63,7 +63,7 @@ def calibrate(
     *,
     judge: Annotated[list[str] | None, Parameter(show_default=False)] = None,
     method: Annotated[list[Method] | None, Parameter(show_default=False)] = None,
-    flags: CommonFlags = CommonFlags(),  # noqa: B008
+    flags: LimitFlags = LimitFlags(),  # noqa: B008
 ) -> int:
     """Measure judges on pairs with a known answer. If it is stopped, run it again to resume.
 
@@ -84,6 +84,7 @@ def calibrate(
         config=flags.config,
         notify=say,
         watchers=[counter],
+        **flags.options(),
     )
     with counter.progress:
         try:
@@ -91,6 +92,9 @@ def calibrate(
         except KeyboardInterrupt:
             say("Stopped. Run the same command again to go on.")
             raise
+        except exams.AtLimit as error:
+            print_error(error)
+            return EXIT_STATUS["waiting"]
     if flags.json:
         print_json(report)
     else:
@@ -121,7 +125,7 @@ def _column(scores: Scores) -> dict[str, str]:
         "the longer text wins": _percent(scores.longer_wins),
         "  and should have": _percent(scores.longer_is_better),
         **{f"right on {kind}": _of(share) for kind, share in list(scores.by_kind.items())[:12]},
-        "cost": f"{count(scores.usage.calls, 'call')}, {phrases.money(scores.usage.cost)}",
+        "cost": f"{count(scores.usage.calls, 'call')}, {phrases.cost_of(scores.usage)}",
     }
 
 
@@ -146,7 +150,7 @@ def rejudge(
     *,
     judge: Annotated[list[str], Parameter(help="The new judge. Several make a panel.")],
     method: Annotated[Method | None, Parameter(help="By default, each step's own.")] = None,
-    flags: CommonFlags = CommonFlags(),  # noqa: B008
+    flags: LimitFlags = LimitFlags(),  # noqa: B008
 ) -> int:
     """Judge a run's proposals again in a new, linked run, and show what would change."""
     new = drive_with_progress(

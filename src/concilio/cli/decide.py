@@ -12,11 +12,13 @@ from concilio.api.engine import Engine, Prepared
 from concilio.ceremony.estimate import Estimate, Range
 from concilio.ceremony.model import Inputs
 from concilio.cli.arguments import inputs_given, sources_given, text_argument
+from concilio.cli.ceiling import within_means
 from concilio.cli.session import EngineCall, RunFlags, drive_and_present, with_engine
 from concilio.cli.terminal import By, Run, emit, grid, line, print_json
 from concilio.errors import UsageError
 from concilio.journal.phrases import money
 from concilio.journal.record import Record
+from concilio.settings import Settings
 
 
 @Parameter(name="*")
@@ -77,7 +79,7 @@ def ask(
         text_argument(question),
         seats,
         rounds,
-        len(start.model),
+        len(start.model or Settings.load(start.config).usual_models),
         list(inputs),
         options=option or (),
         constraints=constraint or (),
@@ -140,7 +142,7 @@ def resume(
 
 def _begin(start: Start, prepare: EngineCall[Prepared]) -> int:
     async def begin(engine: Engine) -> Record:
-        return await engine.start(await prepare(engine))
+        return await engine.start(await within_means(engine, await prepare(engine)))
 
     async def estimate(engine: Engine) -> Estimate:
         return engine.estimate(await prepare(engine))
@@ -163,6 +165,6 @@ def _show(estimate: Estimate) -> None:
         table.add_row(*map(line, cells), style="bold" if step is estimate.total else None)
     note = (
         "Nothing was called. The range runs from short answers and no objections to long answers "
-        "and every revision and loop. Retries, repairs and hidden reasoning come on top."
+        "and every revision and loop. Retries, repairs and long reasoning come on top."
     )
     emit([table, "", line((note, "dim"))])

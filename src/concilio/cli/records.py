@@ -14,6 +14,7 @@ from rich.console import RenderableType
 from concilio.api.archive import Archive
 from concilio.audit import exports
 from concilio.cli.browse import with_archive
+from concilio.cli.outputs import write_output
 from concilio.cli.terminal import By, Json, Run, emit, line, out, print_json, say
 from concilio.errors import UsageError
 from concilio.journal.integrity import Stretch
@@ -60,11 +61,7 @@ def export(
     if output is None:
         sys.stdout.buffer.write(data)
     else:
-        try:
-            output.expanduser().write_bytes(data)
-        except OSError as error:
-            raise UsageError(f"{output}: {error.strerror}", "Give another --output.") from None
-        say(f"Wrote {output}")
+        write_output(output, data)
     if format == "json":
         say(_how_to_check(stored, known, shlex.quote(str(output or "FILE"))))
     return 0

@@ -11,7 +11,7 @@ from cyclopts import App, Parameter
 
 from concilio.cli.terminal import Json, emit, grid, line, print_json, say
 from concilio.errors import UsageError, needs_extra
-from concilio.server.tokens import Right, TokenFile, tokens_path
+from concilio.server.tokens import Right, TokenFile
 from concilio.settings import Settings
 
 TokensPath = Annotated[
@@ -82,7 +82,7 @@ token = App(name="token", help="Make, list and revoke the server's tokens.")
 
 
 def _tokens(file: Path | None) -> TokenFile:
-    return TokenFile(file or tokens_path(Settings.load()))
+    return TokenFile(file or Settings.load().tokens)
 
 
 @token.command

@@ -37,7 +37,19 @@ class CommonFlags:
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
-class RunFlags(CommonFlags):
+class LimitFlags(CommonFlags):
+    budget: Annotated[
+        float | None, Parameter(help="US dollars in all, in place of the ceiling. Then it waits.")
+    ] = None
+    max_calls: Annotated[int | None, Parameter(help="Calls in all. Then it waits.")] = None
+
+    def options(self) -> Options:
+        return {"budget": self.budget, "max_calls": self.max_calls}
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class RunFlags(LimitFlags):
     model: Annotated[
         list[str],
         Parameter(
@@ -51,12 +63,6 @@ class RunFlags(CommonFlags):
     fallback: Annotated[
         list[str], Parameter(help="A model to try when another gives no reply.", show_default=False)
     ] = field(default_factory=list)
-    budget: Annotated[
-        float | None, Parameter(help="US dollars for the whole run. Then it waits.")
-    ] = None
-    max_calls: Annotated[int | None, Parameter(help="Calls for the whole run. Then it waits.")] = (
-        None
-    )
     step_timeout: Annotated[
         float | None, Parameter(help="Seconds after which a step fails; 0 for no limit.")
     ] = None
@@ -65,12 +71,10 @@ class RunFlags(CommonFlags):
     )
 
     def options(self) -> Options:
-        return {
+        return super().options() | {
             "model": self.model,
             "judge": self.judge,
             "fallback": self.fallback,
-            "budget": self.budget,
-            "max_calls": self.max_calls,
             "step_timeout": self.step_timeout,
             "fast": self.fast or None,
         }
@@ -89,19 +93,25 @@ class _Latest:
 
 
 def with_engine(flags: CommonFlags, work: EngineCall[T], **settings: Any) -> T:
-    """Ctrl-C and SIGTERM cancel the work, and then raise `KeyboardInterrupt`."""
+    """Ctrl-C, SIGTERM and a closed terminal cancel the work, and then raise `KeyboardInterrupt`."""
 
     def opened() -> Engine:
         task = asyncio.current_task()
         assert task
-        with suppress(NotImplementedError):  # Windows has no such handlers, nor SIGTERM.
-            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+        with suppress(NotImplementedError, AttributeError):  # Windows has no such signals.
+            for number in (signal.SIGTERM, signal.SIGHUP):
+                if signal.getsignal(number) != signal.SIG_IGN:  # As it is under nohup.
+                    asyncio.get_running_loop().add_signal_handler(number, task.cancel)
         return Engine(config=flags.config, notify=say, **settings, **flags.options())
 
     try:
         return within(opened, work)
     except asyncio.CancelledError:
         raise KeyboardInterrupt from None
+
+
+def someone_is_there() -> bool:
+    return sys.stdin.isatty() and err.is_terminal
 
 
 def drive_and_present(flags: CommonFlags, work: EngineCall[Record]) -> int:
@@ -118,7 +128,7 @@ def drive_with_progress(flags: CommonFlags, work: EngineCall[Record]) -> Record:
 
     try:
         record = drive(work)
-        while record.waiting_for and sys.stdin.isatty() and err.is_terminal:
+        while record.waiting_for and someone_is_there():
             if not (decision := _ask(record, record.waiting_for[0])):
                 break
             try:

@@ -12,7 +12,8 @@ from concilio.cluster.settings import ClusterSettings
 from concilio.errors import ConcilioError, Conflict, NoSuchRun, StoreError, Untrusted
 from concilio.journal.journal import Journal
 from concilio.journal.values import GOING
-from concilio.text.strings import excerpt, fix_surrogates, masked
+from concilio.text.secrets import masked_in_error
+from concilio.text.strings import excerpt, fix_surrogates
 
 log = logging.getLogger("concilio.worker")
 
@@ -144,7 +145,7 @@ class Worker:
         return self._poison == run
 
     async def _fail(self, run: str, reason: str) -> bool:
-        reason = fix_surrogates(masked(reason, self._engine.settings.keys))
+        reason = fix_surrogates(masked_in_error(reason, self._engine.settings.keys))
 
         def fail(journal: Journal, attended: bool) -> None:
             if attended or journal.record.status not in GOING:

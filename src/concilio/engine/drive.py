@@ -103,5 +103,5 @@ async def _attempt(visit: Visit[StepConfig]) -> e.StepEnded:
         async with Deadline(lambda: limit - visit.clock.elapsed(), limit):
             return await work(visit)
     except TimeoutError:
-        remedy = "Resume with a longer --step-timeout: its finished calls are kept."
+        remedy = "Resume it with a longer step timeout: its finished calls are kept."
         return visit.failed("failed", f"it passed its limit of {limit:g} s", remedy)

@@ -12,7 +12,8 @@ from concilio.journal.journal import Journal
 from concilio.journal.record import Record
 from concilio.ports import Check, Deployment, Executor
 from concilio.rules.versions import rules_of
-from concilio.text.strings import fix_surrogates, masked
+from concilio.text.secrets import masked, masked_in_error
+from concilio.text.strings import fix_surrogates
 
 Added = TypeVar("Added", bound=e.Event)
 
@@ -45,6 +46,9 @@ class Run:
     def storable(self, text: str) -> str:
         """Text from outside, with no key and no lone surrogate in it."""
         return masked(fix_surrogates(text), self.adapters.keys)
+
+    def storable_error(self, text: str) -> str:
+        return masked_in_error(fix_surrogates(text), self.adapters.keys)
 
     def ask_person(self, question: e.Asked) -> e.Answered:
         """The answer if it has been given; until then the run waits."""

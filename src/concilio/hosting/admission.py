@@ -63,14 +63,22 @@ class Admission:
         """Find the operator's own mistakes at the start, before a caller meets them."""
         await self.engine.load_signer()
         self.registry.check()
-        for model in [*self.usual_models, *self.policy.replace_judges]:
+        for model in [
+            *self.usual_models,
+            *self.engine.settings.usual_judges,
+            *self.policy.replace_judges,
+        ]:
             self.engine.wiring.price(model)  # It raises for a name that cannot be a model's.
 
     @property
     def usual_models(self) -> list[str]:
         """Those that a run gets if its caller names none."""
-        default = self.engine.settings.default_model
-        return list(self.policy.replace_models or filter(None, [default]))
+        return list(self.policy.replace_models or self.engine.settings.usual_models)
+
+    @property
+    def usual_judges(self) -> list[str]:
+        from_the_file = () if self.policy.replace_models else self.engine.settings.usual_judges
+        return list(self.policy.replace_judges or from_the_file)
 
     @property
     def usable_models(self) -> list[str]:
@@ -154,7 +162,7 @@ class Admission:
 
     def deliberation(self, request: DeliberationRequest) -> RunRequest:
         """It has three seats, or one for each model if there are more."""
-        return request.as_run(len(request.models or self.policy.replace_models))
+        return request.as_run(len(request.models or self.usual_models))
 
     async def carry_on(self, record: Record) -> None:
         """Dispatch a run again after a person's decision was stored with `queue=True`."""

@@ -9,8 +9,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from concilio.ceremony.casting import provider_of
 from concilio.errors import UsageError
-from concilio.providers.table import PROVIDERS
 from concilio.settings import Settings
+from concilio.values import split_effort
 
 
 def _split(value: Any) -> Any:
@@ -53,23 +53,30 @@ class Policy(FromEnvironment):
 
     def grants(self, model: str, settings: Settings) -> bool:
         """With no list, any model of an endpoint that the operator set up, but never `local:`."""
-        if model in ("noop", settings.default_model, *self.replace_models, *self.replace_judges):
+        usual = *settings.usual_models, *settings.usual_judges
+        names = {model, split_effort(model)[0]}
+        if names & {"noop", *usual, *self.replace_models, *self.replace_judges}:
             return True
         if provider_of(model) == "local":  # A pattern here would let a caller name any file.
             return model in self.allowed_models
         if self.allowed_models:
-            return any(fnmatchcase(model, pattern) for pattern in self.allowed_models)
+            return any(fnmatchcase(it, pattern) for it in names for pattern in self.allowed_models)
         return provider_of(model) in configured_endpoints(settings)
 
 
 def configured_endpoints(settings: Settings) -> list[str]:
-    """Ollama's usual address is built in, which does not mean that the operator chose it."""
-    default = provider_of(settings.default_model or "")
-    return [
-        name
-        for name in settings.endpoint_names
-        if name == default
-        or name in settings.file.endpoints
-        or PROVIDERS[name].url_variable in settings.environment
-        or PROVIDERS[name].key_variable in settings.environment
-    ]
+    """Those that the operator set up, but for any that would act as this machine or its user.
+
+    Ollama's usual address is built in, which does not mean that the operator chose it.
+    """
+    usual = set(map(provider_of, settings.usual_models))
+
+    def is_open(name: str) -> bool:
+        known, endpoint = settings.built_in(name), settings.endpoint(name)
+        has_key = endpoint.key_command or endpoint.key_variable in settings.environment
+        if endpoint.command or settings.signs_in(name):
+            return False
+        has_address = known and known.url_variable in settings.environment
+        return bool(has_key or has_address or name in usual or name in settings.file.endpoints)
+
+    return list(filter(is_open, settings.endpoint_names))

@@ -53,6 +53,8 @@ class RunStarted(Timed):
     inputs: tuple[Input, ...] = ()
     sources: tuple[Source, ...] = ()
     skipped: tuple[SkippedFile, ...] = ()
+    masked: tuple[Text, ...] = ()
+    """The places in which a key was masked."""
     setup: Setup
     cast: dict[str, Council]
     calibrations: tuple[Calibration, ...] = ()
@@ -150,7 +152,7 @@ class CallStarted(Keyed):
     prompt: tuple[Text, ...]
     """The parts that follow those."""
     reserved: float | None = None
-    """The most that it may cost, where the run has a budget."""
+    """The most that it may cost, where its model has a price."""
 
 
 class CallEnded(Keyed):
@@ -166,6 +168,8 @@ class CallEnded(Keyed):
     odds: dict[str, float] | None = None
     tokens: Tokens | None = None
     cost: float | None = None
+    masked: bool | None = None
+    """A key was masked in the reply."""
 
 
 class GaveUp(Keyed):
@@ -371,6 +375,7 @@ class Answered(Keyed):
     """The reason, or a person's proposal."""
     shown: Text
     choice: str | None = None
+    masked: bool | None = None
 
 
 InStep = (

@@ -53,7 +53,9 @@ _V1 = {
     "report": "model reply reasons",
 }
 _ADDED_IN_V2 = {
-    "record": "resumptions:resumption adoptions:adoption",
+    "record": "resumptions:resumption adoptions:adoption masked",
+    "usage": "reserved",
+    "setup": "ceiling usual_council usual_judges",
     "resumption": "by:person at changed",
     "adoption": "by:person at since through",
     "step": "agreement position grouping positions:position pairings:pairing",

@@ -142,6 +142,11 @@ class Journal:
         self.add(e.Adopted(by=by, since=self.unattributed.first))
         self.unattributed, self.record.attribution = None, "adopted"
 
+    def show_as_interrupted(self) -> None:
+        """For a reader of a run whose driver died. Nothing is added to the journal."""
+        self.record.status = "interrupted"
+        self._recorder.charge_lost_calls()
+
     def find(self, kind: type[Fact], key: Key) -> Fact | None:
         return cast("Fact | None", self._facts[kind].get(key))
 

@@ -11,11 +11,13 @@ from concilio.journal.integrity import Stretch
 from concilio.journal.proposals import LONGEST_POSITION
 from concilio.journal.record import Gap, Objection, Position, Question, Record, Step, Usage
 from concilio.journal.values import Failure, Ranking
-from concilio.text.json_values import Unreadable, comparable, read_document
+from concilio.text.json_values import Unreadable, comparable, read_json
 from concilio.text.strings import count, excerpt
+from concilio.values import split_effort
 
 LONGEST_REASON = 240
 MOST_WEAKNESSES = 5
+MOST_PLACES = 5
 LEAN = 0.55
 """A preference below this is told as none."""
 
@@ -34,11 +36,11 @@ def firmness(step: Step) -> str:
 
 def holders(step: Step, held: Position) -> str:
     """Such as "2 of 3 seats, on one model". Seats on one model are less independent."""
-    models = {step.proposal(name).model for name in held.drafts}
+    models = {split_effort(step.proposal(name).model or "")[0] for name in held.drafts}
     seats = f"{len(held.seats)} of {step.seats} seats"
     if not held.seats:
         return f"{seats} (it is a draft that its author has since left)"
-    if len(held.seats) < 2 or None in models:
+    if len(held.seats) < 2 or "" in models:
         return seats
     return f"{seats}, on {'one model' if len(models) == 1 else count(len(models), 'model')}"
 
@@ -76,7 +78,7 @@ def dissent(step: Step) -> list[str]:
 def _reason_in(case: str, position: str) -> str:
     """The start of a case. Of a JSON object, that is its longest text."""
     with suppress(Unreadable):
-        if isinstance(fields := read_document(case), dict):
+        if isinstance(fields := read_json(case), dict):
             texts = (v for it in fields.values() for v in (it if isinstance(it, list) else [it]))
             unsaid = (text for text in texts if isinstance(text, str) and text not in position)
             case = max(unsaid, key=len, default="")
@@ -215,10 +217,14 @@ def duration(seconds: float) -> str:
     return f"{minutes} min {rest:02} s" if minutes else f"{seconds:.1f} s"
 
 
+def cost_of(usage: Usage) -> str:
+    return f"{'at most ' if usage.cost and usage.reserved else ''}{money(usage.cost)}"
+
+
 def spending(usage: Usage) -> str:
     known = usage.input_tokens is not None and usage.output_tokens is not None
     tokens = f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out" if known else None
-    return f"{count(usage.calls, 'call')} · {tokens or 'tokens unknown'} · {money(usage.cost)}"
+    return f"{count(usage.calls, 'call')} · {tokens or 'tokens unknown'} · {cost_of(usage)}"
 
 
 def weaknesses(record: Record) -> list[str]:
@@ -257,8 +263,15 @@ def caveats(record: Record) -> list[str]:
             "Fast protocol: no review of unanimous drafts, short critiques, no revision for minor "
             "objections, no reasons from the judge."
         )
+    for step in record.steps if record.status in ("cancelled", "interrupted") else ():
+        if step.executions and step.executions[-1].ok is None and step.status != "COMPLETED":
+            done = step.executions[-1]
+            notes.append(f"`{done.executor}` may have acted on {done.idempotency_key}: check it.")
     if used := record.fallbacks_used:
         notes.append(f"Fell back on {listed(used)}.")
+    if places := record.masked:
+        more = [f"{len(places) - MOST_PLACES:,} more"] * (len(places) > MOST_PLACES)
+        notes.append(f"A key was replaced by [key] in {listed(places[:MOST_PLACES] + more)}.")
     if record.redactions:
         notes.append("Some text in this record was redacted.")
     return notes + weaknesses(record)

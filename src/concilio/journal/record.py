@@ -30,7 +30,7 @@ from concilio.journal.values import (
     Stance,
 )
 from concilio.text.strings import same_words
-from concilio.values import Agreement, CompactModel, Outcome, Tokens
+from concilio.values import Agreement, CompactModel, Outcome, Tokens, split_effort
 
 
 def seat_order(proposal: str) -> int:
@@ -46,6 +46,15 @@ class Usage(CompactModel):
     cached_tokens: int | None = 0
     output_tokens: int | None = 0
     cost: float | None = 0.0
+    reserved: float = 0.0
+    """The part of `cost` that is a bound: the reserves of calls whose bill is unknown."""
+
+
+def charge(cost: float | None, reserved: float | None, no_reply: Failure | None) -> float | None:
+    """What a call counts for. `no_reply` is why it brought none, if it did not."""
+    if cost is not None:
+        return cost
+    return 0.0 if no_reply and no_reply.before_any_work else reserved
 
 
 class Call(CompactModel):
@@ -70,6 +79,11 @@ class Call(CompactModel):
     reserved: float | None = None
     heard: int = Field(default=0, exclude=True)
     """Characters streamed so far, for a live view. Never stored."""
+
+    @property
+    def charged(self) -> float | None:
+        """Its cost, or its reserve if it may have been billed. None if neither is known."""
+        return charge(self.cost, self.reserved, self.failure if self.reply is None else None)
 
 
 class Objection(CompactModel):
@@ -426,7 +440,8 @@ class Step(CompactModel):
         """A model may favour its own writing."""
         judges = {comparison.judge for comparison in self.comparisons}
         judges |= {rating.judge for p in self.proposals for rating in p.ratings}
-        return any(proposal.model in judges for proposal in self.proposals)
+        seats = {split_effort(proposal.model or "")[0] for proposal in self.proposals}
+        return any(split_effort(judge)[0] in seats for judge in judges)
 
 
 class Decision(CompactModel):
@@ -527,6 +542,8 @@ class Record(CompactModel):
     inputs: dict[str, str]
     sources: list[Source]
     skipped: list[SkippedFile]
+    masked: list[str] = Field(default_factory=list)
+    """The places in which a key was replaced by `[key]`."""
     state: str
     visits: dict[str, int]
     steps: list[Step] = Field(default_factory=list)

@@ -10,6 +10,7 @@ from concilio.journal import events as e
 from concilio.journal import proposals
 from concilio.journal import record as r
 from concilio.journal.keys import Key
+from concilio.journal.usage import add_call
 
 
 def moment(at: float) -> datetime:
@@ -34,6 +35,7 @@ class Recorder:
             inputs={given.name: given.text for given in start.inputs},
             sources=list(start.sources),
             skipped=list(start.skipped),
+            masked=list(start.masked),
             state=ceremony.initial.id,
             visits={ceremony.initial.id: 1},
             definition=ceremony,
@@ -46,6 +48,7 @@ class Recorder:
         )
         self.steps: dict[str, r.Step] = {}
         self.attempts: dict[Key, list[r.Call]] = {}
+        self._in_flight: dict[Key, r.Call] = {}
         self._texts: dict[str, int] = {}
         self._briefs: dict[tuple[str, str], r.Brief] = {}
         self._decisions: list[tuple[int, r.Decision]] = []
@@ -74,6 +77,7 @@ class Recorder:
             case e.Adopted():
                 self._adopted(event)
             case e.RunStopped(status=status):
+                self.charge_lost_calls()
                 at = moment(event.at)
                 record.status, record.reason, record.ended = status, event.reason, at
                 record.stops.append(r.Stop(status=status, reason=event.reason, by=event.by, at=at))
@@ -96,6 +100,7 @@ class Recorder:
 
     def _resumed(self, event: e.RunResumed) -> None:
         record = self.record
+        self.charge_lost_calls()
         before, after = record.setup.model_dump(mode="json"), event.setup.model_dump(mode="json")
         changed = {name: value for name, value in after.items() if value != before[name]}
         record.resumptions.append(r.Resumption(by=event.by, at=moment(event.at), changed=changed))
@@ -230,28 +235,38 @@ class Recorder:
             reserved=event.reserved,
         )
         attempts.append(call)
+        self._in_flight[event.key] = call
         self.record.calls.append(call)
-        for usage in self._usages(event):
+        for usage in self._usages(event.key):
             usage.calls += 1
 
     def _call_ended(self, event: e.CallEnded) -> None:
         call = self.attempts[event.key][-1]
         call.ended, call.failure, call.sent = moment(event.at), event.failure, event.sent
-        if event.reply is None:
-            return
+        self._in_flight.pop(event.key, None)
         call.reply, call.reasoning, call.served_by = event.reply, event.reasoning, event.served_by
         call.odds, call.tokens, call.cost = event.odds, event.tokens, event.cost
-        tokens = event.tokens
-        for usage in self._usages(event):
-            usage.input_tokens = _plus(usage.input_tokens, tokens.input if tokens else None)
-            usage.cached_tokens = _plus(usage.cached_tokens, tokens.cached if tokens else None)
-            usage.output_tokens = _plus(usage.output_tokens, tokens.output if tokens else None)
-            if usage.cost is not None:
-                usage.cost = None if event.cost is None else round(usage.cost + event.cost, 10)
+        self._count(call)
+        if event.masked:
+            self._note_masking(f"a reply of {call.model}")
 
-    def _usages(self, event: e.Keyed) -> list[r.Usage]:
-        step = self.steps.get(event.key.place)
+    def charge_lost_calls(self) -> None:
+        """Count the calls that were under way when their driver died."""
+        for call in self._in_flight.values():
+            self._count(call)
+        self._in_flight.clear()
+
+    def _count(self, call: r.Call) -> None:
+        for usage in self._usages(call.key):
+            add_call(usage, call, self.record.rules)
+
+    def _usages(self, key: Key) -> list[r.Usage]:
+        step = self.steps.get(key.place)
         return [self.record.usage, step.usage] if step else [self.record.usage]
+
+    def _note_masking(self, place: str) -> None:
+        if place not in self.record.masked:
+            insort(self.record.masked, place)
 
     def _asked(self, event: e.Asked) -> None:
         record = self.record
@@ -266,6 +281,8 @@ class Recorder:
         question = next(q for q in self.record.questions if q.key == event.key)
         question.decision = r.Decision.model_validate(vars(event) | {"at": moment(event.at)})
         self._decisions.append((self.record.events, question.decision))
+        if event.masked:
+            self._note_masking(f"the answer to `{question.subject}`")
         if event.approved and question.options_of:
             self.steps[question.options_of].settled = True
         if event.choice and question.options_of:
@@ -281,10 +298,6 @@ class Recorder:
             step.text = step.proposal(event.choice).text
         if not self.record.waiting_for:
             self._go_on()
-
-
-def _plus(total: int | None, more: int | None) -> int | None:
-    return None if total is None or more is None else total + more
 
 
 def _reported(brief: r.Brief, event: e.Reported) -> None:

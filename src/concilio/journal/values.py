@@ -88,6 +88,13 @@ class Failure(Value):
     remedy: Text = ""
     status: int | None = None
 
+    @property
+    def before_any_work(self) -> bool:
+        """The server turned the call away. After any other failure it may have billed it."""
+        status = self.status or 0
+        refused = (300 <= status < 500 and status != 408) or status in (503, 529)
+        return (refused and self.kind != "truncated") or self.kind == "unreachable"
+
 
 class Raised(Value):
     severity: Severity

@@ -2,36 +2,47 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_validator
 
 from concilio.journal import phrases
 from concilio.journal.record import Question, Record, Step
 from concilio.journal.summary import title_of
 from concilio.journal.values import RunStatus, SkippedFile
 from concilio.rules.versions import is_stuck
-from concilio.text.strings import count
+from concilio.text.strings import count, escape_controls
 from concilio.values import Outcome
 
 WAIT = "Call `wait` with this id."
 MOST_LISTED = 20
 
 
-class StepProgress(BaseModel):
+class Shown(BaseModel):
+    """An assistant would read and obey what its user cannot see, so that is spelt out."""
+
+    @field_validator("*")
+    @classmethod
+    def _visible(cls, value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(cls._visible, value))
+        return escape_controls(value) if isinstance(value, str) else value
+
+
+class StepProgress(Shown):
     step: str
     outcome: Outcome | None
     position: str | None = Field(default=None, description="What it chose, in one line.")
     firmness: str = Field(description="How the result came about, and how far to trust it.")
 
 
-class ForAPerson(BaseModel):
+class ForAPerson(Shown):
     question: str
     shown: str = Field(description="What the person is to decide on.")
     commands: list[str] = Field(description="For the person to run. Never run them yourself.")
 
 
-class Progress(BaseModel):
+class Progress(Shown):
     id: str
     status: RunStatus | Literal["starting"]
     next: str = Field(description="What you should do now.")

@@ -16,6 +16,7 @@ from concilio.journal.record import Record
 from concilio.journal.values import GOING, SkippedFile
 from concilio.mcp.progress import WAIT, Progress
 from concilio.sources.files import read_sources
+from concilio.sources.folders import reason_to_skip
 
 ASSISTANT = "assistant"
 """The role of a run's requester. The name stays the user's, so `not_requester` still binds them."""
@@ -141,4 +142,6 @@ class Runs:
         file = self._root / inside
         if os.path.exists(file) and not (file.is_file() or file.is_dir()):
             raise UsageError(f"{path!r} is not a regular file")  # Reading a pipe may never end.
+        if inside.parts and (reason := reason_to_skip(self._root, inside)):
+            raise Forbidden(f"{path!r} is not to be read: {reason}", "The user can pass it on.")
         return file, inside.as_posix() if inside.parts else None

@@ -9,8 +9,9 @@ from concilio.ceremony.steps import Brief as DeclaredBrief
 from concilio.journal.record import Brief
 from concilio.journal.values import Assignment, Finding, Quote
 from concilio.prompts.delegation import all_cited, assign
+from concilio.prompts.refusals import raise_if_refusal
 from concilio.text.json_values import Unreadable, read_object, words
-from concilio.text.strings import excerpt, one_line
+from concilio.text.strings import excerpt, one_line, word_count
 
 _CITATION = re.compile(r"\[([^\[\]\n]{1,200})\](?!\()")
 _DIGITS = re.compile(r"\d+")
@@ -42,7 +43,7 @@ class BriefChecks:
         except Unreadable as error:
             return None, (str(error),)
         reasons = list(self._faults(finding, brief.sources))
-        if (length := len(finding.answer.split())) > brief.max_words:
+        if (length := word_count(finding.answer)) > brief.max_words:
             reasons.append(f"the answer has {length} words, and the limit is {brief.max_words}")
         for quote in finding.quotes:
             if quote.source in brief.sources and not self._holds(quote):
@@ -86,8 +87,9 @@ def _finding(reply: str) -> Finding:
     fields = read_object(reply)
     if not isinstance(quotes := fields.get("quotes") or [], list):
         raise Unreadable('"quotes" must be a list')
+    raise_if_refusal(answer := words(fields, "answer"))
     return Finding(
-        answer=words(fields, "answer"),
+        answer=answer,
         sources=_ids(fields),
         quotes=tuple(Quote(source=words(q, "source"), text=words(q, "text")) for q in quotes),
     )

@@ -39,6 +39,7 @@ class Work:
     max_words: int
     rejected: Sequence[str]
     """Why its last reply was turned away, on a second try."""
+    constraints: Sequence[str] = ()
 
 
 def _cited(ids: Collection[str]) -> Schema:
@@ -63,11 +64,17 @@ def assign(brief: DeclaredBrief) -> Assignment:
     return Assignment(**vars(brief))
 
 
-def work_prompt(brief: Assignment, sources: Mapping[str, str], rejected: Sequence[str]) -> Prompt:
+def work_prompt(
+    brief: Assignment,
+    sources: Mapping[str, str],
+    constraints: Sequence[str],
+    rejected: Sequence[str],
+) -> Prompt:
     given = {name: sources[name] for name in brief.sources}
     shared = weave(*(Quoted("source", text, {"id": name}) for name, text in given.items()))
     own = weave(
         Quoted("question", brief.question),
+        bulleted("constraints", constraints),
         Quoted("shape-of-the-answer", brief.shape) if brief.shape else None,
         bulleted("why-your-last-reply-was-rejected", rejected),
         WORK.format(most=brief.max_words),
@@ -75,7 +82,9 @@ def work_prompt(brief: Assignment, sources: Mapping[str, str], rejected: Sequenc
     quote = record_schema(source=one_of(given), text=STRING)
     quotes = {"anyOf": [{"type": "null"}, {"type": "array", "items": quote}]}
     schema = record_schema(answer=STRING, sources=_cited(given), quotes=quotes)
-    work = Work(brief.id, brief.question, given, brief.shape, brief.max_words, rejected)
+    work = Work(
+        brief.id, brief.question, given, brief.shape, brief.max_words, rejected, constraints
+    )
     return Prompt("brief", shared, own, schema, subject=work)
 
 

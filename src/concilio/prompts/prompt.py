@@ -8,6 +8,9 @@ from typing import Any
 from concilio.journal.values import Phase
 from concilio.text.json_schema import Schema
 
+WORTH_CACHING = 16_384
+"""Characters of shared text: about 4,096 tokens, below which some hosted models cache nothing."""
+
 
 @dataclass(frozen=True, slots=True)
 class Quoted:
@@ -58,6 +61,12 @@ class Prompt:
     """What the prompt is about, as a Python value: for a function, which reads no instructions."""
     closing: bool = False
     """A reply in prose is to close with the line that states its position."""
+    enforced: bool = True
+    """False where the text holds the schema, and the server is not to be given it."""
+
+    @property
+    def worth_caching(self) -> bool:
+        return sum(map(len, self.shared)) >= WORTH_CACHING
 
     @property
     def parts(self) -> tuple[str, ...]:

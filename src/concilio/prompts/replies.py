@@ -8,16 +8,13 @@ from dataclasses import dataclass
 from typing import Any, Protocol, get_args
 
 from concilio.journal.values import Basis, Raised, Reaction, Severity
-from concilio.text.json_values import Unreadable, is_json, label, read_object, words
+from concilio.text.json_values import Unreadable, label, label_in, read_object, words
 from concilio.text.strings import same_words
 
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 ANSWERS = ("fixed", "rebutted", "accepted")
 SIDES = ("A", "B")
 DIGITS = tuple("123456789")
-
-_OPENS = re.compile(r"^[ \t]*<think(?:ing)?>", re.MULTILINE)
-_CLOSES = re.compile(r"(?<!`)</think(?:ing)?>")
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,18 +39,6 @@ class LogprobToken(Protocol):
 
     def alternatives(self) -> Mapping[str, float]:
         """The log probability of this token, and of the likeliest others in its place."""
-
-
-def split_reasoning(text: str) -> tuple[str, str | None]:
-    """The answer, and any reasoning that a server left in front of it."""
-    if "think" not in text or is_json(text):
-        return text.strip(), None
-    opens, closes = _OPENS.search(text), _CLOSES.search(text)
-    if closes and (opens or "<think" not in text[: closes.start()]):
-        return text[closes.end() :].strip(), _OPENS.sub("", text[: closes.start()]).strip()
-    if opens:
-        return "", text[opens.end() :].strip()
-    return text.strip(), None
 
 
 def read_objections(reply: ReplyText) -> tuple[Raised, ...]:
@@ -95,38 +80,46 @@ def says_yes(fields: Any, name: str) -> bool:
     return label(fields, name, ("yes", "no")) == "yes"
 
 
-def read_comparison(reply: ReplyText, a: str, b: str) -> Opinion:
+def read_comparison(reply: ReplyText) -> Opinion:
     """The preference for A."""
-    return _opinion(reply, "winner", {"A": 1.0, "B": 0.0}, [a, b])
+    return _opinion(reply, "winner", {"A": 1.0, "B": 0.0})
 
 
-def read_rating(reply: ReplyText, text: str) -> Opinion:
+def read_rating(reply: ReplyText) -> Opinion:
     scale = {digit: rank / (len(DIGITS) - 1) for rank, digit in enumerate(DIGITS)}
-    return _opinion(reply, "score", scale, [text])
+    return _opinion(reply, "score", scale)
 
 
-def _opinion(
-    reply: ReplyText, field: str, values: Mapping[str, float], quoted: Iterable[str]
-) -> Opinion:
+def _opinion(reply: ReplyText, field: str, values: Mapping[str, float]) -> Opinion:
     """The value of the label in `field`, or its expected value where there are odds."""
-    fields = read_object(reply.text, quoted)
+    fields = read_object(reply.text)
     given = label(fields, field, values)
     reason = words(fields, "reason", required=False)
-    if reply.odds and given in reply.odds and (total := sum(reply.odds.values())) > 0:
-        expected = sum(values[option] * odds for option, odds in reply.odds.items()) / total
+    odds = _by_label((reply.odds or {}).items(), values)
+    if given in odds and (total := sum(odds.values())) > 0:
+        expected = sum(values[option] * chance for option, chance in odds.items()) / total
         return Opinion(round(expected, 6), "logprobs", reason)
     return Opinion(values[given], "verdict", reason)
 
 
+def _by_label(odds: Iterable[tuple[str, float]], labels: Collection[str]) -> dict[str, float]:
+    """Summed over the spellings that a verdict may give each label."""
+    summed: dict[str, float] = {}
+    for spelling, chance in odds:
+        if option := label_in(spelling, labels):
+            summed[option] = summed.get(option, 0.0) + chance
+    return summed
+
+
 def odds_at(
-    tokens: Sequence[LogprobToken], field: str, labels: Collection[str]
+    tokens: Sequence[LogprobToken], answer: str, field: str, labels: Collection[str]
 ) -> dict[str, float] | None:
     """The probability of each label at the token that gives `field` its value.
 
     Tokens differ in what they carry around the label (`A`, ` A`, `"A`), so those are summed.
     """
     text = "".join(token.token for token in tokens)
-    after = closes.end() if (closes := _CLOSES.search(text)) else 0
+    after = max(text.rfind(answer), 0)  # The tokens may begin with the reasoning.
     places = list(re.compile(rf'(?<!\\)"{field}"\s*:\s*"?\s*').finditer(text, after))
     if len(places) != 1:
         return None
@@ -138,9 +131,9 @@ def odds_at(
     else:
         return None
     lead = token.token[:offset].strip(' "')
-    odds: dict[str, float] = {}
-    for spelling, logprob in token.alternatives().items():
-        option = spelling.strip(' "').removeprefix(lead).strip(' ",}\n')
-        if option in labels and logprob < 1e-3:  # NaN fails this too.
-            odds[option] = odds.get(option, 0.0) + math.exp(logprob)
-    return odds or None
+    odds = (
+        (spelling.strip(' "').removeprefix(lead).strip(' ",}\n'), math.exp(logprob))
+        for spelling, logprob in token.alternatives().items()
+        if logprob < 1e-3  # NaN fails this too.
+    )
+    return _by_label(odds, labels) or None

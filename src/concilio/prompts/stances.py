@@ -8,7 +8,7 @@ from typing import Any
 
 from concilio.ceremony.choice import ChoiceForm
 from concilio.journal.values import Stance
-from concilio.text.json_values import Unreadable, comparable, read_document, read_object, spelt
+from concilio.text.json_values import Unreadable, comparable, read_json, read_object, spelt
 from concilio.text.strings import excerpt
 
 POSITION_LABEL = "My position:"
@@ -24,7 +24,7 @@ def split_position(reply: str, form: ChoiceForm, contract: bool) -> tuple[str, s
     if not (form.line or form.options):
         return reply, None
     with suppress(Unreadable):
-        fields = read_document(reply)
+        fields = read_json(reply)
         if isinstance(fields, dict) and fields.keys() == {"answer", "position"}:
             answer, stated = fields["answer"], spelt(fields["position"])
             if contract and isinstance(answer, dict):

@@ -2,28 +2,19 @@
 
 import asyncio
 import os
+import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from concilio.ports import Executor, ExecutorResult, Job
 from concilio.providers.function import as_text
+from concilio.providers.process import as_output, head, run_program
+from concilio.proxies import proxy_for
 from concilio.threads import called
 
-MAX_OUTPUT_BYTES = 2**20
-
-
-def _output(data: bytes) -> str:
-    text = data[:MAX_OUTPUT_BYTES].decode(errors="replace").strip()
-    return f"{text}\n[cut at 1 MiB]" if len(data) > MAX_OUTPUT_BYTES else text
-
-
-async def _head(read: Callable[[int], Any]) -> bytes:
-    """The start of a stream, a byte more than is kept. The rest is read and dropped."""
-    kept = b""
-    while chunk := await read(2**16):
-        kept += chunk[: MAX_OUTPUT_BYTES + 1 - len(kept)]
-    return kept
+TIMED_OUT, KILLED_CHILD = 124, range(129, 160)
+"""The exit statuses by which `timeout` and a shell say that they do not know what was done."""
 
 
 def command(arguments: Sequence[str], withheld: Collection[str]) -> Executor:
@@ -36,27 +27,17 @@ def command(arguments: Sequence[str], withheld: Collection[str]) -> Executor:
             "CONCILIO_STEP": job.step,
             "CONCILIO_IDEMPOTENCY_KEY": job.idempotency_key,
         }
-        pipe = asyncio.subprocess.PIPE
         try:
-            process = await asyncio.create_subprocess_exec(
-                *arguments, stdin=pipe, stdout=pipe, stderr=pipe, env=environment
-            )
+            done = await run_program(arguments, job.text, environment, may_leave_children=True)
         except OSError as error:
             return ExecutorResult(False, f"{arguments[0]} could not be started: {error.strerror}")
-        assert process.stdin and process.stdout and process.stderr
-        try:
-            process.stdin.write(job.text.encode())
-            process.stdin.close()
-            out, err = await asyncio.gather(_head(process.stdout.read), _head(process.stderr.read))
-            status = await process.wait()
-        finally:
-            if process.returncode is None:
-                process.kill()
-        if status == 0:
-            return ExecutorResult(True, _output(out))
-        if status < 0:
-            return ExecutorResult(None, f"it was killed by signal {-status}")
-        return ExecutorResult(False, f"exit status {status}: {_output(err or out)}")
+        if done.status == 0:
+            return ExecutorResult(True, as_output(done.out))
+        if done.status < 0:
+            return ExecutorResult(None, f"it was killed by signal {-done.status}")
+        unknown = done.status == TIMED_OUT or done.status in KILLED_CHILD
+        said = f"exit status {done.status}: {as_output(done.err or done.out)}"
+        return ExecutorResult(None if unknown else False, said)
 
     return run
 
@@ -69,22 +50,25 @@ def webhook(url: str, key: str | None) -> Executor:
         headers |= {"authorization": f"Bearer {key}"} if key else {}
         try:
             async with (
-                aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(), trust_env=True) as session,
+                aiohttp.ClientSession(timeout=aiohttp.ClientTimeout()) as session,
                 session.post(
-                    url, json=asdict(job), headers=headers, allow_redirects=False
+                    url,
+                    json=asdict(job),
+                    headers=headers,
+                    allow_redirects=False,
+                    proxy=proxy_for(url, secret=bool(key)),
                 ) as reply,
             ):
-                body = _output(await _head(reply.content.read))
+                body = as_output(await head(reply.content.read))
         except aiohttp.ClientConnectorError as error:
             return ExecutorResult(False, f"cannot connect to {error.host}: {error.strerror}")
         except aiohttp.ClientError as error:
             return ExecutorResult(None, f"the connection broke ({type(error).__name__})")
         if reply.status < 300:
             return ExecutorResult(True, body)
-        # A gateway that gave up cannot say what the service behind it did.
-        return ExecutorResult(
-            None if reply.status in (502, 504) else False, f"status {reply.status}: {body}"
-        )
+        # Only a refusal says that nothing was done. A 409 may mean that it was done before.
+        refused = 400 <= reply.status < 500 and reply.status not in (408, 409)
+        return ExecutorResult(False if refused else None, f"status {reply.status}: {body}")
 
     return post
 
@@ -94,9 +78,16 @@ def function(work: Callable[[Job], Any]) -> Executor:
         try:
             return ExecutorResult(True, as_text(await called(work, job)))
         except Exception as error:  # The operator's code, which may raise anything.
-            return ExecutorResult(False, f"{type(error).__name__}: {error}")
+            return ExecutorResult(_took_effect(error), f"{type(error).__name__}: {error}")
 
     return run
+
+
+def _took_effect(error: Exception) -> bool | None:
+    """A function that lost its connection, or gave up waiting, cannot know."""
+    names = " ".join(kind.__name__ for kind in type(error).__mro__)
+    lost = re.search("Timeout|Connection|Disconnected|ReadError|Protocol", names)
+    return None if lost and not isinstance(error, ConnectionRefusedError) else False
 
 
 def bounded(executor: Executor, timeout: float) -> Executor:

@@ -1,146 +1,167 @@
 """HTTP to one endpoint. The key goes there and nowhere else, and is masked in what comes back."""
 
 import re
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, Callable, Mapping
 from functools import cache
-from typing import Any
-from urllib.request import getproxies, proxy_bypass
+from typing import Any, TypeVar
 
 import aiohttp
-from msgspec.json import encode
+from msgspec import DecodeError, Struct, json
 from yarl import URL
 
 from concilio.journal.values import FailureKind
 from concilio.ports import ProviderError
-from concilio.providers import faults
-from concilio.text.strings import masked
+from concilio.providers.credentials import Key
+from concilio.providers.faults import Rejected, SettingNames, proxy_refusal, try_again
+from concilio.proxies import proxy_for
 
 Json = dict[str, Any]
-Decode = Callable[[str], Json]
 MAX_REPLY_BYTES = 64 * 2**20
 CONNECT_TIMEOUT = 15
-
+_STREAMS = {"text/event-stream": b"data:", "application/x-ndjson": b""}
+"""Each kind of stream, and what starts those of its lines that hold a value."""
 _ESCAPES = re.compile(r"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..", re.IGNORECASE)
 """A backslash or a pair of surrogates, which are kept; or one surrogate alone."""
 
 
-class Rejected(ProviderError):
-    """The server answered with an error."""
+class Body(Struct, gc=False):
+    """A value that a server sends. Its type is checked as it is read, so that an adapter's own
+    bug can never pass for the server's."""
 
-    detail: str = ""
+    error: Any = None
+
+
+B = TypeVar("B", bound=Body)
 
 
 class HttpClient:
     def __init__(
         self,
         url: str,
-        key: str | None = None,
+        key: Key,
         *,
         key_header: str | None = None,
-        key_setting: str = "the key",
-        url_setting: str = "its address",
-        context_setting: str = "the server's context",
+        headers: Mapping[str, str] | None = None,
+        names: SettingNames = SettingNames(),  # noqa: B008
     ) -> None:
-        self._url, self._key = URL(url), key
-        self._key_setting, self._url_setting = key_setting, url_setting
-        self._context_setting = context_setting
-        self._headers = {"content-type": "application/json", "user-agent": "concilio"}
-        if key:
-            self._headers[key_header or "authorization"] = key if key_header else f"Bearer {key}"
-        host = self._url.host or ""
-        direct = host in ("localhost", "127.0.0.1", "::1") or proxy_bypass(host)
-        self._proxy = None if direct else getproxies().get(self._url.scheme)
+        self._origin, self._key, self._key_header = str(URL(url).origin()), key, key_header
+        self._names, self._headers = names, {"user-agent": "concilio", **(headers or {})}
+        self._proxy = proxy_for(url, secret=bool(key or headers or URL(url).query))
         self._session: aiohttp.ClientSession | None = None
         self._has_answered = False
-        self._address = cache(lambda path: URL(url).joinpath(path).with_query(URL(url).query))
 
-    @asynccontextmanager
-    async def post(
-        self, path: str, body: Json, headers: Mapping[str, str], decode: Decode
-    ) -> AsyncIterator[AsyncIterator[Json]]:
-        """The reply's JSON values: one for a plain body, one for each event of a stream."""
+        @cache
+        def address(path: str) -> URL:
+            base = URL(url.partition("?")[0].rstrip("/"))
+            base = base.parent if path.startswith("/") and base.name == "v1" else base
+            return base.joinpath(path.lstrip("/")).with_query(URL(url).query)
+
+        self._address = address
+
+    async def request(
+        self,
+        path: str,
+        body: Json | None,
+        decoder: json.Decoder[B],
+        headers: Mapping[str, str] | None = None,
+        alive: Callable[[int], None] | None = None,
+    ) -> AsyncGenerator[B]:
+        """The reply's values: one for a plain body, and one for each event of a stream.
+
+        With no body it is a GET. A path that starts with a slash lies beside `/v1`, not under it.
+        """
+        # A session's own headers would also go to a proxy, in the clear, so it is given none.
         self._session = self._session or aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
             timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT),
             cookie_jar=aiohttp.DummyCookieJar(),
-            headers=self._headers,
         )
+        headers = {**(headers or {}), **self._headers}
+        if key := await self._key.value():
+            name = self._key_header
+            headers[name or "authorization"] = key if name else f"Bearer {key}"
+        data = body and aiohttp.BytesPayload(json.encode(body), content_type="application/json")
         try:
-            async with self._session.post(
+            async with self._session.request(
+                "POST" if data else "GET",
                 self._address(path),
-                data=aiohttp.BytesPayload(encode(body), content_type="application/json"),
+                data=data or None,
                 headers=headers,
                 proxy=self._proxy,
                 allow_redirects=False,
             ) as response:
                 self._has_answered = True
-                yield self._values(response, decode)
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            reason = getattr(error, "strerror", None) or type(error).__name__
-            kind: FailureKind = "transport" if self._has_answered else "unreachable"
-            raise self._error(kind, f"cannot connect to {self._url.origin()}: {reason}") from None
+                start = _STREAMS.get(response.content_type) if response.status == 200 else None
+                pending, size = bytearray(), 0
+                async for chunk in response.content.iter_any():
+                    if (size := size + len(chunk)) > MAX_REPLY_BYTES:
+                        raise self._malformed("is too large")
+                    pending += chunk
+                    if alive:
+                        alive(0)
+                    if start is not None and b"\n" in chunk:
+                        *lines, pending = pending.split(b"\n")
+                        for line in (
+                            it[len(start) :].strip() for it in lines if it.startswith(start)
+                        ):
+                            if line and line != b"[DONE]":
+                                yield self._value(response, line, decoder, key)
+                if start is None:
+                    yield self._value(response, pending, decoder, key)
         except (aiohttp.ClientError, OSError) as error:
-            raise self._error(
-                "transport", f"the connection broke ({type(error).__name__})"
-            ) from None
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            cause = f"{self._url.origin()} sent something that is not a model's reply"
-            raise self._error("malformed_body", cause) from None
+            raise self._explained(error) from None
 
-    async def _values(
-        self, response: aiohttp.ClientResponse, decode: Decode
-    ) -> AsyncIterator[Json]:
-        streamed = response.status == 200 and response.content_type == "text/event-stream"
-        pending, size = bytearray(), 0
-        async for chunk in response.content.iter_any():
-            if (size := size + len(chunk)) > MAX_REPLY_BYTES:
-                raise ValueError("the reply is too large")
-            pending += chunk
-            if streamed and b"\n" in chunk:
-                *lines, pending = pending.split(b"\n")
-                for data in (line[5:].strip() for line in lines if line.startswith(b"data:")):
-                    if data and data != b"[DONE]":
-                        yield self._value(response, data, decode)
-        if not streamed:
-            yield self._value(response, pending, decode)
+    async def fetch(self, path: str, body: Json | None, kind: type[B]) -> B | None:
+        """The answer to a question about the server, or None if it has no such route."""
+        try:
+            [answer] = [it async for it in self.request(path, body, json.Decoder(kind))]
+        except ProviderError as error:
+            if error.failure.kind in ("transport", "unreachable", "rate_limited"):
+                raise
+            return None
+        return answer
 
-    def _value(self, response: aiohttp.ClientResponse, data: bytearray, decode: Decode) -> Json:
-        text = data.decode(errors="replace")
+    def _value(
+        self,
+        response: aiohttp.ClientResponse,
+        data: bytearray,
+        decoder: json.Decoder[B],
+        key: str | None,
+    ) -> B:
+        text, status = data.decode(errors="replace"), response.status
         if "\\u" in text:  # Half an emoji is no reason to lose a reply.
             text = _ESCAPES.sub(lambda found: found[1] or "\ufffd", text)
-        if response.status == 200 and not (value := decode(text)).get("error"):
-            return value
-        error = faults.error_in(self._hidden(text))
-        wait = faults.wait_in(response.headers)
-        kind = faults.kind_of(response.status, error, wait)
-        cause = f"{self._url.origin()} answered {response.status}: {faults.message_of(error)}"
-        rejected = Rejected(kind, cause, self._remedy(kind), status=response.status, wait=wait)
-        rejected.detail = str(error)[:4000]
-        raise rejected
+        try:
+            if status == 200 and not (value := decoder.decode(text)).error:
+                self._key.accepted()
+                return value
+        except (DecodeError, RecursionError):
+            raise self._malformed("is not a model's reply") from None
+        if status == 407:
+            raise proxy_refusal(status)
+        said = self._key.hidden_in(text)
+        error = Rejected(self._origin, status, said, response.headers, self._names)
+        raise try_again(error) if status == 401 and self._key.renew(key) else error
 
-    def _hidden(self, error: str) -> str:
-        """An error may echo a key of any length, as a word of its own."""
-        if not self._key:
-            return error
-        return re.sub(
-            rf"(?<![\w-]){re.escape(self._key)}(?![\w-])", "[key]", masked(error, [self._key])
-        )
+    def _malformed(self, what: str) -> ProviderError:
+        return self._names.error("malformed_body", f"{self._origin} sent something that {what}")
 
-    def _error(self, kind: FailureKind, cause: str) -> ProviderError:
-        return ProviderError(kind, cause, self._remedy(kind))
-
-    def _remedy(self, kind: FailureKind) -> str:
-        return {
-            "unauthorized": f"Check {self._key_setting}.",
-            "out_of_quota": "Add credit or raise the account's limit.",
-            "unknown_model": f"Check the model's name, and {self._url_setting}.",
-            "context": f"Shorten it, raise {self._context_setting}, or use another model.",
-            "bad_request": f"Check the endpoint's settings, and {self._url_setting}.",
-            "refused": "Reword the task, or try another model.",
-            "rate_limited": "Try again later, or lower the endpoint's `concurrency`.",
-            "unreachable": f"Start the server, or check {self._url_setting}.",
-        }.get(kind, "Check that the server is healthy, or name a `fallback` model.")
+    def _explained(self, error: Exception) -> ProviderError:
+        match error:
+            case aiohttp.ClientHttpProxyError():
+                return proxy_refusal(error.status)
+            case aiohttp.ClientConnectorCertificateError():
+                reason = getattr(error.certificate_error, "verify_message", "it does not verify")
+                return self._names.untrusted(self._origin, reason)
+            case aiohttp.ClientProxyConnectionError():
+                cause = f"cannot connect to the proxy at {error.host}:{error.port}"
+                return ProviderError("unreachable", cause, "Check HTTPS_PROXY and HTTP_PROXY.")
+            case aiohttp.ClientConnectorError() | aiohttp.ConnectionTimeoutError():
+                reason = getattr(error, "strerror", None) or type(error).__name__
+                cause = f"cannot connect to {self._origin}: {reason}"
+                kind: FailureKind = "transport" if self._has_answered else "unreachable"
+                return self._names.error(kind, cause, free=True)
+        return self._names.error("transport", f"the connection broke ({type(error).__name__})")
 
     async def close(self) -> None:
         if self._session:

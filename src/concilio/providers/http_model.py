@@ -1,8 +1,8 @@
-"""What both wire protocols share: sending only what a server accepts, and checking its reply."""
+"""A model in a protocol that we speak ourselves: building the request, and recording it."""
 
-import re
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import AsyncIterator, Mapping
+from contextlib import aclosing
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -10,36 +10,23 @@ from msgspec import json
 
 from concilio.ports import OnProgress, ProviderError, Reply
 from concilio.prompts.prompt import Prompt
-from concilio.providers.http import HttpClient, Json, Rejected
-
-_TOO_MUCH_ROOM = re.compile(r"too large|at most|maximum|exceed|less than", re.IGNORECASE)
-_ROOM = re.compile(r"max_(completion_)?tokens|in the completion|output tokens")
-LEAST_ROOM = 256
-MOST_CEILINGS = 10_000
+from concilio.providers.faults import Rejected
+from concilio.providers.http import HttpClient, Json
+from concilio.providers.lessons import field_refused
+from concilio.providers.remote import Begun, ModelOptions, RemoteModel
 
 
-class HttpModel(ABC):
-    """A model behind a server. What the server turns down is left out of the next attempt."""
-
+class HttpModel(RemoteModel):
     path: ClassVar[str]
     headers: ClassVar[Mapping[str, str]] = {}
-    decoder: ClassVar[json.Decoder[Any]] = json.Decoder(Json)
-    schema_field: ClassVar[str]
+    decoder: ClassVar[json.Decoder[Any]]
     optional: ClassVar[Mapping[str, str]]
-    """The fields that we can do without, each with a pattern for an error that names it."""
+    """What we can do without, each with a pattern for an error that names it. `schema` is the
+    reply's schema. No cap and no privacy setting is among them."""
 
-    def __init__(
-        self,
-        http: HttpClient,
-        name: str,
-        extra: Mapping[str, Any] | None = None,
-        stream: bool | None = None,
-    ) -> None:
-        self.http, self.name = http, name
-        self.refused: set[str] = set()
-        self._extra, self._stream = extra or {}, stream
-        self._ceilings: dict[int | None, int] = {}
-        """The most room for a reply: after a prompt of this size, or under None after any."""
+    def __init__(self, http: HttpClient, name: str, options: ModelOptions | None = None) -> None:
+        super().__init__(name, options)
+        self.http = http
 
     @abstractmethod
     def settings(self, prompt: Prompt, stream: bool) -> Json: ...
@@ -48,75 +35,59 @@ class HttpModel(ABC):
     def content(self, prompt: Prompt) -> Any: ...
 
     @abstractmethod
-    async def read(
-        self, values: AsyncIterator[Json], prompt: Prompt, heard: OnProgress
-    ) -> Reply: ...
+    async def read(self, values: AsyncIterator[Any], prompt: Prompt, heard: OnProgress) -> Reply:
+        """The reply that these values of `decoder` make."""
 
-    async def ask(self, prompt: Prompt, heard: OnProgress | None = None) -> Reply:
-        size = sum(map(len, prompt.parts))
-        if ceilings := [self._ceilings[n] for n in (None, size) if n in self._ceilings]:
-            prompt = replace(prompt, max_tokens=min(prompt.max_tokens or LEAST_ROOM, *ceilings))
-        stream = bool(heard) if self._stream is None else self._stream
-        settings = self.settings(prompt, stream and "stream" not in self.refused)
-        if self.refused:
-            settings = {
-                k: v for k, v in settings.items() if self._as_learnt(k, prompt) not in self.refused
-            }
-        settings |= self._extra
+    def takes(self, feature: str) -> bool:
+        return feature not in self.lessons.refused
+
+    def takes_schema(self, prompt: Prompt) -> bool:
+        """A server that turns down one schema may well take the next."""
+        wanted = bool(prompt.schema and prompt.enforced)
+        return wanted and (not self.lessons.refused or self.takes(f"schema {prompt.schema}"))
+
+    @property
+    def extra(self) -> Mapping[str, Any]:
+        return self.options.extra
+
+    async def send(self, prompt: Prompt, heard: OnProgress | None, begun: Begun) -> Reply:
+        stream = bool(heard or begun) if self.options.stream is None else self.options.stream
+        settings = merged(self.settings(prompt, stream and self.takes("stream")), self.extra)
         sent = json.encode(settings).decode()
         body = {"model": self.name, "messages": [{"role": "user", "content": self.content(prompt)}]}
+        request = self.http.request(self.path, body | settings, self.decoder, self.headers, heard)
         try:
-            async with self.http.post(
-                self.path, body | settings, self.headers, self.decoder.decode
-            ) as values:
-                reply = await self.read(values, prompt, heard or _unheard)
-            _check_whole_prompt_was_read(prompt, size, reply)
+            async with aclosing(request) as values:
+                told = _telling(values, begun) if begun else values
+                return replace(await self.read(told, prompt, heard or _unheard), sent=sent)
         except ProviderError as error:
             error.sent = sent
-            if isinstance(error, Rejected) and self._learn(error, settings, prompt, size):
-                error.failure = error.failure.model_copy(update={"kind": "unsupported"})
             raise
-        return replace(reply, sent=sent)
 
-    def _as_learnt(self, field: str, prompt: Prompt) -> str:
-        """A server that turns down one schema may well take the next."""
-        return f"{field} {prompt.schema}" if field == self.schema_field else field
-
-    def _learn(self, error: Rejected, settings: Json, prompt: Prompt, size: int) -> bool:
-        if error.failure.status not in (400, 403, 422):
+    def learn(self, error: Rejected, prompt: Prompt) -> bool:
+        field = field_refused(error, self.optional, also_if_invalid=["schema", "logprobs"])
+        if field is None or field in self.extra or (field == "schema" and not prompt.schema):
             return False
-        if _ROOM.search(error.detail) and _TOO_MUCH_ROOM.search(error.detail):
-            if (room := (prompt.max_tokens or 0) // 2) >= LEAST_ROOM:
-                if len(self._ceilings) > MOST_CEILINGS:
-                    self._ceilings.clear()
-                self._ceilings[size if "context" in error.detail else None] = room
-            return room >= LEAST_ROOM
-        named = [
-            field
-            for field, pattern in self.optional.items()
-            if field in settings and field not in self._extra and re.search(pattern, error.detail)
-        ]
-        self.refused.update(self._as_learnt(field, prompt) for field in named)
-        return bool(named)
+        self.lessons.refused.add(f"schema {prompt.schema}" if field == "schema" else field)
+        return True
+
+
+def merged(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> Json:
+    """Theirs win, but an object of theirs adds to ours of the same name."""
+    both = {**ours, **theirs}
+    for name in ours.keys() & theirs.keys():
+        if isinstance(ours[name], dict) and isinstance(theirs[name], dict):
+            whole = "type" in theirs[name]  # Then it is another kind of thing, with other fields.
+            both[name] = theirs[name] if whole else merged(ours[name], theirs[name])
+    return both
+
+
+async def _telling(values: AsyncIterator[Any], begun: Begun) -> AsyncIterator[Any]:
+    assert begun
+    async for value in values:
+        begun()
+        yield value
 
 
 def _unheard(_characters: int) -> None:
     pass
-
-
-def _check_whole_prompt_was_read(prompt: Prompt, size: int, reply: Reply) -> None:
-    """Ollama drops the start of a prompt that is too long, and says so only in its own log."""
-    if reply.tokens is None or not 128 <= (read := reply.tokens.input) < size / 5:
-        return
-    text = prompt.text
-    words = len(text.split()) + (len(text.encode()) - size) // 6  # Some scripts have no spaces.
-    if read + 200 < 0.9 * min(words, size / 5):
-        raise ProviderError(
-            "context",
-            f"the server read only {read:,} tokens of the prompt and dropped the rest",
-            "Raise its context: for Ollama, start it with OLLAMA_CONTEXT_LENGTH=32768.",
-        )
-
-
-def cut_short() -> ProviderError:
-    return ProviderError("transport", "the reply broke off", "Check that the server is healthy.")

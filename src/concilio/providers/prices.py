@@ -7,6 +7,16 @@ from concilio.values import Tokens
 
 
 @lru_cache(maxsize=256)
+def listed_context(provider: str, model: str) -> int | None:
+    from genai_prices import Usage, calc_price
+
+    try:
+        return calc_price(Usage(input_tokens=0), model, provider_id=provider).model.context_window
+    except LookupError:
+        return None
+
+
+@lru_cache(maxsize=256)
 def listed_price(provider: str, model: str) -> Price | None:
     from genai_prices import Usage, calc_price
 

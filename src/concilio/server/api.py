@@ -3,7 +3,7 @@
 import asyncio
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Header, Query, Response
+from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from concilio.audit.exports import MEDIA_TYPES, Format, export
@@ -105,6 +105,7 @@ async def get_run(_: Reader, site: Here, run: RunId) -> Response:
     tags=["read"],
 )
 async def follow_run(
+    request: Request,
     _: Reader,
     site: Here,
     run: RunId,
@@ -121,7 +122,7 @@ async def follow_run(
         return Response(RETRY + end(driver_status.status), media_type="text/event-stream")
     await site.engine.record(run)  # A damaged run is refused here, while a status can be sent.
     return StreamingResponse(
-        events_of(site, run, min(seen, stored), stored),
+        events_of(site, request, run, min(seen, stored), stored),
         media_type="text/event-stream",
         headers={"X-Accel-Buffering": "no"},
     )

@@ -1,8 +1,9 @@
 """Who is calling, by a bearer token or a browser's session, and what they may do."""
 
 import hmac
+import secrets
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import get_args
@@ -47,7 +48,8 @@ class Caller:
 
 
 class Callers:
-    """A session is a signed cookie and no state, so any replica with the signing key accepts it."""
+    """A session is a signed cookie, which any replica with the signing key accepts until it
+    expires or the store lists it as signed out."""
 
     def __init__(
         self, tokens: TokenFile, archive: Archive, now: Callable[[], float] = time.time
@@ -59,14 +61,16 @@ class Callers:
     def open(self) -> bool:
         return self._tokens.current() is None
 
-    def of(self, request: HTTPConnection) -> Caller | None:
+    async def of(self, request: HTTPConnection) -> Caller | None:
         if (tokens := self._tokens.current()) is None:
             return self._whoever
         if header := request.headers.get("authorization"):
             scheme, _, secret = header.partition(" ")
             token = tokens.get(hashed(secret.strip())) if scheme.lower() == "bearer" else None
         else:
-            token = self._in_session(request.cookies.get(COOKIE, ""), list(tokens.values()))
+            token = self._in_session(cookie := request.cookies.get(COOKIE, ""), tokens.values())
+            if token and await self._archive.store.is_signed_out(hashed(cookie)):
+                return None
         if token is None:
             return None
         return Caller(Person(name=token.name, roles=token.roles, authenticated=True), token.rights)
@@ -79,23 +83,27 @@ class Callers:
             )
         if "read" not in token.rights:
             raise Forbidden("that token lacks the right `read`, which every page needs")
-        return self._session(token, str(int(self._now()) + SESSION_SECONDS))
+        return self._session(token, str(int(self._now()) + SESSION_SECONDS), secrets.token_hex(8))
 
-    def _in_session(self, cookie: str, tokens: Sequence[Token]) -> Token | None:
-        hint, _, rest = cookie.partition(".")
-        ends = rest.partition(".")[0]
+    async def sign_out(self, request: HTTPConnection) -> None:
+        cookie = request.cookies.get(COOKIE, "")
+        if self._in_session(cookie, (self._tokens.current() or {}).values()):
+            await self._archive.store.sign_out(hashed(cookie), self._now() + SESSION_SECONDS)
+
+    def _in_session(self, cookie: str, tokens: Iterable[Token]) -> Token | None:
+        hint, ends, nonce, *_ = f"{cookie}..".split(".")
         for token in tokens:
             if (
                 token.sha256[:8] == hint
-                and hmac.compare_digest(self._session(token, ends).encode(), cookie.encode())
+                and hmac.compare_digest(self._session(token, ends, nonce).encode(), cookie.encode())
                 and int(ends) > self._now()
             ):
                 return token
         return None
 
-    def _session(self, token: Token, ends: str) -> str:
-        proof = hmac.digest(self._key, f"{token.sha256} {ends}".encode(), "sha256").hex()
-        return f"{token.sha256[:8]}.{ends}.{proof}"
+    def _session(self, token: Token, ends: str, nonce: str) -> str:
+        proof = hmac.digest(self._key, f"{token.sha256} {ends} {nonce}".encode(), "sha256").hex()
+        return f"{token.sha256[:8]}.{ends}.{nonce}.{proof}"
 
     @cached_property
     def _key(self) -> bytes:

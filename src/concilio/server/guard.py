@@ -51,7 +51,7 @@ class Middleware:
             await send(message)
 
         try:
-            limit = ANONYMOUS_BODY_LIMIT if scope["path"] in PROBES else self._admit(request)
+            limit = ANONYMOUS_BODY_LIMIT if scope["path"] in PROBES else await self._admit(request)
             with priority:
                 if request.method == "GET":
                     priority.enter_context(reading())
@@ -63,7 +63,7 @@ class Middleware:
                 raise
             await self._refuse(request, error)(scope, receive, send_with_headers)
 
-    def _admit(self, request: Request) -> int:
+    async def _admit(self, request: Request) -> int:
         """Check and authenticate the request, and return the caller's body size limit."""
         site, headers = self._site, request.headers
         if not site.address.answers_to(host := headers.get("host", "")):
@@ -73,7 +73,7 @@ class Middleware:
             )
         if _is_cross_site(request, host):
             raise ForeignOrigin("another site's page sent this request")
-        request.state.caller = caller = site.callers.of(request)
+        request.state.caller = caller = await site.callers.of(request)
         if caller is None and not request.scope["path"].startswith(PUBLIC_PATHS):
             fix = "Send `Authorization: Bearer TOKEN`. `concilio token create` makes one."
             raise Unauthenticated("this needs a valid token", fix)

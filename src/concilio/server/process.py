@@ -23,7 +23,7 @@ from concilio.server.app import build
 from concilio.server.callers import Callers
 from concilio.server.priority import RequestsFirst, background
 from concilio.server.site import Site
-from concilio.server.tokens import TokenFile, tokens_path
+from concilio.server.tokens import TokenFile
 from concilio.settings import Settings
 from concilio.telemetry import logs
 from concilio.telemetry.metrics import Metrics
@@ -50,7 +50,7 @@ def serve(settings: Settings) -> None:
 async def _serve(settings: Settings) -> None:
     environment, metrics = settings.environment, Metrics()
     address, policy = Address.load(environment), Policy.load(environment)
-    tokens = TokenFile(tokens_path(settings))
+    tokens = TokenFile(settings.tokens)
     _check_exposure(address, tokens, settings)
     logs.configure(environment, settings.keys)
     async with Engine(env=environment, watchers=[metrics]) as engine:

@@ -4,6 +4,8 @@ import time
 from collections.abc import AsyncIterator
 from typing import Any
 
+from starlette.requests import Request
+
 from concilio.errors import ConcilioError
 from concilio.hosting.following import Snapshot
 from concilio.journal.events import Event
@@ -21,7 +23,9 @@ BULK: dict[str, Any] = {
 """Left to the record: a prompt repeats every source, and a run has dozens of prompts."""
 
 
-async def events_of(site: Site, run: str, seen: int, stored: int) -> AsyncIterator[bytes]:
+async def events_of(
+    site: Site, request: Request, run: str, seen: int, stored: int
+) -> AsyncIterator[bytes]:
     """Stream events after `seen` until the run stops. `stored` is its count at the request."""
     yield RETRY
     # A shared feed can lag, and show a run as stopped after it was resumed.
@@ -30,8 +34,11 @@ async def events_of(site: Site, run: str, seen: int, stored: int) -> AsyncIterat
         while not site.closing:
             try:
                 snapshot = await feed.beyond(known, 0.5)
+                caller = await site.callers.of(request)  # Their token may have been revoked since.
             except ConcilioError:
                 return  # The client comes back, and is told why in a response of its own.
+            if not (caller and caller.may("read")):
+                return
             if snapshot:
                 yield _news(snapshot, seen)
                 if snapshot.settled:

@@ -11,7 +11,6 @@ from filelock import FileLock
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from concilio.errors import UsageError, suggest
-from concilio.settings import Settings
 
 log = logging.getLogger("concilio")
 Right = Literal["read", "run", "approve", "metrics"]
@@ -43,11 +42,6 @@ class _Content(BaseModel):
 def hashed(secret: str) -> str:
     """A fast hash is enough: a token has 256 random bits, so there is nothing to guess."""
     return sha256(secret.encode(errors="replace")).hexdigest()
-
-
-def tokens_path(settings: Settings) -> Path:
-    named = settings.environment.get("CONCILIO_TOKENS")
-    return Path(named).expanduser() if named else settings.config.with_name("tokens.json")
 
 
 class TokenFile:

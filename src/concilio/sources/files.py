@@ -2,20 +2,15 @@
 
 import io
 import logging
-import os
-import re
-from collections.abc import Iterator
 from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from concilio.errors import UsageError
 from concilio.journal.values import SkippedFile, Source
+from concilio.sources.folders import walk
 from concilio.text.decoding import decode, read_bytes
+from concilio.text.secrets import is_secret_file, refuse_secrets
 from concilio.text.strings import excerpt, fix_surrogates
-
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
 
 MAX_FILE_BYTES = 64 * 2**20
 MAX_TEXT = 32 * 2**20
@@ -23,7 +18,6 @@ MAX_TEXT = 32 * 2**20
 MAX_SOURCES = 5000
 
 _OTHER_ARCHIVES = (".zip", ".xlsx", ".pptx", ".odt", ".ods", ".odp", ".pages", ".epub")
-_PRIVATE_KEY = re.compile(r"^-----BEGIN [A-Z ]*PRIVATE KEY", re.MULTILINE)
 
 
 def source_of_text(name: str, text: str) -> Source:
@@ -45,6 +39,9 @@ def source_of_bytes(name: str, data: bytes, file: str) -> Source:
 
 
 def text_of(data: bytes, file: str) -> str:
+    if is_secret_file(file):
+        fix = "They would reach the models and the record. Give a copy without them, renamed."
+        raise UsageError(f"{file} is a kind of file that holds secrets", fix)
     if data.startswith(b"%PDF-"):
         text = _extracted("PDF", data, file)
     elif data.startswith(b"PK\x03\x04") and not file.lower().endswith(_OTHER_ARCHIVES):
@@ -65,7 +62,7 @@ def read_sources(path: Path, name: str | None) -> tuple[list[Source], list[Skipp
     if not path.is_dir():
         return [_in_a_file(path, name or path.stem, path.name)], []
     sources, skipped, size = [], [], 0
-    for file, reason in _walk(path, _ignores_above(path.resolve())):
+    for file, reason in walk(path):
         inside = f"{name or path.resolve().name}/{file.relative_to(path).as_posix()}"
         found = reason or _in_a_folder(file, inside)
         if isinstance(found, str):
@@ -82,9 +79,7 @@ def read_sources(path: Path, name: str | None) -> tuple[list[Source], list[Skipp
 
 def _in_a_file(file: Path, name: str, origin: str) -> Source:
     source = source_of_bytes(name, read_bytes(file, MAX_FILE_BYTES), origin)
-    if _PRIVATE_KEY.search(source.text):
-        fix = "It would reach the models and the record. Give a copy without it."
-        raise UsageError(f"{origin} holds a private key", fix)
+    refuse_secrets(source.text, origin)
     return source
 
 
@@ -98,55 +93,6 @@ def _in_a_folder(file: Path, name: str) -> Source | str:
             if error.message == f"{name} is not text"
             else error.message.removeprefix(name).strip(": ")
         )
-
-
-Ignores = list[tuple[Path, "GitIgnoreSpec"]]
-
-
-def _ignore_file(folder: Path) -> Ignores:
-    from pathspec import GitIgnoreSpec
-
-    if not (file := folder / ".gitignore").is_file():
-        return []
-    lines = file.read_text("utf-8-sig", errors="replace").splitlines()
-    return [(folder.resolve(), GitIgnoreSpec.from_lines(lines))]
-
-
-def _ignores_above(folder: Path) -> Ignores:
-    """The rules between a folder and the root of its repository, unless they hide it whole."""
-    chain = [folder, *folder.parents]
-    root = next((n for n, parent in enumerate(chain) if (parent / ".git").exists()), 0)
-    above = [rules for parent in reversed(chain[1 : root + 1]) for rules in _ignore_file(parent)]
-    return [] if _ignored(folder, "/", above) else above
-
-
-def _ignored(path: Path, slash: str, ignores: Ignores) -> bool:
-    for base, rules in reversed(ignores):
-        if (hit := rules.check_file(path.relative_to(base).as_posix() + slash).include) is not None:
-            return hit
-    return False
-
-
-def _walk(folder: Path, ignores: Ignores) -> Iterator[tuple[Path, str | None]]:
-    """Every file, and each file or folder that is passed over with the reason."""
-    try:
-        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-    except OSError as error:
-        yield folder, error.strerror
-        return
-    ignores, real = ignores + _ignore_file(folder), folder.resolve()
-    for entry in entries:
-        path = Path(entry.path)
-        if entry.name.startswith((".", "~$")):
-            yield path, "hidden"
-        elif entry.is_symlink():
-            yield path, "a link"
-        elif _ignored(real / entry.name, "/" if entry.is_dir() else "", ignores):
-            yield path, "ignored by .gitignore"
-        elif entry.is_dir():
-            yield from _walk(path, ignores)
-        else:
-            yield path, None if entry.is_file() else "not a regular file"
 
 
 def _extracted(kind: str, data: bytes, file: str) -> str:

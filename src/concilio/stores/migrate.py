@@ -12,6 +12,11 @@ def _version(db: Connection) -> str | None:
     return db.scalar(select(version.c.version_num)) if inspect(db).has_table(version.name) else None
 
 
+def is_readable(db: Connection) -> bool:
+    """Whether its runs can be read as they are. Later schemas than 0002 have only added tables."""
+    return "0002" <= (_version(db) or "") <= VERSION
+
+
 def is_current(db: Connection) -> bool:
     return _version(db) == VERSION
 

@@ -30,7 +30,8 @@ from concilio.errors import StoreError, UsageError
 from concilio.stores.database import Unavailable
 from concilio.stores.migrate import is_current, migrate
 from concilio.stores.schema import QUEUED, runs
-from concilio.text.strings import masked, one_line
+from concilio.text.secrets import masked_in_error
+from concilio.text.strings import one_line
 
 OWN_PARAMETERS = {"pool_size": (10, 2), "lease": (12, 2)}
 """URL parameters that are ours and not libpq's, each with its default and its minimum."""
@@ -153,7 +154,7 @@ class Postgres:
     def explain(self, error: Exception) -> StoreError:
         cause = getattr(error, "orig", None) or error
         said = one_line(str(cause.args[0] if cause.args else cause).partition("\n")[0])
-        said = masked(said, [str(self._address.get("password", ""))])
+        said = masked_in_error(said, [str(self._address.get("password", ""))])
         remedy = next((fix for sign, fix in REMEDIES.items() if sign in said), None)
         lost = isinstance(error, exc.DBAPIError) and error.connection_invalidated
         transient = lost or isinstance(cause, psycopg.OperationalError | exc.TimeoutError)

@@ -13,7 +13,7 @@ from sqlalchemy import (
     event,
 )
 
-VERSION = "0002"
+VERSION = "0003"
 QUEUED = "queued"
 """In `runs.driver`: nobody drives the run yet, and any process may claim it."""
 
@@ -92,4 +92,11 @@ calibrations = Table(
     Column("number", Number, primary_key=True),
     Column("judge", Text, nullable=False, index=True),
     Column("result", Text, nullable=False),
+)
+
+sign_outs = Table(
+    "sign_outs",
+    metadata,
+    Column("session", Text, primary_key=True),
+    Column("until", Double, nullable=False),
 )

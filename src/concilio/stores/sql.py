@@ -9,7 +9,17 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, insert, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Row,
+    bindparam,
+    delete,
+    func,
+    insert,
+    select,
+    update,
+)
 from sqlalchemy.exc import IntegrityError
 
 from concilio.errors import ConcilioError, Conflict, NoSuchRun
@@ -20,7 +30,7 @@ from concilio.ports import Backlog, Claim, DriverStatus, Stale
 from concilio.stores import rows
 from concilio.stores.database import Database, Unavailable
 from concilio.stores.outbox import SqlOutbox
-from concilio.stores.schema import QUEUED, calibrations, events, indexes, runs, texts
+from concilio.stores.schema import QUEUED, calibrations, events, indexes, runs, sign_outs, texts
 from concilio.stores.threads import Threads
 
 Append = tuple[Claim, Batch, "asyncio.Future[None]"]
@@ -186,7 +196,10 @@ class SqlStore:
     async def read(self, run: str) -> Stored:
         def work(db: Connection) -> Stored:
             row = self._row(db, run)
-            return Stored(run, *rows.read(db, row.number), row.attended)
+            bodies, stored_texts = rows.read(db, row.number)
+            # Someone may have claimed it, and added events, since the row was read.
+            now = row if row.attended else self._row(db, run)
+            return Stored(run, bodies, stored_texts, now.attended or now.epoch != row.epoch)
 
         return await self._read(work)
 
@@ -222,9 +235,7 @@ class SqlStore:
             found = db.execute(
                 rows.matching(select(runs, attended.label("attended")), query, attended)
             )
-            return [
-                Summary.model_validate(row._asdict() | {"status": _status(row)}) for row in found
-            ]
+            return list(map(_summary, found))
 
         return await self._read(work)
 
@@ -297,6 +308,18 @@ class SqlStore:
         results = map(Calibration.model_validate_json, stored)
         return list({(result.judge, result.method): result for result in results}.values())
 
+    async def sign_out(self, session: str, until: float) -> None:
+        def work(db: Connection) -> None:
+            over = (sign_outs.c.until < time.time()) | (sign_outs.c.session == session)
+            db.execute(delete(sign_outs).where(over))
+            db.execute(insert(sign_outs), {"session": session, "until": until})
+
+        await self._write(work)
+
+    async def is_signed_out(self, session: str) -> bool:
+        found = select(1).where(sign_outs.c.session == session)
+        return bool(await self._read(lambda db: db.scalar(found)))
+
     async def close(self) -> None:
         self._patience = 0
         if self._watching:
@@ -329,6 +352,13 @@ class SqlStore:
 def _status(row: RunRow) -> RunStatus:
     stored: RunStatus = row.status
     return "interrupted" if stored == "running" and not row.attended else stored
+
+
+def _summary(row: RunRow) -> Summary:
+    """A driver that died has not written down what its last calls cost."""
+    status = _status(row)
+    cost = row.cost if status == row.status else None
+    return Summary.model_validate(row._asdict() | {"status": status, "cost": cost})
 
 
 def _is_driven(row: RunRow) -> bool:

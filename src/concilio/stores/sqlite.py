@@ -1,16 +1,18 @@
 """SQLite, the store that needs no set-up. A driver's lease is a file lock that it holds."""
 
+import os
 import secrets
 import sqlite3
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sqlalchemy import ColumnElement, Connection, QueuePool, create_engine, select
 
 from concilio.errors import StoreError
-from concilio.stores.migrate import is_current, migrate
+from concilio.stores.migrate import is_current, is_readable, migrate
 from concilio.stores.schema import QUEUED, runs
 
 if TYPE_CHECKING:
@@ -27,6 +29,7 @@ REMEDIES = {
     "SQLITE_IOERR": "Check that the disk has space and can be written.",
     "SQLITE_BUSY": "Another program holds it. Close that program.",
     "SQLITE_NOTADB": "Point CONCILIO_STORE at a Concilio store, or at a new file.",
+    "SQLITE_READONLY": "It can be read but not changed where it is. Copy it to a folder of yours.",
     "SQLITE_CORRUPT": "Restore a backup.",
 }
 
@@ -45,12 +48,20 @@ class Sqlite:
             "sqlite://", creator=self._connect, poolclass=QueuePool, max_overflow=-1
         )
 
+    @cached_property
+    def _read_only(self) -> bool:
+        places = (self._path, self._path.parent)
+        return self._path.exists() and not all(os.access(it, os.W_OK) for it in places)
+
     def _connect(self) -> sqlite3.Connection:
         if not self._path.exists():
             self._path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
             self._path.touch(0o600)
+        address = self._path.as_uri()
+        if self._read_only:  # Unless it is immutable, reading it would need new files beside it.
+            address += "?mode=ro" if os.path.exists(f"{self._path}-wal") else "?immutable=1"
         db = sqlite3.connect(
-            self._path, self._lock_wait, isolation_level=None, check_same_thread=False
+            address, self._lock_wait, isolation_level=None, check_same_thread=False, uri=True
         )
         db.executescript("PRAGMA synchronous=FULL; PRAGMA secure_delete=ON")
         return db
@@ -59,7 +70,7 @@ class Sqlite:
         if self._ready:
             return
         with self._engine.connect() as db:
-            if not is_current(db):
+            if not (is_readable(db) if self._read_only else is_current(db) and _is_wal(db)):
                 # Changing the journal mode ignores the busy timeout, so it needs a lock of our own.
                 with self._lock("migration", self._lock_wait):
                     db.exec_driver_sql("PRAGMA journal_mode=WAL")
@@ -89,12 +100,15 @@ class Sqlite:
 
     def attended(self, db: Connection) -> ColumnElement[bool]:
         drivers = db.scalars(select(runs.c.driver).where(runs.c.driver.is_not(None)).distinct())
-        living = [name for name in drivers if name and (name == QUEUED or self._is_alive(name))]
-        return runs.c.driver.is_not(None) & runs.c.driver.in_(living)
+        # A driver that appears after this look is alive, so it is the dead that are listed.
+        dead = [name for name in drivers.all() if name and not self._is_alive(name)]
+        return runs.c.driver.is_not(None) & runs.c.driver.not_in(dead)
 
     def _is_alive(self, driver: str) -> bool:
-        if driver == self.driver:
+        if driver in (QUEUED, self.driver):
             return True
+        if self._read_only:  # Its lock cannot be tested from here.
+            return os.path.exists(f"{self._path}-drivers/{driver}")
         # Testing a lock takes it, so tests are serialised, or a tester would pass for the driver.
         with self._lock("looking", self._lock_wait).acquire(poll_interval=0.001):
             lock = self._lock(driver)
@@ -143,6 +157,11 @@ class Sqlite:
         self._engine.dispose()
         if self._driver_lock:
             _drop(self._driver_lock)
+
+
+def _is_wal(db: Connection) -> bool:
+    """A backup is not in WAL mode, and until it is again, every reader blocks the writers."""
+    return bool(db.exec_driver_sql("PRAGMA journal_mode").scalar() == "wal")
 
 
 def _drop(lock: "BaseFileLock") -> None:

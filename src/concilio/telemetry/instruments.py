@@ -126,7 +126,9 @@ class Instruments:
             "Those of the prompt tokens that a server read from its cache.",
         )
         self.cost = counter(
-            "provider_cost_usd_total", "provider", "Estimated US dollars, of replies with a price."
+            "provider_cost_usd_total",
+            "provider",
+            "US dollars that priced calls were charged, with the reserves of those that broke off.",
         )
         self.unpriced = counter(
             "provider_unpriced_replies_total",

@@ -14,7 +14,7 @@ from concilio.journal import events as e
 from concilio.journal.record import Record
 from concilio.journal.values import Failure
 from concilio.telemetry.facts import Clock
-from concilio.text.strings import masked
+from concilio.text.secrets import masked_in_error
 
 log = logging.getLogger("concilio.runs")
 
@@ -70,7 +70,7 @@ class Lines(logging.Formatter):
         return " ".join([time, f"{level:7}", json.dumps(message)[1:-1], *pairs])
 
     def _safe(self, value: object) -> str:
-        return without_passwords(masked(str(value), self._keys))
+        return without_passwords(masked_in_error(str(value), self._keys))
 
 
 def _plain(value: Any) -> str:

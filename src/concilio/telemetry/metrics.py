@@ -7,7 +7,7 @@ from prometheus_client import Counter
 from concilio.ceremony.casting import provider_of
 from concilio.ceremony.model import Ceremony
 from concilio.journal import events as e
-from concilio.journal.record import Record, Step
+from concilio.journal.record import Record, Step, charge
 from concilio.journal.values import Ranking
 from concilio.rules.moves import Halt
 from concilio.rules.versions import rules_of
@@ -86,8 +86,9 @@ class Metrics(Instruments):
         _count_call(self.errors, self.tokens, provider, error, end.tokens)
         if end.tokens and end.tokens.cached:
             self.cached_tokens.labels(provider).inc(end.tokens.cached)
-        if end.cost is not None:
-            self.cost.labels(provider).inc(end.cost)
+        cost = charge(end.cost, start.reserved, end.failure if end.reply is None else None)
+        if cost is not None:
+            self.cost.labels(provider).inc(cost)
         elif end.reply is not None:
             self.unpriced.labels(provider).inc()
         if start.phase in JUDGING:

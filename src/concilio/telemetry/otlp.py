@@ -9,11 +9,13 @@ import os
 import ssl
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from opentelemetry.sdk.trace.export import SpanExporter
 
 from concilio.errors import UsageError
+from concilio.proxies import proxy_for
 
 PREFIX = "OTEL_EXPORTER_OTLP_"
 PROTOCOLS = ("grpc", "http/protobuf")
@@ -105,7 +107,10 @@ class Destination:
         # By default the SDK presents the client certificate only if a CA file is named too.
         authority, certificate, key = self.credentials()
         tls = ssl_channel_credentials(authority, key or certificate, certificate)
-        return OTLPSpanExporter(self.address, self.address.startswith("http://"), tls, headers)
+        proxied = proxy_for(self.address, secret=bool(headers))
+        options: Any = None if proxied else (("grpc.enable_http_proxy", 0),)
+        plain = self.address.startswith("http://")
+        return OTLPSpanExporter(self.address, plain, tls, headers, channel_options=options)
 
     def _over_http(self, headers: dict[str, str]) -> SpanExporter:
         import requests
@@ -113,7 +118,8 @@ class Destination:
 
         authority, certificate, key = self.files
         session = requests.Session()
-        if authority:  # A session that reads the environment prefers REQUESTS_CA_BUNDLE to it.
-            session.trust_env = False
-            session.proxies = requests.utils.get_environ_proxies(self.address)
+        session.trust_env = False  # Else it would choose the proxy and the authority itself.
+        authority = authority or os.environ.get("REQUESTS_CA_BUNDLE")
+        if proxy := proxy_for(self.address, secret=bool(headers)):
+            session.proxies = {"all": proxy}
         return OTLPSpanExporter(self.address, authority, key, certificate, headers, session=session)

@@ -3,16 +3,25 @@
 import json
 import math
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import Any, NoReturn
 
 from concilio.text.strings import excerpt, fix_surrogates
 
 MAX_DEPTH = 100
-_JSON_STARTS = re.compile(
-    r"(?:^|```(?:json)?)[ \t]*(?=\{|\[\s*[{\"])|\A(?=\[[^a-z]*\]\Z)", re.M | re.I
+_PRESENTING_WORDS = (
+    "a|an|and|answer|are|as|asked|below|certainly|corrected|course|critique|evaluation|final|"
+    "following|for|format|go|here|in|is|it|json|my|object|objections|of|ok|okay|output|plan|"
+    "proposal|reply|requested|response|result|review|revised|revision|s|sure|the|updated|"
+    "verdict|you|your"
 )
-_PRESENTED = re.compile(r"(?:[^\n{\[]{1,60}:\s*)?(?:```\w*\s*)?[{\[].*[}\]](?:\s*```)?", re.DOTALL)
+"""None of them can warn, refuse or set a condition, so leaving them out changes no meaning."""
+_OPENING = re.compile(
+    rf"(?:[\s*#]{{0,8}}(?:(?:{_PRESENTING_WORDS})\b[\s*,.!:'’]{{1,8}}){{1,16}})?"
+    r"(?P<fence>```(?:json\w?)?\s*)?(?=[{\[])",
+    re.IGNORECASE,
+)
+_PROSE = "it holds other text besides one JSON value"
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
@@ -34,8 +43,11 @@ def _not_json(literal: str) -> NoReturn:
     raise ValueError(f"{literal} is not a JSON number")
 
 
-_decoder = json.JSONDecoder(
-    object_pairs_hook=_unique, parse_constant=_not_json, parse_float=_finite
+_decoder, _lenient_decoder = (
+    json.JSONDecoder(
+        object_pairs_hook=_unique, parse_constant=_not_json, parse_float=_finite, strict=strict
+    )
+    for strict in (True, False)
 )
 
 
@@ -54,45 +66,35 @@ def _deeper_than(value: Any, depth: int) -> bool:
     return depth == 0 or any(_deeper_than(part, depth - 1) for part in parts)
 
 
-def read_json(text: str, quoted: Iterable[str] = ()) -> Any:
-    """The one JSON value in a reply: bare, in a fence, or on lines of its own.
-
-    Amid prose, a value that also occurs in one of the `quoted` texts is taken for a quotation.
-    """
-    text, position = text.strip(), 0
-    found: list[tuple[Any, str]] = []
-    while len(found) < 20 and (start := _JSON_STARTS.search(text, position)):
-        try:
-            value, position = _decoder.raw_decode(text, start.end())
-        except (ValueError, RecursionError) as error:
-            raise Unreadable(f"its JSON is not valid: {excerpt(str(error), 200)}") from None
-        found.append((value, text[start.end() : position]))
-    if found and found[0][1] != text:
-        others = ["".join(other.split()) for other in quoted]
-        found = [f for f in found if not any("".join(f[1].split()) in o for o in others)]
-    if len(found) != 1:
-        raise Unreadable("it holds more than one JSON value" if found else "it is not JSON")
-    value, literal = found[0]
-    if literal.count("{") + literal.count("[") > MAX_DEPTH and _deeper_than(value, MAX_DEPTH):
+def json_at(text: str, start: int, *, strict: bool) -> tuple[Any, int]:
+    """The JSON value that starts here, and its end. Only `strict` refuses a raw line break."""
+    try:
+        value, end = (_decoder if strict else _lenient_decoder).raw_decode(text, start)
+    except (ValueError, RecursionError) as error:
+        raise Unreadable(f"its JSON is not valid: {excerpt(str(error), 200)}") from None
+    if text.count("{") + text.count("[") > MAX_DEPTH and _deeper_than(value, MAX_DEPTH):
         raise Unreadable(f"its JSON is nested more than {MAX_DEPTH} deep")
-    if _SURROGATE.search(literal):
-        return json.loads(fix_surrogates(json.dumps(value, ensure_ascii=False)))
-    return value
+    if _SURROGATE.search(text):
+        return json.loads(fix_surrogates(json.dumps(value, ensure_ascii=False))), end
+    return value, end
 
 
-def read_document(text: str) -> Any:
-    """A text that is JSON and says nothing else, but for a fence and a few words that present it.
+def read_json(text: str, *, strict: bool = False) -> Any:
+    """A text that is JSON and says nothing else, but for a fence and words such as "Here it is:".
 
-    Programs act on these, so a value that a refusal merely quotes must not pass for one.
+    Prose beside a value may quote it or warn against it, so a value is never searched for.
     """
-    value = read_json(text)
-    if not _PRESENTED.fullmatch(text.strip()):
-        raise Unreadable("it holds prose besides the JSON")
+    text = text.strip()
+    if not (opening := _OPENING.match(text)):
+        raise Unreadable(_PROSE if "{" in text else "it is not JSON")
+    value, end = json_at(text, opening.end(), strict=strict)
+    if text[end:].strip() not in ("", "```" if opening["fence"] else ""):
+        raise Unreadable(_PROSE)
     return value
 
 
-def read_object(text: str, quoted: Iterable[str] = ()) -> dict[str, Any]:
-    if not isinstance(value := read_json(text, quoted), dict):
+def read_object(text: str) -> dict[str, Any]:
+    if not isinstance(value := read_json(text), dict):
         raise Unreadable("it is not a JSON object")
     return value
 
@@ -106,12 +108,15 @@ def words(fields: Any, name: str, *, required: bool = True) -> str:
     return ""
 
 
+def label_in(spelling: str, labels: Collection[str]) -> str | None:
+    given = spelling.strip().lower()
+    return next((option for option in labels if option.lower() == given), None)
+
+
 def label(fields: Any, name: str, labels: Collection[str]) -> str:
     value = fields.get(name) if isinstance(fields, dict) else None
-    given = str(value).strip().lower() if type(value) in (str, int) else None
-    for option in labels:
-        if option.lower() == given:
-            return option
+    if type(value) in (str, int) and (option := label_in(str(value), labels)):
+        return option
     raise Unreadable(f'"{name}" must be one of {", ".join(labels)}')
 
 

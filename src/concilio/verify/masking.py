@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from html.entities import html5
 from itertools import count
-from typing import Any
+from typing import Any, Final
 
 from concilio.ceremony.model import Ceremony
 from concilio.ceremony.part import RENAMED
@@ -19,21 +19,35 @@ LONGEST = 10_000
 _ESCAPE = r"\\{1,8}"
 """A reply is JSON, and may itself hold JSON or be quoted in some."""
 _SPACES = " \t\n\xa0"
+_ALIKE = (
+    "'’‘ʼ′`´‛",
+    '"“”„«»″',
+    "-‐‑‒–—−",
+)
+"""Typography turns any of a group into another."""
+_LIGATURES = {"ffi": "ﬃ", "ffl": "ﬄ", "ff": "ﬀ", "fi": "ﬁ", "fl": "ﬂ", "...": "…"}
+_UNSEEN = "\xad\u200b\u200c\u200d\u2060\ufeff"
+_MARKUP = (
+    rf"(?:[*_~`{_UNSEEN}]|{_ESCAPE}u(?:00ad|200[bcd]|2060)|&shy;|-\n(?=\w)"
+    r"|</?(?:b|i|u|em|strong|span|code|mark)>){0,8}"
+)
+"""What may stand between two characters of a phrase and leave it readable."""
 _GUARD_CHECK = re.compile(r"step_status:.*|all_steps_completed|manual_approval")
 
 
 class Phrases:
-    """Matches in any case, across line breaks, and under JSON's and HTML's escapes."""
+    """Matches in any case, across line breaks, typography, emphasis and escapes."""
 
     def __init__(self, phrases: Sequence[str], *, whole_words: bool = False) -> None:
         if not phrases or not all(phrase.strip() for phrase in phrases):
             raise UsageError("the text to redact is blank", "Give it as --text TEXT.")
         if max(map(len, phrases)) > LONGEST:
             raise UsageError(f"a text to redact has at most {LONGEST:,} characters", "Split it.")
-        forms = {unicodedata.normalize(form, p.strip()) for p in phrases for form in ("NFC", "NFD")}
+        normal: Final = ("NFC", "NFD", "NFKC")
+        forms = {unicodedata.normalize(form, p.strip()) for p in phrases for form in normal}
         pattern = "|".join(map(_spellings, sorted(forms, key=len, reverse=True)))
         if whole_words:
-            pattern = rf"(?:(?<!\w)|(?<=\\[nrt])|(?<=\\u[0-9a-f]{{4}}))(?:{pattern})(?!\w)"
+            pattern = rf"(?:(?<![^\W_])|(?<=\\[nrt])|(?<=\\u[0-9a-f]{{4}}))(?:{pattern})(?![^\W_])"
         self._pattern = re.compile(f"(?P<phrase>{pattern})|{re.escape(MASK)}", re.IGNORECASE)
         self._renamed: dict[str, str] = {}
 
@@ -90,18 +104,23 @@ class Phrases:
 
 
 def _spellings(phrase: str) -> str:
-    return "".join(map(_spelling, re.findall(r"\s+|\\+|.", phrase)))
+    ligatures = "|".join(map(re.escape, _LIGATURES))
+    return _MARKUP.join(map(_spelling, re.findall(rf"(?i)\s+|\\+|{ligatures}|.", phrase)))
 
 
 def _spelling(unit: str) -> str:
     if unit.isspace():
-        return rf"(?:\s|{_ESCAPE}(?:[nrt]|u00a0)|{_references(_SPACES)})+"
+        escaped = f"{_ESCAPE}(?:[nrt]|u00a0|u202f|u2009)|{_references(_SPACES)}"
+        return rf"(?:\s|{escaped}|<br ?/?>|(?<=\s)>)+"
     if unit.startswith("\\"):
         return rf"\\{{1,{len(unit) * 8}}}"
+    if ligature := _LIGATURES.get(unit.lower()):
+        return f"(?:{_MARKUP.join(map(_spelling, unit))}|{_spelling(ligature)})"
     if unit.isascii() and unit.isalnum():
         return unit
     cases = [case for case in dict.fromkeys((unit, unit.lower(), unit.upper())) if len(case) == 1]
-    ways = [_references("".join(cases)), re.escape(unit), _ESCAPE + re.escape(unit)]
+    cases = list(next((group for group in _ALIKE if unit in group), cases))
+    ways = [_references("".join(cases)), rf"\\{{0,8}}[{re.escape(''.join(cases))}]"]
     for case in cases:
         halves = case.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
         ways.append("".join(f"{_ESCAPE}u{half}" for half in halves))

@@ -8,12 +8,9 @@ from concilio.journal.record import Call, Record
 from concilio.text.strings import count
 
 
-def charged(call: Call) -> float:
-    """A call's cost. If that is unknown, its reservation, or 0 if the server never accepted it."""
-    if call.cost is not None:
-        return call.cost
-    refused = call.failure and (call.failure.status or call.failure.kind == "unreachable")
-    return 0.0 if refused and call.reply is None else call.reserved or 0.0
+def spent_by(record: Record) -> float:
+    """What counts against its budget. A model with no known price counts as nothing."""
+    return sum(call.charged or 0.0 for call in record.calls)
 
 
 class Budget:
@@ -22,17 +19,24 @@ class Budget:
     def __init__(self, record: Record) -> None:
         self._setup = record.setup
         self._calls = record.usage.calls
-        self._spent = sum(map(charged, record.calls))
+        self._spent = spent_by(record)
         self._reserved = 0.0
         self._in_flight = 0
         self._settled = asyncio.Event()
 
+    @property
+    def free(self) -> float | None:
+        """What is neither spent nor reserved."""
+        limit = self._setup.spending_limit
+        return None if limit is None else limit - self._spent - self._reserved
+
     async def reserve(self, most: float) -> None:
-        budget, max_calls = self._setup.budget, self._setup.max_calls
-        while budget is not None and self._spent + self._reserved + most > budget:
+        budget, max_calls = self._setup.spending_limit, self._setup.max_calls
+        name = "ceiling" if self._setup.budget is None else "budget"
+        while most and budget is not None and self._spent + self._reserved + most > budget:
             if not self._in_flight:
                 raise Waiting(
-                    f"{money(self._spent)} of the {money(budget)} budget is spent, "
+                    f"{money(self._spent)} of the {money(budget)} {name} is spent, "
                     f"and the next call may cost {money(most)}"
                 )
             self._settled.clear()
@@ -48,5 +52,5 @@ class Budget:
         self._in_flight -= 1
         self._reserved = self._reserved - most if self._in_flight else 0.0
         self._calls -= call is None
-        self._spent += charged(call) if call else 0.0
+        self._spent += (call and call.charged) or 0.0
         self._settled.set()

@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import starmap, takewhile
 from operator import eq
 from typing import Generic, TypeVar
 
-from concilio.engine.calls import retry
+from concilio.engine.calls import retry, room
 from concilio.engine.calls.deadline import CallClock, Deadline, StepClock
 from concilio.engine.calls.throttle import Throttle, throttle_of
 from concilio.engine.run import Run
@@ -15,17 +16,20 @@ from concilio.journal import events as e
 from concilio.journal.keys import Key
 from concilio.journal.record import Call, Record
 from concilio.journal.values import Failure
-from concilio.ports import Deployment, ProviderError, Reply
+from concilio.ports import Deployment, Habits, ProviderError, Reply
 from concilio.prompts import deliberation
 from concilio.prompts.prompt import Prompt
-from concilio.prompts.replies import ReplyText, split_reasoning
+from concilio.prompts.reasoning import split_reasoning
+from concilio.prompts.refusals import Refusal, is_refusal
+from concilio.prompts.replies import ReplyText
 from concilio.text.json_values import Unreadable
-from concilio.text.strings import estimate_tokens, excerpt, max_token_count
-from concilio.values import Tokens
+from concilio.text.secrets import MASK
+from concilio.text.strings import estimate_tokens, excerpt
 
 T = TypeVar("T")
 
 ABANDONED = Failure(kind="abandoned", cause="the call was dropped before its reply came")
+BUG = "This is a fault in Concilio, not in the server. Please report it."
 USE_ANOTHER = "Try another model, or name one as `fallback`."
 
 
@@ -51,7 +55,8 @@ async def call(run: Run, request: Request[T]) -> T | None:
     if journal.find(e.GaveUp, key):
         return None
     if (stored := journal.attempts(key)) and stored[-1].reply and not stored[-1].failure:
-        return request.read(ReplyText(stored[-1].reply, stored[-1].odds), stored[-1].model)
+        with suppress(Unreadable):  # An earlier release read replies less strictly.
+            return request.read(ReplyText(stored[-1].reply, stored[-1].odds), stored[-1].model)
     for model in dict.fromkeys(request.models):
         deployment = run.adapters.deployments[model]
         failures = [
@@ -73,32 +78,29 @@ async def call(run: Run, request: Request[T]) -> T | None:
     return None
 
 
-def _fitted(request: Request[T], deployment: Deployment, failures: Sequence[Failure]) -> Prompt:
+def _worded(request: Request[T], deployment: Deployment, failures: Sequence[Failure]) -> Prompt:
+    """The prompt as this model needs it on this attempt."""
     prompt = request.prompt
-    room = retry.room(failures)
+    faults = [failure.cause for failure in failures if failure.kind == "unreadable"]
+    # After an unreadable reply, an enforced schema is worth more than the cache.
+    to_save_cache = deployment.schemas == "unless_cached" and prompt.worth_caching and not faults
+    if prompt.schema and (to_save_cache or deployment.schemas == "in_words"):
+        prompt = deliberation.with_schema_in_words(prompt)
     if deployment.sentences:
         prompt = deliberation.shortened(prompt, deployment.sentences)
-        if room > 1:  # A small model that hit its token limit would only fill a higher one.
-            prompt, room = deliberation.with_correction(prompt, "it was far too long"), 2
-    if faults := [failure.cause for failure in failures if failure.kind == "unreadable"]:
+        if retry.times("truncated", failures):
+            prompt = deliberation.with_correction(prompt, "it was far too long")
+    if faults:
         prompt = deliberation.with_correction(prompt, faults[-1])
-    cap = prompt.max_tokens or request.max_tokens or deployment.max_tokens
-    return replace(prompt, max_tokens=cap * room)
-
-
-def max_cost(prompt: Prompt, deployment: Deployment) -> float:
-    """The most a call can cost: an overestimated, uncached prompt and a full-length reply."""
-    assert deployment.price
-    tokens = sum(map(max_token_count, [*prompt.parts, str(prompt.schema)]))
-    return deployment.price(Tokens(input=tokens, output=prompt.max_tokens or 0))
+    return replace(prompt, max_tokens=request.max_tokens) if request.max_tokens else prompt
 
 
 async def _attempt(
     run: Run, request: Request[T], deployment: Deployment, failures: Sequence[Failure]
 ) -> tuple[T] | ProviderError:
-    prompt, clock = _fitted(request, deployment, failures), request.clock
+    prompt, clock = _worded(request, deployment, failures), request.clock
+    prompt, most = room.fitted(prompt, deployment, failures, run.budget.free)
     throttle = throttle_of(deployment.endpoint, deployment.concurrency)
-    most = max_cost(prompt, deployment) if run.record.setup.budget is not None else None
     await run.budget.reserve(most or 0.0)
     made: Call | None = None
     try:
@@ -129,11 +131,13 @@ async def _attempt(
             throttle.leave()
         return _take(run, request, deployment, reply)
     except ProviderError as error:
-        cause = run.storable(error.failure.cause)
+        cause = run.storable_error(error.failure.cause)
         error.failure = error.failure.model_copy(update={"cause": cause})
         if error.failure.kind == "context":
             error.failure = _too_long(error.failure, prompt, run.record)
-        run.add(e.CallEnded(key=request.key, failure=error.failure, sent=error.sent))
+        deployment.habits.thinks |= error.failure.kind == "truncated"  # It wrote no answer.
+        cost = 0.0 if error.free else None
+        run.add(e.CallEnded(key=request.key, failure=error.failure, sent=error.sent, cost=cost))
         return error
     except asyncio.CancelledError:
         if made:
@@ -159,11 +163,11 @@ async def _send(
     made: Call,
 ) -> Reply:
     timeout = request.timeout or deployment.timeout
-    clock = CallClock(deployment.name, timeout, stalls, throttle, request.clock)
+    clock = CallClock(deployment, timeout, stalls, throttle, request.clock)
 
     def heard(characters: int) -> None:
         made.heard += characters
-        clock.heard()
+        clock.heard(progress=characters > 0)
 
     stream = run.adapters.stream or request.clock.idle_limit
     try:
@@ -178,9 +182,10 @@ async def _send(
         if error.failure.kind == "rate_limited":
             throttle.rate_limited(error.wait)
         raise
-    except Exception as error:  # A caller's own model, which may raise anything.
-        cause = f"{type(error).__name__}: {excerpt(run.storable(str(error)), 500)}"
-        raise ProviderError("exception", cause, "Mend the function, then resume.") from error
+    except Exception as error:  # A caller's own model may raise anything, and an adapter a bug.
+        cause = f"{type(error).__name__}: {excerpt(run.storable_error(str(error)), 500)}"
+        remedy = "Mend the function, then resume." if deployment.name.startswith("python:") else BUG
+        raise ProviderError("exception", cause, remedy) from error
     clock.heard()
     throttle.replied(None if prompt.phase == "check" else deployment.name, clock.sent)
     return reply
@@ -191,12 +196,16 @@ def _take(
 ) -> tuple[T] | ProviderError:
     """Record a reply, and read it unless it is damaged."""
     at = e.now()
-    text, inline = split_reasoning(run.storable(reply.text))
+    said = run.storable(reply.text)
+    text, inline = split_reasoning(said)
+    _note_habits(deployment.habits, reply, text, inline)
     result: tuple[T] | ProviderError | None = None
     if request.prompt.phase != "check":
         result = _damage(reply, text)
     try:
         result = result or (request.read(ReplyText(text, reply.odds), deployment.name),)
+    except Refusal as refusal:
+        result = _refused(str(refusal))
     except Unreadable as fault:
         result = ProviderError("unreadable", f"the reply was unusable: {fault}", USE_ANOTHER)
     price = deployment.price
@@ -212,15 +221,26 @@ def _take(
             odds=reply.odds,
             tokens=reply.tokens,
             cost=price(reply.tokens) if price and reply.tokens else None,
+            masked=said.count(MASK) > reply.text.count(MASK) or None,
         )
     )
     return result
 
 
+def _note_habits(habits: Habits, reply: Reply, text: str, inline: str | None) -> None:
+    used_all_unseen = reply.ending == "truncated" and not text
+    habits.thinks |= bool(reply.reasoning or reply.reasoning_tokens or inline or used_all_unseen)
+    habits.longest = max(habits.longest, reply.tokens.output if reply.tokens else 0)
+
+
+def _refused(said: str) -> ProviderError:
+    cause = f"the model refused: {excerpt(said, 200) or 'no reason given'}"
+    return ProviderError("refused", cause, USE_ANOTHER)
+
+
 def _damage(reply: Reply, text: str) -> ProviderError | None:
-    if reply.ending == "refused":
-        cause = f"the model refused: {excerpt(text, 200) or 'no reason given'}"
-        return ProviderError("refused", cause, USE_ANOTHER)
+    if reply.ending == "refused" or is_refusal(text):
+        return _refused(text)
     if reply.ending == "truncated":
         remedy = "Ask for a shorter answer, or raise `provider.max_tokens` or the server's context."
         return ProviderError("truncated", "the reply was cut off at its length limit", remedy)

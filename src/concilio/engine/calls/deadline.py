@@ -7,11 +7,15 @@ from typing import Any
 
 from concilio.engine.calls.throttle import Throttle
 from concilio.journal.values import FailureKind
-from concilio.ports import ProviderError
+from concilio.ports import Deployment, ProviderError
 
 STALL_FACTOR = 10
 STALL_FLOOR = 30.0
 """A silent call has stalled after ten times its model's slowest reply, and at least this long."""
+THINKING_FLOOR = 300.0
+"""A model that thinks may answer one prompt in seconds, and be silent for minutes on the next."""
+SECOND_CHANCE = 8
+"""How many times longer the attempts after a stall wait, since the model may only be slow."""
 
 
 class Deadline:
@@ -63,27 +67,31 @@ class CallClock:
     """One attempt's three time limits: the call's timeout, the step's idle limit, and a stall."""
 
     def __init__(
-        self, model: str, timeout: float, stalls: int, throttle: Throttle, step: StepClock
+        self, model: Deployment, timeout: float, stalls: int, throttle: Throttle, step: StepClock
     ) -> None:
         self.sent = self._last_data = time.monotonic()
         self._model, self._timeout, self._throttle, self._step = model, timeout, throttle, step
-        self._stall_backoff = 2**stalls
+        self._stall_backoff = SECOND_CHANCE if stalls else 1
         self._nearest: tuple[float, FailureKind, float] = (timeout, "timeout", timeout)
 
     @property
     def first_look(self) -> float:
         return min(self._timeout, self._step.idle_limit or STALL_FLOOR, STALL_FLOOR)
 
-    def heard(self) -> None:
-        self._last_data = self._step.progressed = time.monotonic()
+    def heard(self, *, progress: bool = True) -> None:
+        """A ping shows that the call has not stalled, but is no progress."""
+        self._last_data = time.monotonic()
+        if progress:
+            self._step.progressed = self._last_data
 
     def left(self) -> float:
         served = self._throttle.served_from(self.sent)
         limits: list[tuple[float, FailureKind, float]] = [(served, "timeout", self._timeout)]
         if self._step.idle_limit:
             limits.append((max(served, self._step.progressed), "timeout", self._step.idle_limit))
-        if (slowest := self._throttle.slowest(self._model)) is not None:
-            stall = max(STALL_FLOOR, STALL_FACTOR * slowest) * self._stall_backoff
+        if (slowest := self._throttle.slowest(self._model.name)) is not None:
+            floor = THINKING_FLOOR if self._model.habits.thinks else STALL_FLOOR
+            stall = max(floor, STALL_FACTOR * slowest) * self._stall_backoff
             limits.append((max(served, self._last_data), "stalled", stall))
         self._nearest = since, _, seconds = min(limits, key=lambda limit: limit[0] + limit[2])
         return since + seconds - time.monotonic()

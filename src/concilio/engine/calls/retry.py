@@ -25,7 +25,6 @@ BUSY: frozenset[FailureKind] = frozenset(
     {"rate_limited", "upstream_error", "malformed_body", "transport", "unreachable"}
 )
 LONGEST_WAIT = 120.0
-MOST_ROOM = 8
 
 
 def times(kind: FailureKind, failures: Sequence[Failure]) -> int:
@@ -34,11 +33,6 @@ def times(kind: FailureKind, failures: Sequence[Failure]) -> int:
 
 def exhausted(failures: Sequence[Failure]) -> bool:
     return bool(failures) and times(kind := failures[-1].kind, failures) >= ATTEMPTS.get(kind, 1)
-
-
-def room(failures: Sequence[Failure]) -> int:
-    """The multiplier for a reply's token limit. It doubles after each truncated reply."""
-    return min(1 << times("truncated", failures), MOST_ROOM)
 
 
 def pause(failures: Sequence[Failure], asked: float | None) -> float:

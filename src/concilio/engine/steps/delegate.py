@@ -142,7 +142,7 @@ async def _report(
         )
 
     assert worker.model
-    prompt = delegation.work_prompt(brief, visit.sources, rejected)
+    prompt = delegation.work_prompt(brief, visit.sources, visit.config.constraints, rejected)
     return await visit.recall_or_call(
         e.Reported, key, f"worker on {brief.id}", worker.model, prompt, read
     )

@@ -9,7 +9,7 @@ from concilio.ceremony.model import State, Transition
 from concilio.ceremony.model import Step as Declared
 from concilio.journal.record import Record, Step
 from concilio.rules.moves import Ask, Halt, Move, Settle, Take, Unknown
-from concilio.text.json_values import Unreadable, read_document
+from concilio.rules.v1.output import output_of
 from concilio.text.strings import excerpt
 
 
@@ -152,7 +152,7 @@ def evaluate(
     return value
 
 
-def facts(step: Step | None) -> dict[str, Any]:
+def facts(step: Step | None, output: Callable[[str], Any] = output_of) -> dict[str, Any]:
     if step is None:
         return {"status": "PENDING", "outcome": None}
     facts: dict[str, Any] = {"status": step.status, "outcome": step.outcome}
@@ -163,8 +163,5 @@ def facts(step: Step | None) -> dict[str, Any]:
     facts["open_objections"] = len(step.open_objections)
     facts["open_blockers"] = sum(o.severity == "blocker" for o in step.open_objections)
     facts["robust"] = checked is not None and checked.holds and not overridden
-    try:
-        facts["output"] = read_document(step.text or "")
-    except Unreadable:
-        facts["output"] = {}
+    facts["output"] = output(step.text or "")
     return facts

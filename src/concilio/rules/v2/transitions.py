@@ -8,6 +8,7 @@ from concilio.ceremony.guards import RESULT_FIELDS, REVIEW_FIELDS, fields_read
 from concilio.journal.record import Proposal, Record, Step
 from concilio.rules.moves import Halt, Move, Settle, Unknown
 from concilio.rules.v1 import transitions as v1
+from concilio.text.json_values import Unreadable, read_json
 
 
 def divided(record: Record, step: Step) -> str | None:
@@ -42,8 +43,14 @@ def next_move(record: Record) -> Move:
     return v1.next_move(record, _holds)
 
 
+def _output(text: str) -> Any:
+    with suppress(Unreadable):
+        return read_json(text)
+    return {}
+
+
 def _facts(step: Step | None) -> dict[str, Any]:
-    facts: dict[str, Any] = v1.facts(step) | {"agreement": step and step.agreement}
+    facts: dict[str, Any] = v1.facts(step, _output) | {"agreement": step and step.agreement}
     if step and step.status == "COMPLETED":
         facts["position"] = step.position
         # Nothing is compared where all agree, and so nothing depends on an order or a judge.

@@ -41,7 +41,8 @@ async def sign_in(request: Request, site: Here, form: Form) -> Response:
 
 
 @router.post("/logout")
-async def sign_out(_: Reader) -> Response:
+async def sign_out(request: Request, _: Reader, site: Here) -> Response:
+    await site.callers.sign_out(request)
     response = see("/login")
     response.delete_cookie(COOKIE)
     return response

@@ -49,7 +49,7 @@ async def _compare(
             "judge",
             judge,
             visit.prompts.compare(a, b),
-            lambda reply, _: read_comparison(reply, a, b).value,
+            lambda reply, _: read_comparison(reply).value,
         )
 
     orders = list(enumerate([(winner, text), (text, winner)]))

@@ -106,7 +106,7 @@ async def _check(
     for checker, name, model in checkers or [("judge", "the judge", judge) for judge in judges[:1]]:
 
         def read(reply: ReplyText, model: str, name: str = name) -> e.Confirmed:
-            fields = read_object(reply.text, [before, proposal.text])
+            fields = read_object(reply.text)
             worse, left = (
                 not says_yes(fields, "as_good"),
                 stated and not says_yes(fields, "same_position"),

@@ -28,7 +28,7 @@ async def _pair(visit: Deliberation, first: str, second: str) -> None:
     lines = [visit.step.proposal(name).position or "" for name in (first, second)]
 
     def read(reply: ReplyText, _model: str) -> bool:
-        return says_yes(read_object(reply.text, lines), "agree")
+        return says_yes(read_object(reply.text), "agree")
 
     judge, prompt = visit.step.council.judges[0], visit.prompts.same(*lines)
     same = await visit.call(key, "judge", judge, prompt, read)

@@ -105,7 +105,7 @@ class Judging:
         key = visit.key("compare", a.id, b.id, panel, *visit.again)
 
         def read(reply: ReplyText, model: str) -> e.Compared:
-            opinion = read_comparison(reply, a.text, b.text)
+            opinion = read_comparison(reply)
             return e.Compared(
                 key=key,
                 first=a.id,
@@ -125,7 +125,7 @@ class Judging:
         key = visit.key("rate", proposal.id, len(proposal.versions), panel)
 
         def read(reply: ReplyText, model: str) -> e.Rated:
-            opinion = read_rating(reply, proposal.text)
+            opinion = read_rating(reply)
             return e.Rated(
                 key=key,
                 proposal=proposal.id,

@@ -52,8 +52,7 @@ class Deliberate(DeliberateConfig):
         ranks = judge.enabled and (len(seats) > 1 or bool(self.baseline))
         if not (ranks or judge.threshold is not None or self._questions(claims=1)):
             return Council(seats=seats, fallbacks=fallbacks)
-        named = () if models.setup.models else judge.model
-        judges = models.setup.judges or named or [seat.model for seat in seats if seat.model][:1]
+        judges = models.judges(judge.model) or [seat.model for seat in seats if seat.model][:1]
         return Council(
             seats=seats,
             judges=tuple(judges or [models.first()]),

@@ -13,9 +13,10 @@ from concilio.journal.record import Objection, Proposal
 from concilio.journal.values import Raised, Stance
 from concilio.prompts.deliberation import Revision
 from concilio.prompts.prompt import Prompt
+from concilio.prompts.refusals import raise_if_refusal
 from concilio.prompts.replies import ReplyText, read_objections, read_revision
 from concilio.prompts.stances import split_position, stance_of
-from concilio.text.json_values import Unreadable, read_document
+from concilio.text.json_values import Unreadable, read_json
 from concilio.text.strings import same_words
 
 MOST_RIVALS = 5
@@ -34,6 +35,16 @@ async def repair(visit: Deliberation, proposal: Proposal, key: Key, reasons: Seq
     return await _write(visit, seat, key, prompt, proposal.stance)
 
 
+def _as_proposed(visit: Deliberation, text: str, model: str | None) -> str:
+    """A contract's JSON is laid out anew, so that whatever acts on it gets bare, valid JSON."""
+    if model:
+        raise_if_refusal(text)
+    if visit.config.output_contract:
+        with suppress(Unreadable):  # Validation says what is wrong with it.
+            return json.dumps(read_json(text), ensure_ascii=False, indent=2)
+    return text
+
+
 async def _write(
     visit: Deliberation, seat: Seat, key: Key, prompt: Prompt, before: Stance | None
 ) -> bool:
@@ -41,9 +52,7 @@ async def _write(
 
     def read(reply: ReplyText, model: str | None) -> e.Proposed:
         text, stated = split_position(reply.text, form, bool(contract))
-        if contract:
-            with suppress(Unreadable):  # Validation says what is wrong with it.
-                text = json.dumps(read_document(text), ensure_ascii=False, indent=2)
+        text = _as_proposed(visit, text, model)
         stance = stance_of(text, stated, form)
         if before and not (form.by_value or stated or (stance and stance.value)):
             stance = before  # A repair is not asked for its line again.
@@ -128,6 +137,7 @@ async def revise(
 
     def read(reply: ReplyText, model: str) -> e.Proposed:
         text, stated, reactions = read_revision(reply, len(objections), before)
+        text = _as_proposed(visit, text, model)
         kept = own.position if visit.form.line or visit.form.options else None
         stance = stance_of(text, (stated if choice else None) or kept, visit.form)
         unmoved = same_words(text, before) or (stance and stance.no_choice)

@@ -21,7 +21,7 @@ from concilio.journal.record import Proposal
 from concilio.prompts import deliberation
 from concilio.prompts.prompt import Prompt
 from concilio.prompts.replies import ReplyText, says_yes
-from concilio.text.json_values import Unreadable, read_document, read_object, words
+from concilio.text.json_values import Unreadable, read_object, words
 from concilio.text.strings import excerpt
 from concilio.threads import called
 
@@ -71,7 +71,7 @@ async def _check(visit: Deliberation, judging: Judging, proposal: Proposal, cost
         key = visit.key("validate", proposal.id, len(proposal.versions), number)
         if not (fact := visit.find(e.Validated, key)):
             passed, reason = await check(key)
-            reason = visit.run.storable(reason)
+            reason = visit.run.storable_error(reason)
             fact = visit.run.add(
                 e.Validated(
                     key=key, proposal=proposal.id, validator=name, passed=passed, reason=reason
@@ -106,7 +106,7 @@ def _costly(visit: Deliberation, judging: Judging, proposal: Proposal) -> Iterat
     for validator in config.validators:
         if validator.question:
             prompt = visit.prompts.question(validator.question, proposal.text)
-            yield validator.question, partial(_yes, visit, prompt, None, proposal.text)
+            yield validator.question, partial(_yes, visit, prompt, None)
     evidence = config.output_contract.evidence if config.output_contract else None
     if evidence and evidence.semantic_support:
         yield "semantic_support", partial(_supported, visit, evidence, proposal.text)
@@ -124,7 +124,6 @@ async def _takes_a_position(visit: Deliberation, proposal: Proposal, _key: Key) 
 
 async def _breaches(faults: Faults, text: str, _key: Key) -> Result:
     try:
-        read_document(text)
         found = list(faults(read_object(text)))
     except Unreadable as error:
         found = [str(error)]
@@ -148,11 +147,9 @@ async def _own_check(visit: Deliberation, validator: Validator, text: str, _key:
     return None, f"it returned {excerpt(repr(reply), 60)}, not True, False or a reason"
 
 
-async def _yes(
-    visit: Deliberation, prompt: Prompt, sure: int | None, text: str, key: Key
-) -> Result:
+async def _yes(visit: Deliberation, prompt: Prompt, sure: int | None, key: Key) -> Result:
     def read(reply: ReplyText, _model: str) -> Result:
-        fields = read_object(reply.text, quoted=[text])
+        fields = read_object(reply.text)
         yes = says_yes(fields, "answer")
         reason = words(fields, "reason", required=False)
         if sure is None:
@@ -172,9 +169,7 @@ async def _supported(visit: Deliberation, evidence: Evidence, text: str, key: Ke
         deliberation.support(claim, {ref: visit.evidence[ref] or "" for ref in refs})
         for claim, refs in claims_of(evidence, text)
     ]
-    results = await gather_all(
-        _yes(visit, p, sure, text, Key.of(key, n)) for n, p in enumerate(asked, 1)
-    )
+    results = await gather_all(_yes(visit, p, sure, Key.of(key, n)) for n, p in enumerate(asked, 1))
     if faults := [f"claim {n}: {why}" for n, (ok, why) in enumerate(results, 1) if ok is False]:
         return False, "; ".join(faults)
     return NO_VERDICT if NO_VERDICT in results else (True, "")
