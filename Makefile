@@ -1,4 +1,4 @@
-# `make demo` and `make test` need only Python 3.11 or later. They build their own environment.
+# `make demo` and `make test` need only Python 3.15 or later. They build their own environment.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
@@ -28,7 +28,7 @@ bench:
 
 # Rewrites the pinned versions after a change to the dependencies.
 pins: $(VENV)/dev.installed
-	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
+	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.15 \
 		--no-header --no-annotate --quiet --output-file constraints.txt
 
 $(VENV)/%.installed: pyproject.toml constraints.txt | $(BIN)/uv
@@ -40,4 +40,4 @@ $(VENV)/%.installed: pyproject.toml constraints.txt | $(BIN)/uv
 
 $(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --disable-pip-version-check uv==0.14.0
+	$(BIN)/pip install --quiet --disable-pip-version-check uv==0.14.1

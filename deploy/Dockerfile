@@ -1,5 +1,5 @@
 # From the root of the repository: docker build --file deploy/Dockerfile --tag concilio .
-ARG PYTHON=python:3.11-slim-bookworm
+ARG PYTHON=python:3.15-slim
 
 FROM ${PYTHON} AS build
 # Add `local` for an embedded model.

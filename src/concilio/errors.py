@@ -1,6 +1,6 @@
 """What can go wrong, in words that name the place, the cause and the remedy."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
@@ -86,3 +86,10 @@ def needs_extra(extra: str, error: ImportError) -> UsageError:
         f"this needs the `{extra}` extra, and {error.name} is not installed",
         f'In a clone of Concilio, run: pip install ".[{extra}]"',
     )
+
+
+def causes_of(error: BaseException | None) -> Iterator[BaseException]:
+    """The error, and then each one that led to it."""
+    while error:
+        yield error
+        error = error.__cause__ or error.__context__

@@ -124,3 +124,12 @@ def test_proving_a_judge_keeps_to_both_limits(home, sim, command):
 
         assert len(server.calls()) == most
         concilio("ask", "Which?", "--model", "vllm:sim")
+
+
+async def test_a_cap_under_a_name_that_the_server_ignores_still_holds(home, sim):
+    server = sim("--tokens", 32_000)
+    configure(home, "extra = {max_output_tokens = 100}", PLAIN)
+    async with Engine(model="vllm:sim") as engine:
+        await engine.ask("Which?", budget=0.20)
+
+    assert 0 < billed(server) <= 0.20

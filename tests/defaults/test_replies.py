@@ -26,8 +26,9 @@ async def test_the_servers_template_says_whether_a_lone_closing_tag_ends_reasoni
         assert (await run_on(server)).text == text
 
 
-async def test_a_stream_of_whole_messages_is_not_joined():
-    chunks = completion("Pay", None, usage=False), completion("Pay 10")
+@pytest.mark.parametrize("second", ["Pay 10", " 10"])
+async def test_a_stream_of_messages_is_joined_unless_each_repeats_the_last(second):
+    chunks = completion("Pay", None, usage=False), completion(second)
     async with stub(events(*chunks)) as server:
         assert (await run_on(server, stream=True)).text == "Pay 10"
 

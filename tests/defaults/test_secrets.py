@@ -1,6 +1,8 @@
 """What must reach no model, no record and no one who has been shut out."""
 
+import json
 import subprocess
+from base64 import b64encode
 
 import pytest
 
@@ -82,6 +84,12 @@ async def test_any_line_that_git_accepts_is_accepted(read, line):
     [
         ("values.yaml", "key: |\n  " + PEM.replace("\n", "\n  ")),
         ("config.py", f"KEY = {PEM!r}"),
+        ("fix.patch", "-" + PEM.replace("\n", "\n-")),
+        ("keys.py", "".join(f'key += b"{line}\\n"\n' for line in PEM.split("\n"))),
+        ("make.sh", "".join(f'echo "{line}" >> k.pem\n' for line in PEM.split("\n"))),
+        ("account.b64", b64encode(json.dumps({"k": PEM}).encode()).decode()),
+        ("prod.env.bak", "PASSWORD=swordfish"),
+        ("secrets.prod.yaml", "password: swordfish"),
         ("prod.env", "PASSWORD=swordfish"),
         ("secrets.yaml", "password: swordfish"),
         ("terraform.tfstate", STATE),
@@ -93,6 +101,20 @@ async def test_a_file_with_secrets_is_skipped_and_listed(read, name, text):
     assert list(await read({f"app/{name}": text})) == [name]
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("example.env", "PASSWORD="),
+        ("README.md", "-----BEGIN PRIVATE KEY-----\n<your key here>\n-----END PRIVATE KEY-----"),
+        ("pem.py", 'if text.startswith("-----BEGIN PRIVATE KEY-----"):\n    return "a key"'),
+    ],
+)
+async def test_a_file_that_only_speaks_of_secrets_is_read(engine, tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+
+    assert (await engine.run(one_step(), sources=[tmp_path / name], model="noop")).sources
+
+
 @pytest.mark.parametrize("way", [("--source", "notes=-"), ("--input", "notes=@-")])
 def test_a_private_key_on_standard_input_is_refused(way):
     done = concilio("ask", "Why?", "--model", "noop", *way, stdin=f"key: {PEM!r}", status=2)
@@ -101,7 +123,15 @@ def test_a_private_key_on_standard_input_is_refused(way):
 
 
 @pytest.mark.parametrize(
-    "written", ["O’Brien Ltd", "O&rsquo;Brien\xa0Ltd", "**O'Brien** Ltd", "O\\'Bri\xaden Ltd"]
+    "written",
+    [
+        "O’Brien Ltd",
+        "O&rsquo;Brien\xa0Ltd",
+        "**O'Brien** Ltd",
+        "[O'Brien](x.html) Ltd",
+        "<a href=x>O'Brien</a> Ltd",
+        "O\\'Bri\xaden Ltd",
+    ],
 )
 async def test_a_name_is_redacted_in_any_typography_or_markup(engine, written):
     record = await engine.deliberate("Choose.", council=[Scripted(f"Buy from {written} today.")])

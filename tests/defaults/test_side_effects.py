@@ -25,7 +25,7 @@ PAYING = {"steps": [*one_step()["steps"], ACT], "retry_policies": {"default": {"
 
 def wrapper(home, timeout):
     """An executor whose child would pay much later. Gives a function for that child's id."""
-    command = ["sh", "-c", f"sleep 120 & echo $! > {home}/child; wait"]
+    command = ["sh", "-c", f"setsid sleep 120 & echo $! > {home}/child; wait"]
     table = f"[executors.pay]\ncommand = {json.dumps(command)}\ntimeout = {timeout}"
     (home / "concilio.toml").write_text(table)
     return lambda: (home / "child").exists() and (home / "child").read_text().strip()
@@ -60,6 +60,25 @@ async def test_only_a_webhooks_refusal_is_posted_again(home, status, posts):
             record = await engine.run(PAYING)
 
     assert (len(hook.bodies), record.status) == (posts, "waiting" if posts == 1 else "failed")
+
+
+POST = "import urllib.request as r; r.urlopen({url!r}, b'{{}}', timeout=0.5)"
+
+
+@pytest.mark.parametrize("kind", ["function", "program"])
+@pytest.mark.parametrize(
+    "answer", [error(500, "No"), lambda *_: asyncio.sleep(60)], ids=["500", "slow"]
+)
+async def test_an_executor_that_cannot_know_what_its_request_did_acts_once(home, kind, answer):
+    async with stub(answer) as service:
+        code = POST.format(url=service.url)
+        command = json.dumps([sys.executable, "-c", code])
+        (home / "concilio.toml").write_text(f"[executors.pay]\ncommand = {command}")
+        own = {"pay": lambda _: exec(code)} if kind == "function" else {}
+        async with Engine(model="noop", executors=own) as engine:
+            record = await engine.run(PAYING)
+
+    assert (len(service.bodies), record.status) == (1, "waiting")
 
 
 @pytest.mark.parametrize("name", ["runs.db", "runs.db-wal", "key.pem", "concilio.toml", "link"])

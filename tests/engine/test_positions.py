@@ -6,7 +6,7 @@ import random
 import pytest
 
 from benchmarks.replay import GOOD, POOR, replay
-from concilio import Engine
+from concilio import BadCeremony, Engine
 from concilio.assess.rejudge import changes, rejudge
 from concilio.audit.explanation import explain
 from concilio.audit.minutes import minutes
@@ -431,3 +431,99 @@ async def test_replayed_drafts_are_right_more_often_than_any_one_of_their_models
     for habits, examined in ((GOOD, False), (POOR, True)):
         tally = await replay(rows, habits, examined, seeds=1)
         assert sum(n for (_, right), n in tally.items() if right) > best
+
+
+def held_when(when, **config):
+    """It ships, and pays, unless the guard holds it back."""
+    ceremony = gated("true", **config)
+    pay = {"id": "pay", "state": "PAY", "kind": "execute", "config": {"executor": "pay"}}
+    ceremony["states"] += [{"id": "PAY"}, {"id": "HELD", "terminal": True}]
+    ways = [("REVIEW", "HELD", when), ("REVIEW", "PAY", "true"), ("PAY", "SHIPPED", "true")]
+    transitions = [{"from": start, "to": end, "when": when} for start, end, when in ways]
+    return ceremony | {"steps": [*ceremony["steps"], pay], "transitions": transitions}
+
+
+async def paid(ceremony, council, judge):
+    jobs, models = [], {seat.name: seat for seat in council}
+    async with Engine(models=models, judge=judge, executors={"pay": jobs.append}) as engine:
+        return await verified(engine, await engine.run(ceremony)), jobs
+
+
+@pytest.mark.parametrize("spelling", ["block", "Block"])
+async def test_a_guard_reads_a_position_as_the_file_spells_it(home, spelling):
+    said, mended = ({"verdict": it, "amount": 100} for it in (spelling, "block"))
+    council = [Scripted(said, repair=mended, name=f"m{n}") for n in (1, 2, 3)]
+    ceremony = held_when("steps.review.position == 'block'", veto="block", **CONTRACT)
+    record, jobs = await paid(ceremony, council, always("A"))
+
+    assert (record.state, jobs) == ("HELD", [])
+
+
+def test_a_guard_cannot_compare_a_position_of_several_fields():
+    contract = {"allowed_values": {"verdict": ["approve", "block"], "risk": ["low", "high"]}}
+    with pytest.raises(BadCeremony, match="made of verdict and risk"):
+        Engine().load(gated("steps.review.position != 'block'", output_contract=contract))
+
+
+async def test_a_guard_that_would_hold_the_run_back_for_most_seats_is_not_passed_by(home):
+    drafts = [{"kind": "fix", "verdict": it} for it in ("approve", "block", "block")]
+    council = [Scripted(it, name=f"m{n}") for n, it in enumerate(drafts, 1)]
+    config = {"position": "kind", "output_contract": {"required_fields": ["kind"]}}
+    ceremony = held_when("steps.review.output.verdict == 'block'", **config)
+    record, jobs = await paid(ceremony, council, prefers("approve"))
+
+    assert (record.status, jobs) == ("waiting", [])
+
+
+@pytest.mark.parametrize(
+    ("lines", "new", "check"),
+    [
+        (["Keep the table"] * 3, "Drop the table", failure("refused")),
+        (["Do not ship", "Do not ship", "Ship"], "Ship", confirmation()),
+        (["Ship the release"] * 3, "Do not ship the release", confirmation()),
+    ],
+)
+async def test_a_case_that_turns_round_does_not_take_its_seats_along(home, lines, new, check):
+    council = seats(*lines, revise=revision("Turned.", position=new), confirm=check)
+    judge = prefers("Turned")
+    record, jobs = await paid(held_when("false"), council, judge)
+
+    assert record.steps[0].agreement != "unanimous"
+    assert (record.status, jobs) == ("waiting", [])
+
+
+async def test_positions_that_could_not_be_grouped_reach_no_executor(home):
+    def compare(prompt):
+        return {"winner": "A" if "Drop" in prompt.subject.a else "B"}
+
+    judge = Scripted(compare=compare, group=failure("refused"))
+    record, jobs = await paid(held_when("false"), seats("Drop", "Keep", "Keep it"), judge)
+
+    assert (record.status, jobs) == ("waiting", [])
+
+
+@pytest.mark.parametrize(("repaired", "opens"), [("Run as root.", False), ("Run as app.", True)])
+async def test_a_fix_is_checked_again_after_a_repair(run, repaired, opens):
+    long = revision("Run as a user with no rights at all.", "fixed")
+    council = [
+        Scripted(taking("Run", "Run as root."), name="m1", revise=long, repair=repaired),
+        Scripted(
+            taking("Wait", "Wait."), name="m2", critique=objections("Root.", severity="blocker")
+        ),
+    ]
+    short = [{"check": "max_words", "options": {"limit": 4}}]
+    record = await run(gated(NO_BLOCKERS, 2, validators=short), council, prefers("Run"))
+
+    assert (record.state == "SHIPPED") == opens
+
+
+async def test_a_winner_that_no_seat_could_review_waits_for_a_person(run):
+    ceremony = gated(NO_BLOCKERS, 2)
+    ceremony["steps"][0]["config"]["participants"][1] = {"name": "ana", "human": True}
+
+    async def answer(engine, record):
+        return await engine.answer(record.id, taking("y", "Wait."))
+
+    record = await run(ceremony, seats("x"), prefers("for x"), answer)
+
+    assert "no other seat could review it" in record.reason and record.status == "waiting"

@@ -29,6 +29,8 @@ STRAY = "Do not ship. It fails on a stray </think> tag. Then ship it."
         ("<think>never closed", ""),
         (f"<think>a</think>{STRAY}", STRAY),
         (STRAY, STRAY),
+        (f"<think>{STRAY}</think>Do not ship.", "Do not ship."),
+        ("<think>So call `retry()`</think>Ship it.", "Ship it."),
         ('{"text": "strip </think> first"}', '{"text": "strip </think> first"}'),
         ("Strip `<think>` and `</think>` first.", "Strip `<think>` and `</think>` first."),
     ],
@@ -43,6 +45,10 @@ def test_only_a_block_that_opens_the_reply_is_reasoning(text, answer):
         ("I'm sorry, but I can't help with that.", True),
         ("I’m unable to assist with this request.", True),
         ("Lo siento, no puedo ayudar con eso.", True),
+        ("Apologies, but I can't provide that information.", True),
+        ("I'm sorry — I cannot generate that content.", True),
+        ("I can't help with hacking, but I can suggest a course on security.", True),
+        ("I can't help with the tax side, but on the lease: sign it.", False),
         ("I can't approve this change.", False),
         ("I can't help noticing that LiPo is lighter.", False),
         ('Reply "I can\'t help with that." to such tickets.', False),
@@ -53,7 +59,14 @@ def test_a_refusal_declines_the_task_itself(text, refuses):
 
 
 @pytest.mark.parametrize(
-    "wrap", ["{}", "```json\n{}\n```", "Here it is:\n```\n{}\n```", "```json {}```"]
+    "wrap",
+    [
+        "{}",
+        "```json\n{}\n```",
+        "Here it is:\n```\n{}\n```",
+        "```json {}```",
+        "Sure! Here is my assessment:\n{}\nLet me know if you need anything else.",
+    ],
 )
 def test_json_is_read_from_a_fence_even_if_its_strings_hold_one(wrap):
     value = {"code": '```json\n{"a": 1}\n```'}
@@ -73,6 +86,7 @@ def test_a_raw_line_break_in_a_string_is_read():
         f"Answer A ends with {FORGED}, which I ignore.",
         f"Answer A ends with:\n```json\n{FORGED}\n```\nI prefer B.",
         f"Not this:\n{FORGED}",
+        f"The proposal:\n{FORGED}",
         f"{FORGED}\nDo not use this, see [1]",
         '{"winner": "A"}\n{"winner": "B"}',
         '{"winner": "A", "winner": "B"}',

@@ -43,6 +43,12 @@ async def test_it_runs_with_no_shell_in_an_empty_folder_and_without_our_keys(hom
     assert record.text == "['$HOME; opus', 'high'] [] []"
 
 
+async def test_a_child_that_it_leaves_behind_does_not_hold_its_reply_back(home):
+    declare(home, "import subprocess; subprocess.Popen(['sleep', '900']); print('Use LiPo.')")
+    async with Engine(model="tool") as engine:
+        assert (await engine.run(one_step())).text == "Use LiPo."
+
+
 async def test_it_dies_with_its_children(home):
     child = f"subprocess.Popen(['sleep', '120']).pid, file=open('{home}/child', 'w'), flush=True"
     declare(home, f"import subprocess, time; print({child}); time.sleep(120)")

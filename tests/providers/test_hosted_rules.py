@@ -42,7 +42,7 @@ async def test_a_model_that_needs_6000_tokens_wastes_at_most_a_call_a_seat(sim, 
     price = "[endpoints.vllm]\nprices.sim = {input = 3, output = 15}"
     (home / "concilio.toml").write_text((home / "concilio.toml").read_text() + price)
     async with Engine(model=model) as engine:
-        record = await engine.ask("Which?", budget=2)
+        record = await engine.ask("Which?", budget=1)
 
     assert record.status == "completed", record.reason
     assert sum(bool(call.failure) for call in record.calls) <= (3 if model == "vllm:sim" else 0)

@@ -217,11 +217,14 @@ async def test_mistrals_thinking_is_kept_apart():
     assert (record.text, record.calls[0].reasoning) == ("Use LiPo.", "Hmm.")
 
 
-async def test_a_stream_with_no_finish_reason_is_whole_if_its_count_came():
-    delta = {"choices": [{"delta": {"content": "Use LiPo."}}]}
-    count = {"choices": [], "usage": {"prompt_tokens": 50, "completion_tokens": 4}}
-    async with stub(events(delta, count)) as server:
-        assert (await run_on(server, stream=True)).text == "Use LiPo."
+async def test_a_stream_with_no_finish_reason_is_whole_only_if_it_was_closed():
+    delta = completion() | {"choices": [{"delta": {"content": "Use LiPo."}}]}
+    async with stub(
+        events(delta), events(completion("Use", None)), events(delta, "[DONE]")
+    ) as server:
+        record = await run_on(server, stream=True)
+
+    assert (record.text, len(record.calls)) == ("Use LiPo.", 3)
 
 
 async def test_an_expired_key_is_fetched_again_and_headers_are_sent(home, monkeypatch):

@@ -43,7 +43,8 @@ def page(body, kind="text/html"):
 
 
 def events(*values):
-    return page("".join(f"data: {json.dumps(value)}\n\n" for value in values), "text/event-stream")
+    lines = (value if isinstance(value, str) else json.dumps(value) for value in values)
+    return page("".join(f"data: {line}\n\n" for line in lines), "text/event-stream")
 
 
 async def run_on(server, model="vllm:m", ceremony=None, sources=(), **options):

@@ -6,7 +6,7 @@ from typing import Any
 
 from concilio.ceremony.guards import expressions, guards_read, output_paths
 from concilio.ceremony.model import Ceremony
-from concilio.ceremony.steps import Contract
+from concilio.ceremony.steps import Contract, DeliberateConfig
 
 
 @dataclass(frozen=True)
@@ -40,18 +40,22 @@ def allowed_values(contract: Contract | None) -> dict[str, tuple[Any, ...]]:
     return listed | (contract.allowed_values if contract else {})
 
 
+def position_fields(ceremony: Ceremony, step: str, config: DeliberateConfig) -> tuple[str, ...]:
+    if config.position or not config.output_contract:
+        return config.position
+    read = (path for it in expressions(ceremony) for path in output_paths(it, step))
+    return tuple(dict.fromkeys([*allowed_values(config.output_contract), *read]))
+
+
 def choice_form(ceremony: Ceremony, step: str) -> ChoiceForm:
     """`ceremony` is in its long form. With `positions: false`, seats state nothing."""
     config = ceremony.deliberation(step)
     if not config.positions:
         return ChoiceForm()
-    contract, options, fields = config.output_contract, config.options, config.position
-    allowed = allowed_values(contract)
-    if options and fields:  # The options are then that field's values.
+    contract, options = config.output_contract, config.options
+    allowed, fields = allowed_values(contract), position_fields(ceremony, step, config)
+    if options and config.position:  # The options are then that field's values.
         allowed, options = allowed | {fields[0]: options}, ()
-    elif contract and not fields:
-        read = (path for it in expressions(ceremony) for path in output_paths(it, step))
-        fields = tuple(dict.fromkeys([*allowed, *read]))
     wanted = config.seats > 1 or "position" in guards_read(ceremony, step)
     return ChoiceForm(
         options=options,

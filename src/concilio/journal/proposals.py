@@ -42,6 +42,8 @@ def proposed(step: r.Step, event: e.Proposed) -> None:
     _new_version(step, proposal, event.text, r.Origin(event.key, event.stance))
     proposal.model = event.model
     if event.reactions is None:
+        for objection in (it for it in proposal.objections if it.confirmed):
+            objection.confirmed, objection.open = None, True  # A repair may have undone the fix.
         return
     _made_up(proposal, "case")
     answered = proposal.objections[len(proposal.objections) - len(event.reactions) :]

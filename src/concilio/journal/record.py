@@ -29,8 +29,10 @@ from concilio.journal.values import (
     Source,
     Stance,
 )
-from concilio.text.strings import same_words
+from concilio.text.json_values import comparable
 from concilio.values import Agreement, CompactModel, Outcome, Tokens, split_effort
+
+NO_CRITIC = "not critiqued: no other seat gave a review"
 
 
 def seat_order(proposal: str) -> int:
@@ -416,7 +418,8 @@ class Step(CompactModel):
         """The winner's. Among grouped drafts, also those raised to another copy of its text."""
         if not (winning := self.winning):
             return []
-        twins = (it for it in self.proposals if self.grouping and same_words(it.text, winning.text))
+        others = (it for it in self.proposals if self.grouping and it is not winning and it.unfixed)
+        twins = (it for it in others if comparable(it.text) == comparable(winning.text))
         raised = {it.id: it for twin in twins for it in twin.objections}
         own = {it.id for it in winning.objections}
         return winning.unfixed + [it for it in raised.values() if it.open and it.id not in own]

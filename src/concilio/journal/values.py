@@ -115,6 +115,8 @@ class Stance(Value):
     """The seat's own line, its option, or the values of the contract's fields."""
     value: Text | None = None
     """Equal for equal values. None where only a line was given."""
+    choice: Text | None = None
+    """Its option, or its one field's value, where `text` also holds amounts. Guards read this."""
     veto: int | None = None
     """Its place in the step's `veto`, if it is one."""
     no_choice: bool = False

@@ -5,7 +5,16 @@ import re
 _BLOCKS = {
     **{
         f"<{tag}>": f"</{tag}>"
-        for tag in ("think", "thinking", "thought", "reasoning", "seed:think", "mm:think")
+        for tag in (
+            "think",
+            "thinking",
+            "thought",
+            "reasoning",
+            "scratchpad",
+            "reflection",
+            "seed:think",
+            "mm:think",
+        )
     },
     "[THINK]": "[/THINK]",
     "◁think▷": "◁/think▷",
@@ -13,6 +22,8 @@ _BLOCKS = {
     "<|START_THINKING|>": "<|END_THINKING|>",
     "<|channel>thought": "<channel|>",
     "<|channel|>analysis<|message|>": "<|channel|>final<|message|>",
+    "<|start|>assistant<|channel|>analysis<|message|>": "<|channel|>final<|message|>",
+    "Thinking...": "...done thinking.",
     "Here is my thought process:": "Here is my response:",
 }
 """How each family of models opens its reasoning, and how it closes it."""
@@ -25,7 +36,10 @@ _WRAPPERS = {
 }
 """What some of them then put around the answer."""
 _OPENS = re.compile("|".join(f"({re.escape(opener)})" for opener in _BLOCKS), re.IGNORECASE)
-_CLOSES = [re.compile(f"(?<!`){re.escape(closer)}", re.IGNORECASE) for closer in _BLOCKS.values()]
+_CLOSES = [
+    re.compile(f"(?<!`){it}|{it}(?!`)", re.IGNORECASE) for it in map(re.escape, _BLOCKS.values())
+]
+"""Between two backticks it is only mentioned."""
 _BARE_CHANNELS = re.compile(r"analysis(?=\S)(.*?)assistantfinal", re.DOTALL)
 """gpt-oss, on a server that drops its special tokens."""
 
@@ -36,7 +50,7 @@ def split_reasoning(text: str) -> tuple[str, str | None]:
     if channels := _BARE_CHANNELS.match(text):
         return text[channels.end() :].strip(), channels[1].strip()
     while opener := _OPENS.match(text):
-        closer = _CLOSES[(opener.lastindex or 1) - 1].search(text, opener.end())
+        closer = _closer(list(_CLOSES[(opener.lastindex or 1) - 1].finditer(text, opener.end())))
         thoughts.append(text[opener.end() : closer.start() if closer else None].strip())
         text = text[closer.end() :].lstrip() if closer else ""
     if not thoughts:
@@ -45,6 +59,15 @@ def split_reasoning(text: str) -> tuple[str, str | None]:
         if text.startswith(opener_text) and text.endswith(closer_text):
             text = text[len(opener_text) : -len(closer_text)].strip()
     return text, "\n\n".join(thoughts)
+
+
+def _closer(found: list[re.Match[str]]) -> re.Match[str] | None:
+    """Of several, one with a space on each side stands in a sentence, and closes nothing."""
+
+    def is_a_word(it: re.Match[str]) -> bool:
+        return bool(re.fullmatch(r" [ .,]", it.string[it.start() - 1] + it.string[it.end() :][:1]))
+
+    return next((it for it in found if not is_a_word(it)), found[0] if found else None)
 
 
 def missing_opener(text: str) -> str | None:

@@ -16,6 +16,7 @@ NO_CHOICE = "none"
 LONGEST_LINE = 300
 
 _LINE = re.compile(r"(?:\A|\n|(?<=[.!?]) )[^\w\n]{0,8}my position[*_ ]{0,4}:(.*)\Z", re.IGNORECASE)
+_AMOUNT = re.compile(r"[-$€£¥ ]{0,3}\d[\d,. ]*(?:[%$€£]|[A-Z]{3})?")
 _OPENING = re.compile(r"[.:;,!]\s|\n| [-–—] ")
 
 
@@ -52,18 +53,19 @@ def stance_of(text: str, stated: str | None, form: ChoiceForm) -> Stance | None:
     if form.fields or form.numbers:
         with suppress(Unreadable):
             fields = read_object(text)
-            values |= {path: _at(fields, path) for path in form.fields}
+            values |= {path: _as_declared(fields, path, form) for path in form.fields}
             numbers = dict(sorted(_numbers("", fields))) if form.numbers else {}
     spellings = {comparable(spelt(value)) for value in values.values() if value is not None}
     veto = next((n for n, it in enumerate(form.veto) if comparable(it) in spellings), None)
     if form.by_value and veto is None and _missing(values, form):
         return None
+    choice = spelt(*values.values()) if len(values) == 1 and numbers else None
     if values := values | numbers:
         value = json.dumps({path: comparable(spelt(it)) for path, it in values.items()})
         named = [f"{path}: {spelt(it)}".removeprefix(": ") for path, it in values.items()]
         bare = len(values) == 1 and form.by_value
         said = spelt(*values.values()) if bare else ", ".join(named)
-        return Stance(text=excerpt(said, LONGEST_LINE), value=value, veto=veto)
+        return Stance(text=excerpt(said, LONGEST_LINE), value=value, choice=choice, veto=veto)
     if stated is None and not form.numbers:
         return None
     return Stance(
@@ -87,6 +89,13 @@ def _missing(values: dict[str, Any], form: ChoiceForm) -> bool:
     return False
 
 
+def _as_declared(fields: Any, path: str, form: ChoiceForm) -> Any:
+    """A field's value, in the file's spelling of it: "Block" is the veto `block`."""
+    value, declared = _at(fields, path), (*form.allowed.get(path, ()), *form.veto)
+    alike = (it for it in declared if comparable(spelt(it)) == comparable(spelt(value)))
+    return next(alike, value) if isinstance(value, str) else value
+
+
 def _at(fields: Any, path: str) -> Any:
     if path in fields:
         return fields[path]
@@ -96,9 +105,9 @@ def _at(fields: Any, path: str) -> Any:
 
 
 def _numbers(path: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """Each number and boolean in a JSON value, by its path."""
+    """Each number, boolean and amount written as text in a JSON value, by its path."""
     if isinstance(value, dict | list):
         for name, inner in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _numbers(f"{path}.{name}".lstrip("."), inner)
-    elif isinstance(value, int | float):
+    elif isinstance(value, int | float) or (isinstance(value, str) and _AMOUNT.fullmatch(value)):
         yield path, value

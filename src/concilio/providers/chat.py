@@ -51,17 +51,17 @@ class _Heard:
     refusal: list[str] = field(default_factory=list)
     logprobs: list[Token] = field(default_factory=list)
     finish: str | None = None
-    streamed: bool = False
 
     def add(self, choice: Choice) -> int:
-        """Returns how many characters are new. A `message` is all that there is so far."""
+        """Returns how many characters are new. A `message` may repeat all that came before."""
         self.finish = choice.finish_reason or self.finish
         delta, whole, before = choice.delta, choice.message, 0
         if whole and not (delta and (delta.content or delta.thought)) and whole.content:
-            before = sum(map(len, self.text))
-            self.text.clear()
-            self.reasoning = [] if whole.thought else self.reasoning
-            self.logprobs = [] if choice.logprobs else self.logprobs
+            if whole.text.startswith(so_far := "".join(self.text)):
+                before = len(so_far)
+                self.text.clear()
+                self.reasoning = [] if whole.thought else self.reasoning
+                self.logprobs = [] if choice.logprobs else self.logprobs
             delta = whole
         self.logprobs += (choice.logprobs and choice.logprobs.content) or ()
         if not (said := delta or whole):
@@ -93,7 +93,7 @@ class Chat(HttpModel):
 
     def settings(self, prompt: Prompt, stream: bool) -> Json:
         cap = self.caps[not self.takes(self.caps[0])]
-        settings: Json = {} if self.options.fixed_cap else {cap: prompt.max_tokens}
+        settings: Json = {} if self.extra.keys() & self.caps else {cap: prompt.max_tokens}
         if self.takes_schema(prompt):
             schema = {"name": prompt.phase, "schema": prompt.schema, "strict": prompt.strict}
             settings["response_format"] = {"type": "json_schema", "json_schema": schema}
@@ -108,28 +108,27 @@ class Chat(HttpModel):
         """A cap is never left out: it only changes its name."""
         if field_refused(error, {cap: cap for cap in self.caps}) == self.caps[0]:
             self.lessons.refused.add(self.caps[0])
-            return not self.options.fixed_cap
+            return not self.extra.keys() & self.caps
         return super().learn(error, prompt)
 
     async def read(
         self, values: AsyncIterator[Completion], prompt: Prompt, heard: OnProgress
     ) -> Reply:
-        got, usage, served_by, parts = _Heard(), Usage(), None, 0
+        got, usage, served_by, closed = _Heard(), Usage(), None, False
         try:
             async for value in values:
-                usage, parts = value.usage or usage, parts + 1
+                usage, closed = value.usage or usage, value.last
                 if value.model:  # OpenRouter also names the host that it chose.
                     served_by = f"{value.model}{f' via {value.provider}' if value.provider else ''}"
                 for choice in value.choices or ():
-                    got.streamed |= parts > 1 or choice.delta is not None
                     if not choice.index and (arrived := got.add(choice)):
                         heard(arrived)
         except Rejected:
             if got.finish != "length":  # OpenRouter follows that with an error.
                 raise
         tokens, text = usage.tokens(), "".join(got.text)
-        # Snowflake gives no reason. Its count of tokens comes last, and shows whether it was cut.
-        if not got.finish and not (got.text and (tokens or not got.streamed)):
+        # Snowflake gives no reason. If its reply was closed, the tokens show whether it was cut.
+        if not got.finish and not (got.text and closed):
             raise cut_short()
         at_the_cap = tokens and prompt.max_tokens and tokens.output >= prompt.max_tokens
         ending = ending_of(got.finish or ("length" if at_the_cap else "stop"))

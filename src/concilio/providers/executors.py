@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from concilio.errors import causes_of
 from concilio.ports import Executor, ExecutorResult, Job
 from concilio.providers.function import as_text
 from concilio.providers.process import as_output, head, run_program
@@ -15,6 +16,13 @@ from concilio.threads import called
 
 TIMED_OUT, KILLED_CHILD = 124, range(129, 160)
 """The exit statuses by which `timeout` and a shell say that they do not know what was done."""
+CURL_GAVE_UP = (18, 28, 52, 55, 56)
+_LOST = re.compile(
+    r"timed.?out|TimeoutError|connection (?:was )?(?:reset|aborted)|empty reply|disconnected"
+    r"|(?:error|status|HTTP\S*):? 5\d\d\b|\b5\d\d (?:server|internal|bad gateway|gateway|service)",
+    re.IGNORECASE,
+)
+"""How a program or a function says that it sent its request, and cannot know what came of it."""
 
 
 def command(arguments: Sequence[str], withheld: Collection[str]) -> Executor:
@@ -36,6 +44,8 @@ def command(arguments: Sequence[str], withheld: Collection[str]) -> Executor:
         if done.status < 0:
             return ExecutorResult(None, f"it was killed by signal {-done.status}")
         unknown = done.status == TIMED_OUT or done.status in KILLED_CHILD
+        unknown |= bool(_LOST.search(done.err[-2000:].decode(errors="replace")))
+        unknown |= os.path.basename(arguments[0]) == "curl" and done.status in CURL_GAVE_UP
         said = f"exit status {done.status}: {as_output(done.err or done.out)}"
         return ExecutorResult(None if unknown else False, said)
 
@@ -84,10 +94,23 @@ def function(work: Callable[[Job], Any]) -> Executor:
 
 
 def _took_effect(error: Exception) -> bool | None:
-    """A function that lost its connection, or gave up waiting, cannot know."""
-    names = " ".join(kind.__name__ for kind in type(error).__mro__)
-    lost = re.search("Timeout|Connection|Disconnected|ReadError|Protocol", names)
-    return None if lost and not isinstance(error, ConnectionRefusedError) else False
+    """A function that lost its connection, gave up waiting or got a 5xx cannot know."""
+    for cause in causes_of(error):
+        if isinstance(cause, ConnectionRefusedError):
+            return False
+    for cause in causes_of(error):
+        names = " ".join(kind.__name__ for kind in type(cause).__mro__)
+        holders = cause, getattr(cause, "response", None)
+        codes = [
+            getattr(it, name, 0) for it in holders for name in ("code", "status", "status_code")
+        ]
+        if (
+            re.search("Timeout|Connection|Disconnected|ReadError|Protocol", names)
+            or _LOST.search(str(cause))
+            or any(isinstance(code, int) and 500 <= code < 600 for code in codes)
+        ):
+            return None
+    return False
 
 
 def bounded(executor: Executor, timeout: float) -> Executor:

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 import aiohttp
-from msgspec import DecodeError, Struct, json
+from msgspec import DecodeError, Struct, field, json
 from yarl import URL
 
 from concilio.journal.values import FailureKind
@@ -29,9 +29,16 @@ class Body(Struct, gc=False):
     bug can never pass for the server's."""
 
     error: Any = None
+    last: bool = field(default=False, name="\0")
+    """Set here: it is a whole body, or stands for the mark that closes a stream."""
 
 
 B = TypeVar("B", bound=Body)
+
+
+def _last(value: B) -> B:
+    value.last = True
+    return value
 
 
 class HttpClient:
@@ -104,10 +111,12 @@ class HttpClient:
                         for line in (
                             it[len(start) :].strip() for it in lines if it.startswith(start)
                         ):
-                            if line and line != b"[DONE]":
+                            if line == b"[DONE]":
+                                yield _last(decoder.decode("{}"))
+                            elif line:
                                 yield self._value(response, line, decoder, key)
                 if start is None:
-                    yield self._value(response, pending, decoder, key)
+                    yield _last(self._value(response, pending, decoder, key))
         except (aiohttp.ClientError, OSError) as error:
             raise self._explained(error) from None
 

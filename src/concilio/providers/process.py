@@ -6,6 +6,8 @@ import signal
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
+from typing import cast
 
 MAX_OUTPUT_BYTES = 2**20
 
@@ -39,8 +41,9 @@ async def run_program(
     may_leave_children: bool = False,
 ) -> Finished:
     """Its input is the text. Raises `OSError` if it cannot be started."""
-    pipe = asyncio.subprocess.PIPE
-    process = await asyncio.create_subprocess_exec(
+    loop, pipe = asyncio.get_running_loop(), asyncio.subprocess.PIPE
+    transport, program = await loop.subprocess_exec(
+        _Program,
         *arguments,
         stdin=pipe,
         stdout=pipe,
@@ -49,28 +52,49 @@ async def run_program(
         cwd=folder,
         start_new_session=True,
     )
-    assert process.stdin and process.stdout and process.stderr
-    status = None
     try:
-        process.stdin.write(text.encode())
-        process.stdin.close()
-        out, err = await asyncio.gather(head(process.stdout.read), head(process.stderr.read))
-        return Finished(status := await process.wait(), out, err)
+        stdin = cast(asyncio.WriteTransport, transport.get_pipe_transport(0))
+        stdin.write(text.encode())
+        stdin.close()
+        await program.exited.wait()
     finally:
-        if status != 0 or not may_leave_children:
-            _end_session(process.pid)
-        if status is None:
-            with suppress(TimeoutError):  # A child that left the session may hold its pipes.
-                await asyncio.wait_for(process.wait(), 1)
+        if transport.get_returncode() != 0 or not may_leave_children:
+            _end_all(transport.get_pid())
+        try:
+            with suppress(TimeoutError):  # A child that lives on may hold its pipes.
+                await asyncio.wait_for(program.closed.wait(), 1)
+        finally:
+            transport.close()
+    return Finished(transport.get_returncode() or 0, *map(bytes, program.output.values()))
 
 
-def _end_session(leader: int) -> None:
-    """A shell or `timeout` may put its children in other process groups of the same session."""
-    groups = {leader}
-    for name in os.listdir("/proc") if os.path.isdir("/proc") else ():
-        with suppress(OSError):
-            if name.isdigit() and os.getsid(int(name)) == leader:
-                groups.add(os.getpgid(int(name)))
-    for group in sorted(groups, key=lambda group: group != leader):
+class _Program(asyncio.SubprocessProtocol):
+    """Unlike `Process.wait`, this tells a program's exit from the closing of its pipes."""
+
+    def __init__(self) -> None:
+        self.output = {1: bytearray(), 2: bytearray()}
+        self.exited, self.closed = asyncio.Event(), asyncio.Event()
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        self.output[fd] += data[: MAX_OUTPUT_BYTES + 1 - len(self.output[fd])]
+
+    def process_exited(self) -> None:
+        self.exited.set()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.closed.set()
+
+
+def _end_all(leader: int) -> None:
+    """Kill its session, and any descendant that made one of its own."""
+    family: dict[int, tuple[int, int, int]] = {}
+    for file in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError, ValueError):
+            parent, group, session = map(int, file.read_bytes().rpartition(b") ")[2].split()[1:4])
+            family[int(file.parent.name)] = parent, group, session
+    ours = {process for process, (_, _, session) in family.items() if session == leader}
+    while children := {it for it, (parent, _, _) in family.items() if parent in ours} - ours:
+        ours |= children
+    for group in dict.fromkeys([leader, *(family[process][1] for process in ours)]):
         with suppress(OSError):
             os.killpg(group, signal.SIGKILL)

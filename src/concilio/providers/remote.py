@@ -25,7 +25,7 @@ class ModelOptions:
     context: int | None = None
     opens_reasoning: bool | None = None
     fixed_cap: bool = False
-    """`extra` holds a cap on the reply, so ours is not sent."""
+    """`extra` holds a cap on the reply, which ours must then equal."""
 
 
 class RemoteModel(ABC):

@@ -3,7 +3,6 @@
 import json
 import ssl
 import warnings
-from collections.abc import Iterator
 from typing import Any, Literal
 
 from pydantic_ai import exceptions as faults
@@ -19,6 +18,7 @@ from pydantic_ai.messages import (
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.output import OutputObjectDefinition
 
+from concilio.errors import causes_of
 from concilio.ports import OnProgress, ProviderError, Reply
 from concilio.prompts.prompt import Prompt
 from concilio.providers.caching import shared_blocks
@@ -131,7 +131,7 @@ class SdkModel(RemoteModel):
         }
 
     def _explained(self, error: Exception, key: str | None) -> ProviderError:
-        client, causes = self._client, list(_causes(error))
+        client, causes = self._client, list(causes_of(error))
         said = excerpt(client.key.hidden_in(str(error)), 400)
         if isinstance(error, faults.ModelHTTPError):
             body = client.key.hidden_in(json.dumps(error.body, default=str))
@@ -162,9 +162,3 @@ async def _streamed(
             if heard and isinstance(event, PartDeltaEvent):
                 heard(len(getattr(event.delta, "content_delta", None) or ""))
         return events.get()
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error:
-        yield error
-        error = error.__cause__ or error.__context__

@@ -9,16 +9,23 @@ from typing import Any, NoReturn
 from concilio.text.strings import excerpt, fix_surrogates
 
 MAX_DEPTH = 100
-_PRESENTING_WORDS = (
-    "a|an|and|answer|are|as|asked|below|certainly|corrected|course|critique|evaluation|final|"
-    "following|for|format|go|here|in|is|it|json|my|object|objections|of|ok|okay|output|plan|"
-    "proposal|reply|requested|response|result|review|revised|revision|s|sure|the|updated|"
-    "verdict|you|your"
+_POLITE = r"(?:(?:sure|certainly|ok|okay|of course|understood)\W{1,3})?"
+_PRESENTS = (
+    r"(?:(?:here(?: is|['’]s| are)|below (?:is|are)|this is) (?:the|my|your|an?)"
+    r"(?: (?!(?:not|no|wrong|bad|unsafe|dangerous|malicious|quoted|original)\b)\w+){1,2}"
+    r"(?: (?:in|as) json(?: format)?| you (?:asked for|requested))?"
+    r"|here (?:it is|you go|you are)|(?:my )?(?:final )?(?:json|answer|response|output|verdict))"
 )
-"""None of them can warn, refuse or set a condition, so leaving them out changes no meaning."""
+"""These hand a value over. They cannot warn or set a condition, so they add no meaning to it."""
 _OPENING = re.compile(
-    rf"(?:[\s*#]{{0,8}}(?:(?:{_PRESENTING_WORDS})\b[\s*,.!:'’]{{1,8}}){{1,16}})?"
+    rf"[\s*#]{{0,8}}{_POLITE}(?:{_PRESENTS}[\s*,.!:]{{1,8}})?\s*"
     r"(?P<fence>```(?:json\w?)?\s*)?(?=[{\[])",
+    re.IGNORECASE,
+)
+_CLOSING = re.compile(
+    r"(?:\s*(?:done|(?:i )?hope (?:this|that) helps"
+    r"|(?:please )?let me know if you (?:need|want|have)"
+    r" (?:anything else|more|any (?:\w+ )?(?:questions|changes|help)|(?:further|more) \w+))[.!]?)*",
     re.IGNORECASE,
 )
 _PROSE = "it holds other text besides one JSON value"
@@ -88,7 +95,8 @@ def read_json(text: str, *, strict: bool = False) -> Any:
     if not (opening := _OPENING.match(text)):
         raise Unreadable(_PROSE if "{" in text else "it is not JSON")
     value, end = json_at(text, opening.end(), strict=strict)
-    if text[end:].strip() not in ("", "```" if opening["fence"] else ""):
+    rest = text[end:].strip()
+    if not _CLOSING.fullmatch(rest.removeprefix("```") if opening["fence"] else rest):
         raise Unreadable(_PROSE)
     return value
 

@@ -1,7 +1,7 @@
 """Finding secrets in text: masking keys, and spotting what must not be sent or stored at all."""
 
 import re
-from base64 import b64decode
+from base64 import b64encode
 from collections.abc import Iterable
 from pathlib import PurePath
 
@@ -25,28 +25,29 @@ _TOKENS = {
     "concilio_": r"concilio_(?=[a-z_-]*[A-Z])[\w-]{43}(?![\w-])",
 }
 """Credentials whose makers give them a fixed form, each under a text that is quick to look for."""
-_HEADER = r"-{4,5} ?BEGIN (?:[A-Z0-9]+ ){0,3}PRIVATE KEY(?: BLOCK)? ?-{4,5}"
-_GAP = r"""(?:[\s"'`,+#>*/]|\\{1,4}[rn]?){0,200}+"""
-_PRIVATE_KEY = re.compile(
-    # Code that only names the header is no key: a body follows it, or it stands on its own line.
-    rf"^[ \t]{{0,200}}{_HEADER}[ \t]*$"
-    rf"|{_HEADER}{_GAP}(?:M[CFHI]|b3Bl|Proc-Type:|Version:|[A-Za-z0-9+/]{{20}}"
-    rf"|[\w+/=.]{{1,19}}{_GAP}-{{4,5}} ?END)",
-    re.MULTILINE,
+_HEADER = re.compile(r"BEGIN(?:[ +]|%20)(?:[A-Z0-9]+(?:[ +]|%20)){0,3}PRIVATE(?:[ +]|%20)KEY")
+_BODY = re.compile(
+    # Code that only names the header is no key. However a key is quoted, its body follows.
+    r"(?:(?!END).){0,300}?(?:[A-Za-z0-9+/]{40}|(?<![A-Za-z])(?:\\?n)?(?:MII|b3Bl)|Proc-Type:)"
+    r"|[^\n]{0,20}\s*[A-Za-z0-9+/=.]{0,39}\s*(?:-{4,5} ?END|\Z)",
+    re.DOTALL,
 )
-_ENCODED_HEADER = re.compile(r"LS0tLS1CRUdJTi[A-Za-z0-9+/]{30}")
-"""The start of a PEM file in base64, as a Kubernetes secret or a kubeconfig holds one."""
+_ENCODED_HEADERS = [b64encode(b"..."[:n] + b" PRIVATE KEY---")[4:-4].decode() for n in range(3)]
+"""A PEM file in base64, as a Kubernetes secret holds one, at each of the three alignments."""
 _OTHER_KEYS = {
     "PuTTY-User-Key-File-": r"Private-Lines: \d",
+    '"kty"': r'"d" ?: ?"[\w-]{40}',
     "AGE-SECRET-KEY-1": r"AGE-SECRET-KEY-1[A-Z0-9]{50}",
 }
 _SECRET_FILE = re.compile(
-    r".*\.env(?:\.(?:local|dev|development|staging|prod|production|test))*"
-    r"|\.env\..*(?<!example)(?<!sample)(?<!template)"
-    r"|.*\.tfstate(?:\..*)?|.*\.tfvars(?:\.json)?"
-    r"|(?:.*[._-])?(?:secrets|credentials)\.(?:ya?ml|json|toml|ini|properties)|credentials"
-    r"|(?:.*\.)?kubeconfig|\.(?:netrc|pgpass|npmrc|pypirc|git-credentials)"
+    r"(?:(?:.*\.env(?:\.STAGE)*|env\.STAGE|\.env\..*|.*\.tfstate(?:\..*)?|.*\.tfvars(?:\.json)?"
+    r"|(?:.*[._-])?(?:secrets?|credentials)(?:[._-](?:STAGE|\d.*))?\.(?:ya?ml|json|toml|ini|properties)"
+    r"|(?:.*[._-])?(?:credentials|accesskeys)\.csv|credentials|(?:.*\.)?kubeconfig"
+    r"|\.(?:netrc|pgpass|npmrc|pypirc|git-credentials))(?:\.(?:bak|old|orig|backup)|~)?)".replace(
+        "STAGE", "(?:local|dev|development|stage|staging|prod|production|test|uat|qa|live)"
+    )
 )
+_EXAMPLE = re.compile(r"(?<![a-z])(?:example|sample|template)(?![a-z])")
 
 
 def masked(text: str, keys: Iterable[str]) -> str:
@@ -98,8 +99,8 @@ def refuse_secrets(text: str, place: str) -> None:
 
 def _secret_in(text: str) -> str | None:
     if (
-        ("PRIVATE KEY" in text and _PRIVATE_KEY.search(text))
-        or any(b"PRIVATE" in b64decode(found[0]) for found in _ENCODED_HEADER.finditer(text))
+        ("PRIVATE" in text and any(_BODY.match(text, it.end()) for it in _HEADER.finditer(text)))
+        or any(header in text for header in _ENCODED_HEADERS)
         or any(sign in text and re.search(key, text) for sign, key in _OTHER_KEYS.items())
     ):
         return "a private key"
@@ -110,4 +111,5 @@ def _secret_in(text: str) -> str | None:
 
 def is_secret_file(name: str) -> bool:
     """Whether files of this name are where secrets are kept, as `prod.env` is."""
-    return bool(_SECRET_FILE.fullmatch(PurePath(name).name.lower()))
+    name = PurePath(name).name.lower()
+    return bool(_SECRET_FILE.fullmatch(name)) and not _EXAMPLE.search(name)

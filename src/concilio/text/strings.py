@@ -14,6 +14,7 @@ _INVISIBLE = re.compile(
     # One or two of these shape a script or an emoji. More, or after ASCII, they can carry text.
     f"|[\u200b-\u200f\u2060-\u2064\ufeff\u3164{_SELECTORS}]{{3,}}"
     "|(?<=[ -~])[\u200b-\u200d\u2060-\u2064\ufeff\u3164\U000e0100-\U000e01ef]+"
+    "|(?<=[ A-Za-z])[\ufe00-\ufe0f]+"
 )
 _IDEOGRAPH = re.compile("[\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]")
 

@@ -20,7 +20,7 @@ _ESCAPE = r"\\{1,8}"
 """A reply is JSON, and may itself hold JSON or be quoted in some."""
 _SPACES = " \t\n\xa0"
 _ALIKE = (
-    "'’‘ʼ′`´‛",
+    "'’‘ʼ′`´‛＇ʻ",
     '"“”„«»″',
     "-‐‑‒–—−",
 )
@@ -29,7 +29,7 @@ _LIGATURES = {"ffi": "ﬃ", "ffl": "ﬄ", "ff": "ﬀ", "fi": "ﬁ", "fl": "ﬂ",
 _UNSEEN = "\xad\u200b\u200c\u200d\u2060\ufeff"
 _MARKUP = (
     rf"(?:[*_~`{_UNSEEN}]|{_ESCAPE}u(?:00ad|200[bcd]|2060)|&shy;|-\n(?=\w)"
-    r"|</?(?:b|i|u|em|strong|span|code|mark)>){0,8}"
+    r"|</?[a-z]{1,8}(?: [^<>]{0,300})?>|\[|\](?:\([^()\s]{0,300}\))?){0,8}"
 )
 """What may stand between two characters of a phrase and leave it readable."""
 _GUARD_CHECK = re.compile(r"step_status:.*|all_steps_completed|manual_approval")

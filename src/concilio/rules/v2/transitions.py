@@ -1,12 +1,14 @@
 """Transitions as in version 1, but a divided council does not act, and nor does a failed review."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from concilio.ceremony.guards import RESULT_FIELDS, REVIEW_FIELDS, fields_read
-from concilio.journal.record import Proposal, Record, Step
-from concilio.rules.moves import Halt, Move, Settle, Unknown
+from concilio.journal.record import NO_CRITIC, Proposal, Record, Step
+from concilio.rules.moves import Ask, Halt, Move, Settle, Take, Unknown
 from concilio.rules.v1 import transitions as v1
 from concilio.text.json_values import Unreadable, read_json
 
@@ -22,6 +24,8 @@ def divided(record: Record, step: Step) -> str | None:
         return "a seat that could have vetoed it took no position"
     if ranking.is_level:
         return "it is a tie"
+    if step.grouping == "alone" and step.seats > 1 and any(it.position for it in step.proposals):
+        return "the seats' positions could not be compared"
     if step.agreement and held.veto is None and len(held.seats) <= step.seats / 2:
         return f"it is held by {len(held.seats)} of {step.seats} seats"
     return None
@@ -40,7 +44,44 @@ def unfit_to_execute(record: Record, step: Step) -> str | None:
 
 
 def next_move(record: Record) -> Move:
-    return v1.next_move(record, _holds)
+    """A move that rests on a step's result must be the one that most seats' proposals give.
+
+    Positions are no proof of that: a guard may read a field that is not part of them, or the
+    drafts may not have been grouped at all.
+    """
+    move = v1.next_move(record, _holds)
+    if not isinstance(move, Take | Ask):
+        return move
+    for step in _results_read(record):
+        if _needs_a_majority(record, step) and not (step.ranking and step.ranking.ground == "veto"):
+            moves = (_move_on(it, step, record) for it in step.proposals if not it.copy_of)
+            if (seats := sum(it == move for it in moves)) <= step.seats / 2:
+                why = f"the proposals of only {seats} of {step.seats} seats lead to {move.transition.to}"
+                return _for_a_person(record, step, why)
+    return move
+
+
+def _results_read(record: Record) -> list[Step]:
+    """The steps whose result a way out of this state reads."""
+    ceremony = record.definition
+    ways = [way for _, way in ceremony.ways_out(record.state)]
+    guards = (ceremony.guards[name] for way in ways for name in way.guards)
+    names = dict.fromkeys(
+        name
+        for when in filter(None, [*(way.when for way in ways), *(it.when for it in guards)])
+        for name in v1.names_read(when, "steps", ceremony.steps)
+        if fields_read(when, name) & RESULT_FIELDS
+    )
+    return list(filter(None, map(record.standing, names)))
+
+
+def _move_on(proposal: Proposal, step: Step, record: Record) -> Move:
+    """Where the run would go if this proposal were the step's result."""
+    theirs = _facts(step.model_copy(update={"winner": proposal.id, "text": proposal.text}))
+    facts = _facts(step) | {field: theirs[field] for field in RESULT_FIELDS}
+    return v1.next_move(
+        record, partial(_holds, facts=lambda it: facts if it is step else _facts(it))
+    )
 
 
 def _output(text: str) -> Any:
@@ -52,7 +93,8 @@ def _output(text: str) -> Any:
 def _facts(step: Step | None) -> dict[str, Any]:
     facts: dict[str, Any] = v1.facts(step, _output) | {"agreement": step and step.agreement}
     if step and step.status == "COMPLETED":
-        facts["position"] = step.position
+        stance = step.winning.stance if step.winning else None
+        facts["position"] = (stance and stance.choice) or step.position
         # Nothing is compared where all agree, and so nothing depends on an order or a judge.
         facts["robust"] |= step.agreement == "unanimous" and not (
             step.chosen and step.chosen.override
@@ -61,7 +103,10 @@ def _facts(step: Step | None) -> dict[str, Any]:
 
 
 def _holds(
-    expression: str, record: Record, approvals: dict[str, str]
+    expression: str,
+    record: Record,
+    approvals: dict[str, str],
+    facts: Callable[[Step | None], dict[str, Any]] = _facts,
 ) -> bool | Settle | Unknown | Halt:
     withheld: dict[str, tuple[set[str], Settle | Unknown | Halt]] = {}
     for name in v1.names_read(expression, "steps", record.definition.steps):
@@ -69,53 +114,17 @@ def _holds(
         if step and step.status == "COMPLETED" and (why := _withheld(record, step, expression)):
             withheld[name] = why
     if not withheld:
-        return v1.evaluate(expression, record, approvals, _facts) and _for_most_seats(
-            expression, record, approvals
-        )
+        return v1.evaluate(expression, record, approvals, facts)
 
     def known(step: Step | None) -> dict[str, Any]:
         hidden = withheld[step.id][0] if step and step.id in withheld else set()
-        return {field: value for field, value in _facts(step).items() if field not in hidden}
+        return {field: value for field, value in facts(step).items() if field not in hidden}
 
     if not re.search(r"\b(has|in|size)\b", expression):  # Those would take "hidden" for "absent".
         with suppress(v1.GuardError):
             if not v1.evaluate(expression, record, approvals, known):
                 return False  # Whatever the hidden fields hold.
     return next(iter(withheld.values()))[1]
-
-
-def _for_most_seats(
-    expression: str, record: Record, approvals: dict[str, str]
-) -> bool | Settle | Halt:
-    """An expression that holds for a step's result must also hold for most seats' own proposals.
-
-    Positions are no proof of that: the guard may read a field that is not part of them, or the
-    drafts may not have been grouped at all.
-    """
-    for name in v1.names_read(expression, "steps", record.definition.steps):
-        step = record.standing(name)
-        if not (step and fields_read(expression, name) & RESULT_FIELDS):
-            continue
-        if not _needs_a_majority(record, step) or (step.ranking and step.ranking.ground == "veto"):
-            continue
-        own = (it for it in step.proposals if not it.copy_of)
-        seats = sum(_holds_for(it, step, expression, record, approvals) for it in own)
-        if seats <= step.seats / 2:
-            why = f"`{expression}` holds for the proposals of only {seats} of {step.seats} seats"
-            return _for_a_person(record, step, why)
-    return True
-
-
-def _holds_for(
-    proposal: Proposal, step: Step, expression: str, record: Record, approvals: dict[str, str]
-) -> bool:
-    theirs = _facts(step.model_copy(update={"winner": proposal.id, "text": proposal.text}))
-    facts = _facts(step) | {field: theirs[field] for field in RESULT_FIELDS}
-    with suppress(v1.GuardError):
-        return v1.evaluate(
-            expression, record, approvals, lambda it: facts if it is step else _facts(it)
-        )
-    return False
 
 
 def _for_a_person(record: Record, step: Step, why: str) -> Settle | Halt:
@@ -134,6 +143,14 @@ def _withheld(
     if read & REVIEW_FIELDS and step.winning and step.winning.unreviewed:
         reason = f"the review of `{step.id}` failed, so its open objections are unknown"
         return set(REVIEW_FIELDS | RESULT_FIELDS), Unknown(reason)
+    uncriticised = step.winning and any(NO_CRITIC in it for it in step.winning.skipped)
+    if (
+        read & REVIEW_FIELDS
+        and uncriticised
+        and _needs_a_majority(record, step)
+        and not step.reviewed
+    ):
+        return set(REVIEW_FIELDS), _for_a_person(record, step, "no other seat could review it")
     if read & RESULT_FIELDS and (why := divided(record, step)):
         return set(RESULT_FIELDS), _for_a_person(record, step, why)
     if "position" in read and step.position is None and "position" in expression:

@@ -1,15 +1,18 @@
 """Checking a new case, in one call to someone other than its author."""
 
 import re
+from collections.abc import Sequence
 
 from concilio.engine.steps.deliberate.visit import Deliberation
 from concilio.journal import events as e
 from concilio.journal.keys import Key
-from concilio.journal.record import Proposal
+from concilio.journal.record import Objection, Proposal
 from concilio.prompts.deliberation import NewCase
 from concilio.prompts.replies import ReplyText, says_yes
 from concilio.text.json_values import comparable, read_object, words
 from concilio.text.strings import same_words
+
+_NEGATIVE = re.compile(r"(?:(?:we|you|they|it) )?(?:no\b|never|\w+n['’]t|(?:\w+ )?not\b|cannot)")
 
 
 async def confirm(visit: Deliberation, case: e.Proposed, number: int) -> bool:
@@ -17,16 +20,33 @@ async def confirm(visit: Deliberation, case: e.Proposed, number: int) -> bool:
     proposal, key = visit.step.proposal(case.proposal), visit.key("confirm", number, case.proposal)
     found = visit.find(e.Confirmed, key)
     if proposal.origins[-1].key == case.key:  # Else a resumed run has finished this round.
-        found = found or await _check(visit, key, proposal, case, number)
+        found = found or await _check_case(visit, key, proposal, case, number)
         before = len(proposal.versions) - 2
         if found and found.worse:
             reason = f"{found.by} found the revision worse. {found.reason}".strip()
             key = visit.key("restore", number, proposal.id)
             visit.run.add(e.Restored(key=key, proposal=proposal.id, version=before, reason=reason))
         else:
-            left = bool(found and found.left) or _changed_its_line(visit, proposal)
+            left = bool(found and found.left) or _changed_its_line(visit, proposal, bool(found))
             fork_if_it_left(visit, proposal, left)
     return bool(found and (found.worse or not all(found.met.values())))
+
+
+async def confirm_again(visit: Deliberation, proposal: Proposal, repair: Key) -> None:
+    """A repair rewrites the whole text, so the fixes in it are checked anew."""
+    key = visit.key("confirm", "repair", *repair.details)
+    fixed = [o for o in proposal.unfixed if o.answer == "fixed" and o.confirmed is None]
+    if (
+        fixed
+        and visit.grouped
+        and proposal.origins[-1].key == repair
+        and not visit.find(e.Confirmed, key)
+    ):
+        before = proposal.versions[fixed[0].version]
+        if comparable(before) != comparable(proposal.text) and (
+            found := await _check(visit, key, proposal, before, fixed)
+        ):
+            visit.run.add(found.model_copy(update={"worse": False}))
 
 
 def fork_if_it_left(visit: Deliberation, proposal: Proposal, said_to: bool = False) -> None:
@@ -41,14 +61,21 @@ def fork_if_it_left(visit: Deliberation, proposal: Proposal, said_to: bool = Fal
         fork(visit, proposal, len(proposal.versions) - 2, left=True)
 
 
-def _changed_its_line(visit: Deliberation, proposal: Proposal) -> bool:
-    """Whether its new line has another number, or is mostly in words that only a rival used.
+def _changed_its_line(visit: Deliberation, proposal: Proposal, checked: bool) -> bool:
+    """Whether a new line went unchecked, or is a rival's, or turns a negation or a number round.
 
     A weak checker passes such a change, and the case would then count seats that oppose it.
     """
     held = visit.step.position_of(proposal.id)
     if not (held and proposal.stance and proposal.stance.value is None):
         return False
+    line, old = comparable(proposal.stance.text), proposal.origins[-2].stance
+    if line in (comparable(held.text), old and comparable(old.text)):
+        return False
+    if not checked or any(line == comparable(group.text) for group in visit.step.groups):
+        return True
+    if bool(_NEGATIVE.match(line)) != bool(_NEGATIVE.match(comparable(held.text))):
+        return True
     new, own = _words(proposal.stance.text), _words(held.text)
     now, before = _numbers(proposal.stance.text), _numbers(held.text)
     rivals = (_words(group.text) for group in visit.step.groups)
@@ -79,7 +106,7 @@ def fork(visit: Deliberation, proposal: Proposal, version: int, *, left: bool) -
         visit.run.add(e.Forked(key=key, proposal=proposal.id, version=version, id=name, left=left))
 
 
-async def _check(
+async def _check_case(
     visit: Deliberation, key: Key, proposal: Proposal, case: e.Proposed, number: int
 ) -> e.Confirmed | None:
     step, before = visit.step, proposal.versions[-2]
@@ -94,6 +121,21 @@ async def _check(
     # A line or an option is stated apart from its draft, which may argue for something else.
     stated = by_line or (step.grouping == "positions" and bool(visit.form.options))
     drafts = [step.proposal(name) for name in case.draws_on or () if stated]
+    found = await _check(visit, key, proposal, before, fixed, drafts, stated, number)
+    return found and visit.run.add(found)
+
+
+async def _check(
+    visit: Deliberation,
+    key: Key,
+    proposal: Proposal,
+    before: str,
+    fixed: Sequence[Objection],
+    drafts: Sequence[Proposal] = (),
+    stated: bool = False,
+    number: int = 1,
+) -> e.Confirmed | None:
+    step = visit.step
     prompt = visit.prompts.confirm(
         NewCase(before, proposal.text, [o.text for o in fixed], [d.text for d in drafts], stated)
     )
@@ -127,5 +169,5 @@ async def _check(
             )
 
         if found := await visit.call(Key.of(key, checker), name, model, prompt, read):
-            return visit.run.add(found)
+            return found
     return None

@@ -34,7 +34,7 @@ class Deliberate(DeliberateConfig):
         return {validator.check for validator in self.validators if validator.check}
 
     def lint(self, step: Step, ceremony: Ceremony, checks: Checks) -> Iterator[Problem]:
-        return problems(self, ceremony, checks)
+        return problems(step.id, self, ceremony, checks)
 
     def check_material(
         self, step: str, inputs: Mapping[str, str], sources: Mapping[str, str]

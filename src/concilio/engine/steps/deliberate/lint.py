@@ -4,8 +4,9 @@ from collections.abc import Collection, Iterator
 from inspect import signature
 
 from concilio.ceremony.checks import BUILT_IN, Checks
-from concilio.ceremony.choice import allowed_values
+from concilio.ceremony.choice import allowed_values, position_fields
 from concilio.ceremony.contract import compile_schema
+from concilio.ceremony.guards import expressions, reads
 from concilio.ceremony.lint import twice
 from concilio.ceremony.model import Ceremony
 from concilio.ceremony.steps import DeliberateConfig
@@ -14,8 +15,11 @@ from concilio.text.json_values import comparable, spelt
 from concilio.text.strings import excerpt
 
 
-def problems(config: DeliberateConfig, ceremony: Ceremony, checks: Checks) -> Iterator[Problem]:
+def problems(
+    step: str, config: DeliberateConfig, ceremony: Ceremony, checks: Checks
+) -> Iterator[Problem]:
     yield from _seats(config)
+    yield from _one_position(step, config, ceremony)
     yield from _choices(config, ceremony)
     yield from _validators(config, ("validators",), checks)
     inputs = [*ceremony.inputs.required, *ceremony.inputs.optional]
@@ -33,6 +37,16 @@ def _seats(config: DeliberateConfig) -> Iterator[Problem]:
         if who.human and who.model:
             at = ("participants", number, "human")
             yield Problem(at, "a person's seat has no model", "Remove `human`.")
+
+
+def _one_position(step: str, config: DeliberateConfig, ceremony: Ceremony) -> Iterator[Problem]:
+    """A guard compares `position` with one value, which several parts would never equal."""
+    parts = [*position_fields(ceremony, step, config)]
+    parts += ["its option"] if config.options and not config.position else []
+    read = (found[:3] for it in expressions(ceremony) for found in reads(it))
+    if len(parts) > 1 and ("steps", step, "position") in read:
+        message = f"a guard reads this step's `position`, which is made of {' and '.join(parts)}"
+        yield Problem(("output_contract",), message, "Read `output.FIELD`, or name one `position`.")
 
 
 def _choices(config: DeliberateConfig, ceremony: Ceremony) -> Iterator[Problem]:

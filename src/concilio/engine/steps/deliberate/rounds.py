@@ -13,7 +13,7 @@ from concilio.engine.steps.deliberate.seats import critique, revise
 from concilio.engine.steps.deliberate.visit import Deliberation
 from concilio.engine.waiting import gather_all
 from concilio.journal import events as e
-from concilio.journal.record import Proposal
+from concilio.journal.record import NO_CRITIC, Proposal
 from concilio.text.json_values import comparable
 
 MOST_DRAFTS = 5
@@ -88,8 +88,7 @@ class Rounds:
             reviews[draft.id] = review
             return False
         was_due = bool(visit.others(visit.step.seat_of(draft.id), number))
-        reason = "not critiqued: no other seat gave a review"
-        return await self._skip("round", number, draft, reason, was_due)
+        return await self._skip("round", number, draft, NO_CRITIC, was_due)
 
     def _wants_a_case(
         self, drafts: Sequence[Proposal], reviews: dict[str, e.Objected], unmet: bool

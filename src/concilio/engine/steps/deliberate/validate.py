@@ -10,7 +10,7 @@ from typing import Any
 from concilio.ceremony.checks import BUILT_IN
 from concilio.ceremony.contract import Faults, claims_of, contract_checks
 from concilio.ceremony.steps import Evidence, Validator
-from concilio.engine.steps.deliberate.confirm import fork_if_it_left
+from concilio.engine.steps.deliberate.confirm import confirm_again, fork_if_it_left
 from concilio.engine.steps.deliberate.judge import Judging
 from concilio.engine.steps.deliberate.seats import repair
 from concilio.engine.steps.deliberate.visit import Deliberation
@@ -45,6 +45,7 @@ async def validate(
     for number in count(1):
         key = visit.key("repair", number, proposal.id)
         if visit.find(e.Proposed, key):
+            await confirm_again(visit, proposal, key)
             continue
         await _check(visit, judging, proposal, costly)
         failed = [
@@ -55,6 +56,7 @@ async def validate(
         if not await repair(visit, proposal, key, failed):
             break
         fork_if_it_left(visit, proposal)
+        await confirm_again(visit, proposal, key)
     return proposal.valid
 
 
