@@ -11,6 +11,7 @@ from concilio.journal.record import Record
 from concilio.journal.stored import Batch, Stored
 from concilio.journal.summary import Query, Summary
 from concilio.journal.values import Calibration, Failure, FailureKind, RunStatus
+from concilio.prompts.evidence import Tool
 from concilio.prompts.prompt import Prompt
 from concilio.values import Tokens
 
@@ -78,6 +79,8 @@ class Habits:
     thinks: bool = False
     longest: int = 0
     """The most tokens that it has written in one reply, reasoning included."""
+    context: int | None = None
+    """The limit that its server named in refusing a prompt."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,6 +135,18 @@ class ExecutorResult:
 
 
 Executor = Callable[[Job], Awaitable[ExecutorResult]]
+
+
+class ToolFailed(Exception):
+    """A tool's server gave no result. The message says why."""
+
+
+class ToolServer(Protocol):
+    """The tools of one server that the operator lets seats call. Both raise `ToolFailed`."""
+
+    async def tools(self) -> list[Tool]: ...
+
+    async def call(self, tool: str, arguments: dict[str, Any]) -> str: ...
 
 
 class Watcher(Protocol):

@@ -129,6 +129,23 @@ class ExecutorSettings(Table):
         return self
 
 
+class ToolSettings(Table):
+    """An MCP server."""
+
+    command: list[str] | None = Field(None, min_length=1)
+    url: Url | None = None
+    allow: list[str] = Field(min_length=1)
+    key_variable: str | None = None
+    variables: list[str] = []
+    timeout: float = Field(60, gt=0)
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("it needs exactly one of `command` and `url`")
+        return self
+
+
 class Local(Table):
     context: int = Field(default=8192, ge=512)
     threads: int | None = Field(default=None, ge=1)
@@ -140,6 +157,7 @@ class SettingsFile(Table):
     budget: float = Field(default=10.0, ge=0)
     endpoints: dict[Annotated[str, Field(pattern=r"^[\w-]+$")], Endpoint] = {}
     executors: dict[str, ExecutorSettings] = {}
+    tools: dict[Annotated[str, Field(pattern=r"^[\w-]+$")], ToolSettings] = {}
     local: Local = Field(default_factory=Local)
 
 
@@ -266,7 +284,7 @@ class Settings:
             return who
         try:
             name = who or self.environment.get("CONCILIO_USER") or getpass.getuser()
-        except (KeyError, OSError):  # A container's user may have no name.
+        except KeyError, OSError:  # A container's user may have no name.
             name = "unnamed user"
         return Person(name=fix_surrogates(name))
 
@@ -278,7 +296,8 @@ class Settings:
 
     @property
     def key_variables(self) -> set[str]:
-        tables: list[Endpoint | ExecutorSettings] = [
+        tables: list[Endpoint | ExecutorSettings | ToolSettings] = [
+            *self.file.tools.values(),
             *self.file.endpoints.values(),
             *self.file.executors.values(),
         ]

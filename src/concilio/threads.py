@@ -7,12 +7,10 @@ from concurrent.futures import Future
 from contextvars import copy_context
 from functools import partial
 from threading import Thread
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
-async def in_a_thread(work: Callable[[], T]) -> T:
+async def in_a_thread[T](work: Callable[[], T]) -> T:
     """Run `work` in a new daemon thread, so that it needs no pool slot and never delays exit."""
     result: Future[T] = Future()
     result.set_running_or_notify_cancel()

@@ -79,16 +79,18 @@ async def test_a_judge_with_a_wrong_key_is_found_before_any_seat_is_paid(sim, mo
 async def test_a_prompt_that_does_not_fit_says_what_is_large(sim):
     server = sim("--context", 1000)
     async with Engine(model="vllm:sim") as engine:
-        record = await engine.ask("Why?", seats=1, sources={"log": "word " * 8000, "note": "Hi."})
+        record = await engine.ask(
+            "Why?", seats=1, inputs={"log": "word " * 8000}, sources={"note": "Hi."}
+        )
 
-    assert "the source `log` is 10,001" in record.reason
+    assert "the input `log` is 10,001" in record.reason
     assert server.stats()["calls"] == 1
 
 
 async def test_a_server_that_silently_drops_the_start_of_a_prompt_fails_the_call(sim):
     sim("--window", 2050)
     async with Engine(model="vllm:sim") as engine:
-        record = await engine.ask("Why?", seats=1, sources={"log": "some words " * 3000})
+        record = await engine.ask("Why?", seats=1, inputs={"log": "some words " * 3000})
 
     assert record.status == "failed"
     assert "read only 2,050 tokens" in record.reason and "OLLAMA_CONTEXT_LENGTH" in record.reason

@@ -486,7 +486,7 @@ async def test_a_guard_that_would_hold_the_run_back_for_most_seats_is_not_passed
 async def test_a_case_that_turns_round_does_not_take_its_seats_along(home, lines, new, check):
     council = seats(*lines, revise=revision("Turned.", position=new), confirm=check)
     judge = prefers("Turned")
-    record, jobs = await paid(held_when("false"), council, judge)
+    record, jobs = await paid(held_when("steps.review.open_objections > 9"), council, judge)
 
     assert record.steps[0].agreement != "unanimous"
     assert (record.status, jobs) == ("waiting", [])
@@ -497,7 +497,9 @@ async def test_positions_that_could_not_be_grouped_reach_no_executor(home):
         return {"winner": "A" if "Drop" in prompt.subject.a else "B"}
 
     judge = Scripted(compare=compare, group=failure("refused"))
-    record, jobs = await paid(held_when("false"), seats("Drop", "Keep", "Keep it"), judge)
+    record, jobs = await paid(
+        held_when("steps.review.open_objections > 9"), seats("Drop", "Keep", "Keep it"), judge
+    )
 
     assert (record.status, jobs) == ("waiting", [])
 

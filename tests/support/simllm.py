@@ -24,8 +24,6 @@ GET /stats sums up the calls, GET /calls lists them, POST /reset forgets them an
 The first line printed is the base URL.
 """
 
-from __future__ import annotations
-
 import argparse
 import asyncio
 import json

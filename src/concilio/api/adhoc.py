@@ -47,13 +47,14 @@ def question(
     constraints: Sequence[str] = (),
     criteria: Sequence[str] = (),
     baseline: bool = False,
+    tools: Sequence[str] = (),
 ) -> Definition:
     """Three seats, or one for each model if there are more."""
     size = max(SEATS, models) if seats is None else seats
     if size not in range(1, MAX_SEATS + 1) or rounds not in range(MAX_ROUNDS + 1):
         raise UsageError(f"a council has 1 to {MAX_SEATS} seats and 0 to {MAX_ROUNDS} rounds")
     config = {"num_agents": size, "rounds": rounds, "options": options, "constraints": constraints}
-    config |= {"judge": {"criteria": criteria}, "baseline": baseline}
+    config |= {"judge": {"criteria": criteria}, "baseline": baseline, "tools": tools}
     definition = one_step("ask", "answer", text, config)
     return definition | {"inputs": {"required": inputs}}
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cached_property
 from os import PathLike, fspath
 from types import TracebackType
-from typing import Self, TypeVar
+from typing import Self
 
 from concilio.api.wiring import open_store
 from concilio.engine import people
@@ -30,9 +30,6 @@ NEW_KEY = (
     "There was no signing key at %s, so a new one was made. The runs already stored go on only if "
     "the old key is put back, or its public key is in CONCILIO_TRUSTED_KEYS."
 )
-
-A = TypeVar("A", bound="Archive")
-T = TypeVar("T")
 
 
 def record_in(stored: Stored, trusted: Collection[str] | None = None) -> Record:
@@ -152,7 +149,7 @@ class Archive:
         return made[-1][0].record
 
 
-def within(opened: Callable[[], A], work: Callable[[A], Awaitable[T]]) -> T:
+def within[A: "Archive", T](opened: Callable[[], A], work: Callable[[A], Awaitable[T]]) -> T:
     """Open an archive or an engine on a new event loop, work with it and close it."""
     results = []  # `asyncio.run` may take the `repr` of what it returns, and a record's is huge.
 

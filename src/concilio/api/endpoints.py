@@ -18,6 +18,8 @@ from concilio.providers.remote import EitherProtocol, ModelOptions
 from concilio.providers.table import CLOUD_SECRETS, PROTOCOLS
 from concilio.settings import VARIABLE, Endpoint, Settings
 from concilio.values import split_effort
+lazy from concilio.providers.http import HttpClient
+lazy from concilio.providers.ollama import has_only_chat_completions
 
 WITH_PASSWORDS = {"CONCILIO_STORE", "CONCILIO_NATS_URL", "PGPASSWORD"}
 _OURS = ("CONCILIO_", "OTEL_EXPORTER_", "AWS_ACCESS_KEY_ID", "GOOGLE_APPLICATION_CREDENTIALS")
@@ -165,8 +167,6 @@ class Endpoints:
         return Command([os.path.abspath(found), *rest], environment)
 
     def _served(self, provider: str, model: str, endpoint: Endpoint) -> Model:
-        from concilio.providers.ollama import has_only_chat_completions
-
         options = ModelOptions(
             endpoint.extra,
             endpoint.stream,
@@ -197,8 +197,6 @@ class Endpoints:
 
     def client(self, provider: str, protocol: str) -> Any:
         """An endpoint's models share its connections and its key."""
-        from concilio.providers.http import HttpClient
-
         library = protocol if PROTOCOLS[protocol].package else ""
         if (provider, library) in self._clients:
             return self._clients[provider, library]

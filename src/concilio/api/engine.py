@@ -22,7 +22,7 @@ from concilio.ceremony import loading
 from concilio.ceremony.casting import cast
 from concilio.ceremony.checks import find_checks
 from concilio.ceremony.council import Council, Setup
-from concilio.ceremony.estimate import Estimate, estimate
+from concilio.ceremony.estimate import Estimate, Known, estimate
 from concilio.ceremony.lint import check_names
 from concilio.ceremony.model import Ceremony
 from concilio.engine import people
@@ -65,7 +65,7 @@ class Prepared:
             journal.add(event.model_copy(update=now))
         return journal
 
-    def with_start(self, **fields: Any) -> "Prepared":
+    def with_start(self, **fields: Any) -> Prepared:
         """With another `id`, a `traceparent` and so on."""
         return replace(self, start=self.start.model_copy(update=fields))
 
@@ -140,6 +140,7 @@ class Engine(Archive):
         constraints: Sequence[str] = (),
         criteria: Sequence[str] = (),
         baseline: bool = False,
+        tools: Sequence[str] = (),
         inputs: Mapping[str, Any] | None = None,
         sources: Sources = (),
         **limits: Unpack[Options],
@@ -156,6 +157,7 @@ class Engine(Archive):
             constraints=constraints,
             criteria=criteria,
             baseline=baseline,
+            tools=tools,
         )
         return await self.run(definition, inputs, sources, **limits)
 
@@ -280,9 +282,8 @@ class Engine(Archive):
         def price(model: str) -> Price | None:
             return self.wiring.price(model) or (free if priced_only else None)
 
-        return estimate(
-            prepared.ceremony, start.cast, inputs, sources, price, self.wiring.may_think
-        )
+        known = Known(price, self.wiring.may_think, self.wiring.context)
+        return estimate(prepared.ceremony, start.cast, inputs, sources, known)
 
     async def start(self, prepared: Prepared) -> Record:
         """Store a prepared run and drive it."""
@@ -431,6 +432,7 @@ class Engine(Archive):
                 name: await self.wiring.deploy(name, objects.models) for name in _models(councils)
             },
             checks=checks,
+            tools={n: self.wiring.tools(n) for it in ceremony.steps for n in it.config.tool_names},
             keys=self.settings.keys,
             stream=self._stream,
         )

@@ -57,7 +57,7 @@ class UserObjects:
     models: dict[str, UserModel] = field(default_factory=dict)
     checks: dict[str, Check] = field(default_factory=dict)
 
-    def copy(self) -> "UserObjects":
+    def copy(self) -> UserObjects:
         return UserObjects(dict(self.models), dict(self.checks))
 
     def model(self, model: ModelLike) -> str:

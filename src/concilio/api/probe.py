@@ -20,6 +20,7 @@ from concilio.settings import RESERVED
 from concilio.text.json_values import Unreadable
 from concilio.text.secrets import masked_in_error
 from concilio.values import CompactModel, Tokens
+lazy from concilio.providers.chat_wire import ModelDetails, ModelList
 
 PROBE_TOKENS = 4096
 SAMPLE = 1000
@@ -120,8 +121,6 @@ async def _ask(deployment: Deployment, prompt: Prompt, heard: OnProgress) -> Rep
 
 
 async def _served_context(wiring: Wiring, name: str) -> int | None:
-    from concilio.providers.chat_wire import ModelDetails, ModelList
-
     if provider_of(name) in RESERVED:
         return None
     provider, model, endpoint = wiring.endpoints.parse(name)

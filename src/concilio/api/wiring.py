@@ -4,13 +4,13 @@ import pkgutil
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from concilio.api.endpoints import WITH_PASSWORDS, Endpoints, in_the_settings
 from concilio.ceremony.casting import provider_of
 from concilio.ceremony.council import Setup
 from concilio.errors import UsageError, needs_extra, suggest
-from concilio.ports import Deployment, Executor, Job, Model, Price, Store, UserModel
+from concilio.ports import Deployment, Executor, Job, Model, Price, Store, ToolServer, UserModel
 from concilio.providers import executors
 from concilio.providers.credentials import Key
 from concilio.providers.faults import SettingNames
@@ -21,9 +21,9 @@ from concilio.settings import RESERVED, Settings
 from concilio.telemetry.switch import Telemetry
 from concilio.threads import in_a_thread
 from concilio.values import split_effort
-
-if TYPE_CHECKING:
-    from concilio.providers.http import HttpClient
+lazy from concilio.providers.http import HttpClient
+lazy from concilio.stores.sql import SqlStore
+lazy from concilio.stores.sqlite import Sqlite
 
 SMALL_MODEL = (
     "{name} is a small model: it is a weak critic and judge, so check its advice. "
@@ -33,9 +33,6 @@ SMALL_MODEL = (
 
 
 def open_store(location: str) -> Store:
-    from concilio.stores.sql import SqlStore
-    from concilio.stores.sqlite import Sqlite
-
     if location.startswith(("postgresql://", "postgres://")):
         try:
             from concilio.stores.postgres import Postgres
@@ -87,6 +84,37 @@ class Wiring:
                 raise UsageError(f"the executor `{name}` cannot be loaded: {error}") from error
         return executors.bounded(executor, declared.timeout if declared else 300)
 
+    def tools(self, name: str) -> ToolServer:
+        """`name` is a server's, or `SERVER.TOOL` for one of its tools."""
+        settings, (server, _, tool) = self.settings, name.partition(".")
+        declared = settings.file.tools.get(server)
+        if declared is None or (tool and tool not in declared.allow):
+            near = (
+                suggest(tool, declared.allow) if declared else suggest(server, settings.file.tools)
+            )
+            fixes = in_the_settings(settings, f"{near} Allow it under [tools.{server}]".strip())
+            raise UsageError(f"the tool `{name}` is not configured", *fixes)
+        try:
+            from concilio.providers.tools import McpTools
+        except ImportError as error:
+            raise needs_extra("mcp", error) from None
+        passed = filter(None, [declared.key_variable, *declared.variables])
+        return McpTools(
+            server,
+            [tool] if tool else declared.allow,
+            declared.timeout,
+            declared.command,
+            {it: settings.environment[it] for it in passed if it in settings.environment},
+            declared.url,
+            settings.key(declared.key_variable),
+        )
+
+    def context(self, name: str) -> int | None:
+        """The most tokens in a call, where that is known before any."""
+        if provider_of(name) in RESERVED:
+            return self.settings.file.local.context if provider_of(name) == "local" else None
+        return self.endpoints.context(name)
+
     def price(self, name: str) -> Price | None:
         """None if it is unknown. No model is loaded or called for this."""
         if provider_of(name) in ("noop", "local"):
@@ -131,8 +159,6 @@ class Wiring:
         return self._deployments[name]
 
     async def _local(self, name: str) -> Deployment:
-        from concilio.providers.http import HttpClient
-
         try:
             from concilio.providers import local, small, weights
         except ImportError as error:

@@ -8,7 +8,7 @@ from concilio.api.engine import Engine, Prepared
 from concilio.api.intake import Options
 from concilio.journal import events as e
 from concilio.journal.keys import Key
-from concilio.journal.values import Source, Stance
+from concilio.journal.values import Citation, Source, Stance
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,7 @@ class Candidate:
     text: str
     model: str | None = None
     stance: Stance | None = None
+    citations: tuple[Citation, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ async def prepare_contests(
                     text=candidate.text,
                     model=candidate.model,
                     stance=candidate.stance,
+                    citations=candidate.citations,
                 )
             )
         given += [contest.grouped] if contest.grouped else []

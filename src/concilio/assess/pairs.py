@@ -46,7 +46,7 @@ def _json_lines(text: str, path: Path) -> Iterator[Row]:
             continue
         try:
             row = json.loads(line)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             row = None
         if not isinstance(row, dict):
             raise UsageError(

@@ -69,6 +69,7 @@ def _contest(record: Record, step: Step, method: Method | None) -> Contest:
     kept: dict[str, Any] = {
         "prompt": config.prompt,
         "constraints": config.constraints,
+        "sources": config.sources,
         "specialty": config.specialty or declared.handler,
         "judge": {
             "criteria": config.judge.criteria if config.judge else (),
@@ -84,7 +85,12 @@ def _contest(record: Record, step: Step, method: Method | None) -> Contest:
     return Contest(
         name,
         kept,
-        [Candidate(p.author, p.text, p.model, p.stance if step.grouping else None) for p in valid],
+        [
+            Candidate(
+                p.author, p.text, p.model, p.stance if step.grouping else None, (*p.citations,)
+            )
+            for p in valid
+        ],
         shared_text(record, step),
         step.role,
         _grouped(step, Key.of(name, 1, "group"), [proposal.id for proposal in valid]),

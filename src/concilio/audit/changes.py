@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Literal
 
+lazy from rapidfuzz.distance import Indel
+
 from concilio.text.strings import count, word_count
 from concilio.values import CompactModel
 
@@ -65,8 +67,6 @@ def _blocks(before: str, after: str, passes: Sequence[Pass]) -> Iterator[Block]:
 
 def _matches(old: list[str], new: list[str], shortest: int) -> Iterator[tuple[int, int, int]]:
     """Each common passage's start in `old`, its start in `new`, and its length."""
-    from rapidfuzz.distance import Indel
-
     ids: dict[str, int] = {}
     a, b = ([ids.setdefault(unit.strip(), len(ids)) for unit in side] for side in (old, new))
     exact = Indel.distance(a, b, score_cutoff=MOST_EDITS) <= MOST_EDITS

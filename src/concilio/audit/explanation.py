@@ -10,7 +10,7 @@ from concilio.journal.confidence import above_chance
 from concilio.journal.figures import judges_of, seconds_of
 from concilio.journal.record import Brief, Execution, Objection, Question, Record, Step, Usage
 from concilio.journal.summary import about
-from concilio.journal.values import RunStatus
+from concilio.journal.values import Citation, RunStatus
 from concilio.text.strings import count
 from concilio.values import CompactModel, Method, Outcome
 
@@ -40,6 +40,9 @@ class StepExplanation(CompactModel):
     """The author of the winning proposal."""
     decisive: bool
     """Its result is the run's decision."""
+    citations: list[Citation]
+    lookups: list[str]
+    """What each seat searched for, read or asked of a tool, and what it got."""
     notes: list[Note]
     better_answers: list[str]
     """The baselines that the judge preferred to the result."""
@@ -127,6 +130,8 @@ def _account(record: Record, step: Step, decisive: bool) -> StepExplanation:
         text=step.text,
         winner=step.winning.author if step.winning else None,
         decisive=decisive,
+        citations=step.citations,
+        lookups=list(map(phrases.looked_up, step.lookups)),
         notes=sorted(_notes(record, step), key=lambda note: (note.routine, not note.doubt)),
         better_answers=[it.text for it in step.baselines if it.outcome == "worse"],
         open_objections=step.open_objections,

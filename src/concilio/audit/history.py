@@ -113,6 +113,10 @@ def _ledger(step: Step, proposal: Proposal) -> Iterator[HistoryEntry]:
             entry = HistoryEntry(kind="repair", title=title, failed=failed, effect="")
             yield _with_changes(entry, proposal, version - 1)
     yield from [review(n, [latest[o.id] for o in proposal.objections]) for n in list(reviews)]
+    if false := [it for it in proposal.objections if not it.from_a_critic]:
+        yield HistoryEntry(
+            kind="check", title="Citations", objections=false, effect="not all found"
+        )
 
 
 def _check(step: Step, found: Confirmation) -> HistoryEntry:

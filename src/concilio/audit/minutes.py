@@ -75,6 +75,11 @@ def _result(account: StepExplanation) -> Iterator[str]:
     yield f"**{(account.outcome or 'open').replace('_', ' ')}:** {literal(account.firmness)}."
     yield from map(literal, account.dissent)
     yield quoted(as_markdown(account.text)) if account.text else ""
+    yield from ["Citations, each looked up:"] if account.citations else []
+    yield _bullets([literal(phrases.cited(it)) for it in account.citations])
+    yield from (
+        ["Notes:"] if account.citations and not all(it.routine for it in account.notes) else []
+    )
     yield _bullets([literal(note.text) for note in account.notes if not note.routine])
     for answer in account.better_answers:
         yield from ["The answer that beat it:", quoted(as_markdown(answer))]
@@ -139,6 +144,7 @@ def _step(account: StepExplanation, *, whole: bool) -> Iterator[str]:
         yield from _result(account)
     yield fenced(account.reason) if account.reason else ""
     yield _bullets([f"No reply from {literal(gap)}" for gap in account.gaps])
+    yield _bullets(list(map(literal, account.lookups)))
     if account.standings:
         rows = [
             [

@@ -12,11 +12,13 @@ from markupsafe import Markup
 
 from concilio.audit.explanation import decided, explain
 from concilio.audit.history import checked, duels_in
+from concilio.audit.passages import linked, passages
 from concilio.audit.prose import as_html
 from concilio.audit.route import route
 from concilio.audit.timeline import timeline, usage_by
 from concilio.audit.transcript import transcript
 from concilio.journal import phrases
+from concilio.journal.citations import Evidence
 from concilio.journal.record import Record
 from concilio.rules.v1.ranking import CLEAR, LEAN
 from concilio.text.strings import count, escape_controls, excerpt
@@ -79,8 +81,10 @@ def environment(*loaders: BaseLoader) -> Environment:
 
 def record_context(record: Record, *, prompts: bool = True) -> dict[str, Any]:
     """What `record.html` needs. Without `prompts` it leaves out the largest part of the page."""
-    why = explain(record)
+    why, evidence = explain(record), Evidence(record)
     return {
+        "passages": lambda number: passages(record.steps[number], evidence, number),
+        "linked": lambda number: linked(record.steps[number], number),
         "record": record,
         "why": why,
         "route": route(record),

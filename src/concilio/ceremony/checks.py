@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
+lazy from importlib.metadata import entry_points
 
 from concilio.errors import UsageError
 from concilio.text.json_values import Unreadable, read_json
@@ -49,8 +50,6 @@ def find_checks(names: Iterable[str], own: Checks | None = None) -> Checks:
     """Every check at hand. Installed packages are searched only for a name that is missing."""
     known = {**BUILT_IN, **(own or {})}
     if missing := set(names) - set(known):
-        from importlib.metadata import entry_points
-
         for point in entry_points(group=GROUP):
             try:
                 known |= {point.name: point.load()} if point.name in missing else {}

@@ -5,6 +5,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
+lazy import jsonschema_rs
+
 from concilio.ceremony.steps import Contract, Evidence
 from concilio.errors import UsageError
 from concilio.text.json_schema import STRING, Schema, one_of
@@ -53,7 +55,6 @@ def contract_schema(contract: Contract, refs: Sequence[str]) -> Schema:
 
 def compile_schema(schema: Schema) -> Any:
     """Raises ValueError for a schema that is invalid or points outside itself."""
-    import jsonschema_rs
 
     def refuse(uri: str) -> Any:
         raise ValueError(f"{uri} is outside the schema, and is never fetched")

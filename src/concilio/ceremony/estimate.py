@@ -7,6 +7,7 @@ from concilio.ceremony.council import Council
 from concilio.ceremony.guards import reachable
 from concilio.ceremony.model import Ceremony, Step
 from concilio.ceremony.steps import ModelConfig
+from concilio.ceremony.window import ASSUMED_CONTEXT, Window, fits
 from concilio.text.strings import estimate_tokens
 from concilio.values import CompactModel, Tokens
 
@@ -32,6 +33,8 @@ class StepEstimate(CompactModel):
     output_tokens: Range
     cost: Range | None
     """None if a model has no known price."""
+    sources: str | None = None
+    """`whole`, `searched` or `split`; `whole if they fit` where no model's context is known."""
 
 
 class Estimate(CompactModel):
@@ -64,6 +67,35 @@ class Sizes(NamedTuple):
     answer: int
     most: bool
     """Whether this is the high end of the range."""
+    context: int | None = None
+
+    @property
+    def window(self) -> Window | None:
+        """None if the sources fit."""
+        tokens, window = (
+            sum(self.sources.values()),
+            Window(self.context or ASSUMED_CONTEXT, self.read),
+        )
+        return (
+            None
+            if fits(self.read + tokens, self.context) or tokens * 4 <= window.opening
+            else window
+        )
+
+    @property
+    def shown(self) -> int:
+        """The tokens of the sources that a call is given."""
+        if not (window := self.window):
+            return sum(self.sources.values())
+        return (window.outline * self.most + window.opening + window.extra * self.most) // 4
+
+
+class Known(NamedTuple):
+    """What is known of a model, by its name."""
+
+    price: Callable[[str], Callable[[Tokens], float] | None]
+    may_think: Callable[[str], bool]
+    context: Callable[[str], int | None]
 
 
 def estimate(
@@ -71,20 +103,21 @@ def estimate(
     cast: Mapping[str, Council],
     inputs: Mapping[str, str],
     sources: Mapping[str, str],
-    price: Callable[[str], Callable[[Tokens], float] | None],
-    may_think: Callable[[str], bool],
+    known: Known,
 ) -> Estimate:
-    """`price` gives a model's price, or None if that is unknown."""
-    prices = {model: price(model) for council in cast.values() for model in council.models}
+    prices = {model: known.price(model) for council in cast.values() for model in council.models}
+    contexts = {model: known.context(model) for model in prices if sources}
     tokens = {name: estimate_tokens(text) for name, text in sources.items()}
     steps, everything = [], (list[Calls](), list[Calls]())
     visits, warm = _most_visits(ceremony), set[str | None]()
-    thinks: dict[str | None, bool] = {model: may_think(model) for model in prices}
+    thinks: dict[str | None, bool] = {model: known.may_think(model) for model in prices}
     for earlier, step in enumerate(ceremony.steps):
-        low, once = (
-            list(step.config.estimate(cast[step.id], _sizes(step, inputs, earlier, tokens, most)))
+        context = min(filter(None, map(contexts.get, cast[step.id].models)), default=None)
+        sizes, largest = (
+            _sizes(step, inputs, earlier, tokens, most)._replace(context=context)
             for most in (False, True)
         )
+        low, once = (list(step.config.estimate(cast[step.id], it)) for it in (sizes, largest))
         high = [
             calls._replace(
                 number=calls.number * visits[step.state],
@@ -92,9 +125,10 @@ def estimate(
             )
             for calls in once
         ]
-        sizes = _sizes(step, inputs, earlier, tokens, False)
-        low = list(_with_cache(low, sizes.read + sum(sizes.sources.values()), warm))
+        low = list(_with_cache(low, sizes.read + sizes.shown, warm))
         steps.append(_summed(step.id, low, high, prices))
+        if sizes.sources and (way := step.config.large_sources):
+            steps[-1].sources = way if sizes.window else "whole" if context else "whole if they fit"
         everything[0].extend(low)
         everything[1].extend(high)
     if len(prices) > 1:

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
+lazy import cel
+
 from concilio.ceremony.model import Ceremony, Transition
 
 STEP_FIELDS = (
@@ -34,8 +36,6 @@ _OUTPUT = re.compile(
 @lru_cache(maxsize=1024)
 def compile_guard(expression: str) -> Any:
     """Raises ValueError if it is not CEL."""
-    import cel
-
     return cel.compile(expression)
 
 

@@ -5,7 +5,7 @@ estimate, run, verify and explain such a step. Running needs the engine, so the 
 and this table names them as an entry point would. They are imported when a ceremony is first read.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, Union
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 KINDS = {
     "deliberate": "concilio.engine.steps.deliberate.kind:Deliberate",
-    "delegate": "concilio.engine.steps.delegate:Delegate",
+    "delegate": "concilio.engine.steps.delegate.kind:Delegate",
     "execute": "concilio.engine.steps.execute:Execute",
 }
 
@@ -41,6 +41,8 @@ class StepConfig(Part):
     acts: ClassVar[bool] = False
     """It changes the world, so it runs alone, and its result is not the run's decision."""
     needs_sources: ClassVar[bool] = False
+    large_sources: ClassVar[str | None] = None
+    """What becomes of sources that do not fit its models' context."""
 
     see_prior: bool = Field(default=True, description="Show the results of earlier steps.")
     specialty: Words | None = None
@@ -61,6 +63,11 @@ class StepConfig(Part):
         return set()
 
     @property
+    def tool_names(self) -> Sequence[str]:
+        """The operator's tools that it needs."""
+        return ()
+
+    @property
     def input_step(self) -> str | None:
         """For a step that acts: the one whose result it takes, if that is not just the latest."""
         return None
@@ -71,11 +78,11 @@ class StepConfig(Part):
     def sees_source(self, name: str) -> bool:
         return True
 
-    def expanded(self, ceremony: "Ceremony") -> Self:
+    def expanded(self, ceremony: Ceremony) -> Self:
         """These settings, with what the ceremony sets for all its steps filled in."""
         return self
 
-    def lint(self, step: "Step", ceremony: "Ceremony", checks: "Checks") -> Iterable[Problem]:
+    def lint(self, step: Step, ceremony: Ceremony, checks: Checks) -> Iterable[Problem]:
         """The mistakes in these settings, each placed by its path under `config`."""
         return ()
 
@@ -84,25 +91,25 @@ class StepConfig(Part):
     ) -> None:
         """Raise `UsageError` if a run's inputs and sources lack something that the step needs."""
 
-    def cast(self, models: "ModelPicker") -> Council:
+    def cast(self, models: ModelPicker) -> Council:
         """Who takes part."""
         return Council()
 
-    def estimate(self, council: Council, sizes: "Sizes") -> Iterable["Calls"]:
+    def estimate(self, council: Council, sizes: Sizes) -> Iterable[Calls]:
         """The calls of one visit."""
         return ()
 
-    async def run(self, visit: "Visit[Any]") -> "StepEnded":
+    async def run(self, visit: Visit[Any]) -> StepEnded:
         """Do the step. It is run again on resuming, and must find its earlier work by its keys."""
         raise NotImplementedError
 
     @staticmethod
-    def verify(run: "record.Record", step: "record.Step", end: "StepEnded") -> str | None:
+    def verify(run: record.Record, step: record.Step, end: StepEnded) -> str | None:
         """Why a successful end does not follow from the step's events, if it does not."""
         return None
 
     @staticmethod
-    def explain(step: "record.Step") -> str | None:
+    def explain(step: record.Step) -> str | None:
         """How the step's result came about, in a few words, where no ranking tells it."""
         return None
 

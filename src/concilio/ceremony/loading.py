@@ -136,7 +136,7 @@ def _as_written(at: Location, data: Any) -> Location:
             return (*at[:index], dotted, *at[index + 2 :])
         try:
             data = data[part]
-        except (LookupError, TypeError):
+        except LookupError, TypeError:
             break
     return at
 

@@ -128,6 +128,11 @@ class ModelConfig(StepConfig, ModelSettings):
     sources: Names | None = Field(
         default=None, description="The sources, or folders of them, that it sees; else all."
     )
+    tools: Names = Field(default=(), description="Tools of the operator's, for looking things up.")
+
+    @property
+    def tool_names(self) -> tuple[str, ...]:
+        return self.tools
 
     @property
     def task(self) -> str | None:
@@ -139,7 +144,7 @@ class ModelConfig(StepConfig, ModelSettings):
     def sees_source(self, name: str) -> bool:
         return self.sources is None or any(f"{name}/".startswith(f"{it}/") for it in self.sources)
 
-    def expanded(self, ceremony: "Ceremony") -> Self:
+    def expanded(self, ceremony: Ceremony) -> Self:
         inherited = {
             "fallback": self.fallback or ceremony.fallback,
             "constraints": ceremony.constraints + self.constraints,
@@ -164,7 +169,7 @@ class DeliberateConfig(ContestSettings, ModelConfig):
     def seats(self) -> int:
         return self.num_agents or len(self.participants) or 1
 
-    def expanded(self, ceremony: "Ceremony") -> Self:
+    def expanded(self, ceremony: Ceremony) -> Self:
         judge: dict[str, Any] = {}
         for level in (ceremony.judge, self.judge):
             judge |= {"enabled": True} | level.model_dump(exclude_unset=True) if level else {}

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from concilio.cli.terminal import say
 from concilio.errors import UsageError
+from concilio.journal.phrases import unread
 from concilio.journal.values import SkippedFile, Source
 from concilio.sources import files as files
 from concilio.text.decoding import read_bytes, read_stream
@@ -64,4 +65,6 @@ def sources_given(arguments: Sequence[str]) -> list[Source | SkippedFile]:
             say(f"Skipped {file.path}: {file.reason}")
         if len(skipped) > SKIPPED_SHOWN:
             say(f"Skipped {count(len(skipped) - SKIPPED_SHOWN, 'more file')}; see the record.")
+    for said in unread(it for it in found if isinstance(it, Source)):
+        say(said)
     return found

@@ -15,6 +15,8 @@ from concilio.ceremony.schema import DIALECT, Schema, ceremony_schema
 from concilio.cli.terminal import Json, emit, grid, line, out, print_error, print_json, say
 from concilio.errors import BadCeremony, Problem, UsageError
 from concilio.text.strings import count, escape_controls
+lazy from concilio.journal.export import Export
+lazy from concilio.journal.record import Record
 
 STARTER = """\
 name: {name}
@@ -126,14 +128,10 @@ def new(
 
 
 def record_schema() -> Schema:
-    from concilio.journal.record import Record
-
     return {"$schema": DIALECT, **Record.model_json_schema(mode="serialization")}
 
 
 def export_schema() -> Schema:
-    from concilio.journal.export import Export
-
     return {"$schema": DIALECT, **Export.model_json_schema(mode="serialization")}
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from cyclopts import Parameter, validators
 from rich.console import RenderableType
@@ -20,11 +20,10 @@ from concilio.values import Outcome
 
 NARROWEST_TITLE = 24
 
-T = TypeVar("T")
 Words = Annotated[str, Parameter(help="Words to find in the tasks, inputs and results.")]
 
 
-def with_archive(work: Callable[[Archive], Awaitable[T]]) -> T:
+def with_archive[T](work: Callable[[Archive], Awaitable[T]]) -> T:
     return within(Archive, work)
 
 

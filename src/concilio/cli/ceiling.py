@@ -2,6 +2,8 @@
 
 import math
 
+lazy from rich.prompt import Confirm
+
 from concilio.api.engine import Engine, Prepared
 from concilio.cli.session import someone_is_there
 from concilio.cli.terminal import err, line
@@ -33,8 +35,6 @@ async def within_means(engine: Engine, prepared: Prepared) -> Prepared:
 
 
 def _agrees(question: str) -> bool:
-    from rich.prompt import Confirm
-
     try:
         return Confirm.ask(line(question), console=err, default=False)
     except EOFError:

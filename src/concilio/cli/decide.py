@@ -19,6 +19,7 @@ from concilio.errors import UsageError
 from concilio.journal.phrases import money
 from concilio.journal.record import Record
 from concilio.settings import Settings
+lazy from concilio.verify import adoption
 
 
 @Parameter(name="*")
@@ -30,7 +31,7 @@ class Start(RunFlags):
     source: Annotated[
         list[str],
         Parameter(
-            help="[ID=]PATH: text, PDF, Word, a folder, or - for standard input.",
+            help="[ID=]PATH: a document, a folder, or - for standard input.",
             allow_leading_hyphen=True,
             show_default=False,
         ),
@@ -47,6 +48,7 @@ def ask(
     option: list[str] | None = None,
     constraint: list[str] | None = None,
     criteria: list[str] | None = None,
+    tool: list[str] | None = None,
     seats: int | None = None,
     rounds: int = 1,
     baseline: bool = False,
@@ -64,6 +66,8 @@ def ask(
         What any answer must respect. May be repeated.
     criteria
         What the judge compares by. May be repeated.
+    tool
+        A tool in concilio.toml that the seats may look things up with. May be repeated.
     seats
         Three, or one for each --model if there are more.
     rounds
@@ -85,6 +89,7 @@ def ask(
         constraints=constraint or (),
         criteria=criteria or (),
         baseline=baseline,
+        tools=tool or (),
     )
     return _begin(
         start, lambda engine: engine.prepare(definition, inputs, sources_given(start.source))
@@ -131,8 +136,6 @@ def resume(
     async def go_on(engine: Engine) -> Record:
         whole_id = await engine.store.find(run)
         if adopt:
-            from concilio.verify import adoption
-
             await adoption.adopt(engine, whole_id, by)
         carry_on = engine.requeue if engine.settings.nats_url else engine.resume
         return await carry_on(whole_id, by=by, **choices.options())
@@ -158,10 +161,13 @@ def _show(estimate: Estimate) -> None:
         return " to ".join(dict.fromkeys([spell(ends.low), spell(ends.high)]))
 
     table = grid("step", "calls", "tokens in", "tokens out", "price", "models")
+    ways = [step.sources for step in estimate.steps]
+    if any(ways):
+        table.add_column("sources")
     for step in [*estimate.steps, estimate.total]:
         price = between(step.cost, money) if step.cost else "unknown"
         amounts = map(between, (step.calls, step.input_tokens, step.output_tokens))
-        cells = [step.id, *amounts, price, ", ".join(step.models)]
+        cells = [step.id, *amounts, price, ", ".join(step.models), *[step.sources] * any(ways)]
         table.add_row(*map(line, cells), style="bold" if step is estimate.total else None)
     note = (
         "Nothing was called. The range runs from short answers and no objections to long answers "

@@ -8,6 +8,12 @@ from concilio.api.archive import Archive
 from concilio.cli.browse import UNFILTERED, Filters, Words, nothing_found, with_archive
 from concilio.cli.terminal import Json, Run, emit, print_json
 from concilio.journal.record import Record
+lazy from concilio.audit.difference import compare
+lazy from concilio.audit.explanation import explain
+lazy from concilio.audit.statistics import statistics
+lazy from concilio.cli.diff_view import difference_parts
+lazy from concilio.cli.stats_view import statistics_parts
+lazy from concilio.cli.why_view import explanation_parts
 
 
 def why(
@@ -21,9 +27,6 @@ def why(
     json: Json = False,
 ) -> int:
     """Explain a run or a step, from the record alone: who objected, what changed, who won."""
-    from concilio.audit.explanation import explain
-    from concilio.cli.why_view import explanation_parts
-
     explanation = explain(with_archive(lambda archive: archive.record(run)), step)
     if json:
         print_json(explanation)
@@ -34,8 +37,6 @@ def why(
 
 def diff(first: Run, second: Run = "last", /, *, json: Json = False) -> int:
     """Compare two runs: ceremony, inputs, sources, models, winners, results and cost."""
-    from concilio.audit.difference import compare
-    from concilio.cli.diff_view import difference_parts
 
     async def both(archive: Archive) -> tuple[Record, Record]:
         return await archive.record(first), await archive.record(second)
@@ -58,9 +59,6 @@ def stats(
     json: Json = False,
 ) -> int:
     """Find the poor deliberations among many runs, and say what to try."""
-    from concilio.audit.statistics import statistics
-    from concilio.cli.stats_view import statistics_parts
-
     figures = with_archive(lambda archive: archive.store.figures(filters.query(words)))
     if json:
         print_json(statistics(figures, poor))

@@ -6,10 +6,11 @@ import shlex
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from cyclopts import Parameter
 from rich.console import RenderableType
+lazy from rich.prompt import Confirm
 
 from concilio.api.archive import Archive
 from concilio.audit import exports
@@ -26,9 +27,8 @@ from concilio.text.decoding import read_bytes, read_stream
 from concilio.text.strings import count, excerpt, one_line
 from concilio.verify import verification
 from concilio.verify.verification import Known, Verification
-
-if TYPE_CHECKING:
-    from concilio.verify.redaction import Erasure
+lazy from concilio.cli.arguments import text_argument
+lazy from concilio.verify import redaction
 
 SUFFIXES: dict[str, exports.Format] = {
     **dict.fromkeys(("", ".md", ".markdown", ".txt"), "md"),
@@ -169,13 +169,10 @@ def redact(
     json: Json = False,
 ) -> int:
     """Erase a text wherever it occurs in a finished run, for good. The run still verifies."""
-    from concilio.cli.arguments import text_argument
-    from concilio.verify.redaction import redact
-
     phrases = [text_argument(given) for given in text]
 
-    async def work(archive: Archive) -> tuple["Erasure", list[Summary]]:
-        erasure = await redact(
+    async def work(archive: Archive) -> tuple[redaction.Erasure, list[Summary]]:
+        erasure = await redaction.redact(
             archive, run, phrases, whole_words=word, reason=reason, by=by, dry_run=dry_run
         )
         searches = [Query(text=phrase, limit=None) for phrase in phrases]
@@ -203,8 +200,6 @@ def delete(
     """Delete a run for good, with its texts and its place in the search index."""
     whole_id = with_archive(lambda archive: archive.store.find(run))
     if not yes and sys.stdin.isatty() and out.is_terminal:
-        from rich.prompt import Confirm
-
         try:
             agreed = Confirm.ask(f"Delete run {whole_id[:8]} for good?", default=False)
         except EOFError:

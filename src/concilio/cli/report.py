@@ -12,7 +12,7 @@ from concilio.journal.figures import seconds_of
 from concilio.journal.phrases import step_name
 from concilio.journal.record import Question, Record, Step
 from concilio.journal.summary import about
-from concilio.journal.values import FINISHED
+from concilio.journal.values import FINISHED, Citation
 from concilio.rules.versions import is_stuck
 from concilio.text.strings import count, excerpt
 
@@ -118,10 +118,19 @@ def lead(
         yield from (line((said, "yellow")) for said in dissent)
 
 
+def citation_parts(citations: Sequence[Citation]) -> Iterator[RenderableType]:
+    if citations:
+        found = sum(it.found for it in citations)
+        yield line((f"{found:,} of {count(len(citations), 'citation')} found:", "bold"))
+    for it in citations:
+        yield line("  ", ("✓ ", "green") if it.found else ("✗ ", "red"), phrases.cited(it))
+
+
 def _result(step: Step, title: str) -> Iterator[RenderableType]:
     yield from ["", heading(title)]
     firmness = line(badge(step.outcome), ": ", phrases.firmness(step))
     yield from lead(step.position, firmness, phrases.dissent(step), step.text)
+    yield from citation_parts(step.citations)
     if step.ranking and step.ranking.robustness and not step.ranking.robustness.holds:
         yield from [line((said, "yellow")) for said in [phrases.robustness(step)] if said]
     for said in [*phrases.baselines(step), *(step.winning.skipped if step.winning else ())]:

@@ -7,9 +7,10 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from cyclopts import Parameter
+lazy from rich.prompt import Prompt
 
 from concilio.api.archive import within
 from concilio.api.engine import Engine
@@ -21,8 +22,7 @@ from concilio.errors import Forbidden, UsageError
 from concilio.journal.events import Event
 from concilio.journal.record import Question, Record
 
-T = TypeVar("T")
-EngineCall = Callable[[Engine], Awaitable[T]]
+type EngineCall[T] = Callable[[Engine], Awaitable[T]]
 
 
 @Parameter(name="*")
@@ -92,7 +92,7 @@ class _Latest:
         pass
 
 
-def with_engine(flags: CommonFlags, work: EngineCall[T], **settings: Any) -> T:
+def with_engine[T](flags: CommonFlags, work: EngineCall[T], **settings: Any) -> T:
     """Ctrl-C, SIGTERM and a closed terminal cancel the work, and then raise `KeyboardInterrupt`."""
 
     def opened() -> Engine:
@@ -145,7 +145,6 @@ def drive_with_progress(flags: CommonFlags, work: EngineCall[Record]) -> Record:
 
 def _ask(record: Record, question: Question) -> EngineCall[Record] | None:
     """What the person at the terminal decides, or None if they leave it for later."""
-    from rich.prompt import Prompt
 
     def asked(label: str, **how: Any) -> str:
         return str(Prompt.ask(line(label), console=err, **how)).strip()

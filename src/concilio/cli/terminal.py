@@ -2,18 +2,19 @@
 
 import sys
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 from rich.console import Console, RenderableType
 from rich.padding import Padding
 from rich.text import Text
+lazy from markdown_it import MarkdownIt
+lazy from pydantic_core import to_json
+lazy from rich.markdown import Markdown
+lazy from rich.table import Table
 
 from concilio.errors import BadCeremony, ConcilioError
 from concilio.text.strings import escape_controls
-
-if TYPE_CHECKING:
-    from rich.table import Table
 
 Json = Annotated[bool, Parameter(help="Print JSON.")]
 By = Annotated[str | None, Parameter(help="Your name, if not the one you log in with.")]
@@ -54,9 +55,6 @@ def prose(text: str) -> RenderableType:
     """A model's answer: laid out on a terminal, and as it was written anywhere else."""
     if not out.is_terminal:
         return line(text)
-    from markdown_it import MarkdownIt
-    from rich.markdown import Markdown
-
     if text.lstrip().startswith("{"):
         return Padding(line(text), (0, 2), expand=False)
     page = Markdown("", hyperlinks=False)
@@ -66,9 +64,7 @@ def prose(text: str) -> RenderableType:
     return Padding(page, (0, 2))
 
 
-def grid(*headings: str) -> "Table":
-    from rich.table import Table
-
+def grid(*headings: str) -> Table:
     table = Table(box=None, pad_edge=False, show_header=any(headings), header_style="dim")
     for heading in headings:
         table.add_column(heading, overflow="fold")
@@ -83,8 +79,6 @@ def emit(parts: Iterable[RenderableType], console: Console = out) -> None:
 
 
 def print_json(value: Any) -> None:
-    from pydantic_core import to_json
-
     sys.stdout.write(to_json(value, indent=2, ensure_ascii=True).decode() + "\n")
 
 

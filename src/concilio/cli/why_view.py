@@ -9,7 +9,7 @@ from rich.text import Text
 from concilio.audit.changes import Piece, abridged
 from concilio.audit.explanation import Explanation, StepExplanation, decided
 from concilio.audit.history import HistoryEntry, ProposalHistory
-from concilio.cli.report import heading, lead
+from concilio.cli.report import citation_parts, heading, lead
 from concilio.cli.terminal import badge, grid, line, out, prose
 from concilio.journal import phrases
 from concilio.text.strings import excerpt, one_line
@@ -91,6 +91,7 @@ def _account(account: StepExplanation, why: Explanation, *, full: bool) -> Itera
         yield line(("task: ", "dim"), account.task if full else excerpt(account.task, GIST))
     firmness = line(badge(account.outcome or "open"), ": ", account.firmness)
     yield from lead(account.position, firmness, account.dissent, account.text)
+    yield from citation_parts(account.citations)
     for note in account.notes:
         weighty = line(("! ", "yellow") if note.doubt else MARKS[True], note.text)
         yield indented(1, line((f"· {note.text}", "dim")) if note.routine else weighty)
@@ -100,6 +101,7 @@ def _account(account: StepExplanation, why: Explanation, *, full: bool) -> Itera
         yield indented(1, line(account.reason))
     for gap in account.gaps:
         yield indented(1, line(("No reply from ", "yellow"), gap))
+    yield from (indented(1, line((f"· {said}", "dim"))) for said in account.lookups)
     for standing in account.standings:
         yield from _standing(standing, full=full)
     if account.briefs:

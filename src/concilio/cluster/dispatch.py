@@ -40,7 +40,7 @@ class OverNats:
     async def queued(self, run: str) -> None:
         try:
             await asyncio.wait_for(self._bus.offer(run), PUBLISH_TIMEOUT)
-        except (BusError, TimeoutError):
+        except BusError, TimeoutError:
             log.warning("NATS is away, so a worker's sweep will queue this", extra={"run_id": run})
 
     async def ready(self) -> bool:

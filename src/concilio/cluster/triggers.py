@@ -37,7 +37,7 @@ class Listener:
             return
         try:
             await self._start(delivery)
-        except (Busy, StoreError):
+        except Busy, StoreError:
             await delivery.again(self._retry_delay)
             raise
         except ValidationError as error:

@@ -6,7 +6,7 @@ from datetime import datetime
 from concilio.engine.run import Run
 from concilio.journal import events as e
 from concilio.journal.keys import Key
-from concilio.journal.phrases import dissent, firmness, holders, listed
+from concilio.journal.phrases import cited, dissent, firmness, holders, listed
 from concilio.journal.record import Proposal, Record, Step
 from concilio.rules import adoption
 
@@ -105,5 +105,6 @@ def _shown(steps: Sequence[Step]) -> str:
         text = step.text or (step.winning.text if step.winning else step.reason)
         chose = f"Position: {step.position}" if step.position else ""
         against = "\n".join(f"- {line}" for line in dissent(step))
-        parts += [heading, chose, against, text or "", "\n".join(objections)]
+        places = "\n".join(f"- Found in {cited(it)}" for it in step.citations if it.found)
+        parts += [heading, chose, against, text or "", places, "\n".join(objections)]
     return "\n\n".join(filter(None, parts))

@@ -35,7 +35,9 @@ async def preflight(run: Run) -> str | None:
         gave_up = run.journal.find(e.GaveUp, key)
         return Gap(**vars(gave_up)) if gave_up else None
 
-    down = {g.model: g for g in await gather_all(map(check, range(len(roles)), roles)) if g}
+    down = {
+        g.model: g for g in await gather_all(map(check, range(len(roles)), roles, strict=True)) if g
+    }
     fatal: dict[str, Gap] = {}
     for council in record.cast.values():
         if any(model not in down for model in council.fallbacks):

@@ -1,21 +1,20 @@
 """A run that this process drives, with everything that its steps need."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import TypeVar
+from dataclasses import dataclass, field
 
 from concilio.engine.calls.budget import Budget
+from concilio.engine.evidence.library import Library
 from concilio.engine.journal_writer import JournalWriter
 from concilio.engine.waiting import Waiting
 from concilio.journal import events as e
+from concilio.journal.citations import Evidence
 from concilio.journal.journal import Journal
 from concilio.journal.record import Record
-from concilio.ports import Check, Deployment, Executor
+from concilio.ports import Check, Deployment, Executor, ToolServer
 from concilio.rules.versions import rules_of
 from concilio.text.secrets import masked, masked_in_error
 from concilio.text.strings import fix_surrogates
-
-Added = TypeVar("Added", bound=e.Event)
 
 
 @dataclass(frozen=True)
@@ -25,6 +24,7 @@ class Adapters:
     deployments: Mapping[str, Deployment]
     checks: Mapping[str, Check]
     executors: Mapping[str, Executor]
+    tools: Mapping[str, ToolServer] = field(default_factory=dict)
     keys: Sequence[str] = ()
     """Every configured key, to be masked in whatever comes back."""
     stream: bool = False
@@ -38,8 +38,11 @@ class Run:
         self.record: Record = writer.journal.record
         self.rules = rules_of(self.record)
         self.budget = Budget(self.record)
+        self.evidence = Evidence(self.record)
+        self.libraries: dict[tuple[str, ...], Library] = {}
+        """By the ids of their sources, so that steps which see the same ones share an index."""
 
-    def add(self, event: Added) -> Added:
+    def add[Added: e.Event](self, event: Added) -> Added:
         self.writer.add(event)
         return event
 

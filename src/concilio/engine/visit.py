@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Generic, TypeVar
 
 from concilio.ceremony.kinds import StepConfig
 from concilio.ceremony.steps import ModelConfig
@@ -12,19 +11,19 @@ from concilio.engine.calls.deadline import StepClock
 from concilio.engine.run import Run
 from concilio.journal import events as e
 from concilio.journal import phrases
-from concilio.journal.journal import Fact
 from concilio.journal.keys import Key
 from concilio.journal.record import Step
+from concilio.journal.values import Citation
 from concilio.prompts.prompt import Prompt
 from concilio.prompts.replies import ReplyText
 from concilio.values import Outcome
+lazy from concilio.engine.evidence.consult import Consultation
+lazy from concilio.engine.evidence.lookups import Lookups
+lazy from concilio.engine.evidence.reading import Reader
 
-T = TypeVar("T")
-C = TypeVar("C", bound=StepConfig, covariant=True)
 
-
-@dataclass
-class Visit(Generic[C]):
+@dataclass(frozen=True)
+class Visit[C: StepConfig]:
     run: Run
     step: Step
     config: C
@@ -38,14 +37,33 @@ class Visit(Generic[C]):
             if self.config.sees_source(source.id)
         }
 
+    @cached_property
+    def reader(self) -> Reader:
+        assert isinstance(self.config, ModelConfig)
+        return Reader(self.run, self.step, self.config)
+
+    @cached_property
+    def lookups(self) -> Lookups:
+        assert isinstance(self.config, ModelConfig)
+        return Lookups(self.run, self.step, self.config, self.reader)
+
+    @property
+    def cites(self) -> bool:
+        """Whether its seats have anything to cite. Rules 1 knew no citations."""
+        return self.run.record.rules > 1 and bool(self.sources or self.config.tool_names)
+
+    def citations_in(self, text: str) -> tuple[Citation, ...] | None:
+        has_evidence = self.cites or (self.run.record.rules > 1 and self.run.evidence.results)
+        return self.run.evidence.citations(text) if has_evidence else None
+
     def key(self, *place: str | int) -> Key:
         return Key.of(self.step.id, self.step.visit, *place)
 
-    def find(self, kind: type[Fact], key: Key) -> Fact | None:
+    def find[Fact: e.Keyed](self, kind: type[Fact], key: Key) -> Fact | None:
         return self.run.journal.find(kind, key)
 
-    async def call(
-        self: "Visit[ModelConfig]",
+    async def call[T](
+        self: Visit[ModelConfig],
         key: Key,
         who: str,
         model: str,
@@ -54,10 +72,13 @@ class Visit(Generic[C]):
     ) -> T | None:
         models, provider = [model, *self.step.council.fallbacks], self.config.provider
         limits = provider.max_tokens, provider.timeout_secs
-        return await call(self.run, Request(key, who, models, prompt, read, self.clock, *limits))
+        request = Request(key, who, models, prompt, read, self.clock, *limits)
+        if not (self.run.record.sources or self.config.tools):
+            return await call(self.run, request)
+        return await Consultation(self.run, self.reader, self.lookups, request).answer()
 
-    async def recall_or_call(
-        self: "Visit[ModelConfig]",
+    async def recall_or_call[Fact: e.Keyed](
+        self: Visit[ModelConfig],
         kind: type[Fact],
         key: Key,
         who: str,

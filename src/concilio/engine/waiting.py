@@ -2,16 +2,14 @@
 
 import asyncio
 from collections.abc import Awaitable, Iterable
-from typing import TypeVar, cast
-
-T = TypeVar("T")
+from typing import cast
 
 
 class Waiting(Exception):
     """The run cannot go on by itself. The message says what it waits for."""
 
 
-async def gather_all(work: Iterable[Awaitable[T]]) -> list[T]:
+async def gather_all[T](work: Iterable[Awaitable[T]]) -> list[T]:
     """Run side by side. If some must wait, the others still get as far as they can."""
     if len(work := list(work)) < 2:  # A task of its own would cost more than most of these do.
         return [await only for only in work]

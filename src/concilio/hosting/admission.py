@@ -214,6 +214,12 @@ class Admission:
                     "The operator can add it to CONCILIO_ALLOWED_EXECUTORS, or put the ceremony "
                     "in the server's own folder.",
                 )
+            for name in step.config.tool_names:
+                if {name, name.partition(".")[0]}.isdisjoint(self.policy.allowed_tools):
+                    raise NotGranted(
+                        f"step `{step.id}` uses the tool `{name}`, which was not granted",
+                        "The operator can add it to CONCILIO_ALLOWED_TOOLS.",
+                    )
 
     def _check_models(self, models: Iterable[str]) -> None:
         for model in models:

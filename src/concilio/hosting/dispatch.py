@@ -95,7 +95,7 @@ class InProcess:
     async def _drive(self, run: str) -> None:
         try:
             await self._engine.take_up(run)
-        except (Conflict, NoSuchRun):
+        except Conflict, NoSuchRun:
             pass  # Another process drives it, or has deleted it.
         except StoreError as error:
             log.warning("run %s will be tried again: %s", run, error.message)

@@ -45,6 +45,7 @@ class Policy(FromEnvironment):
     replace_judges: Names = ()
     allowed_models: Names = ()
     allowed_executors: Names = ()
+    allowed_tools: Names = ()
     allowed_checks: Names = ()
     max_body_bytes: int = Field(default=16 * 2**20, ge=1024)
     max_calls: int = Field(default=2000, ge=1)

@@ -37,7 +37,7 @@ class UploadedFile(Body):
     def source(self, name: str) -> Source:
         try:
             data = base64.b64decode("".join(self.base64.split()), validate=True)
-        except (binascii.Error, ValueError):
+        except binascii.Error, ValueError:
             raise UsageError(f"the source `{name}` is not valid base64") from None
         return source_of_bytes(name, data, self.filename)
 

@@ -12,11 +12,13 @@ from concilio.journal.values import (
     Assignment,
     Basis,
     Calibration,
+    Citation,
     Failure,
     Finding,
     Group,
     Grouping,
     Input,
+    LookupKind,
     Person,
     Phase,
     QuestionKind,
@@ -26,6 +28,7 @@ from concilio.journal.values import (
     RunStatus,
     SkippedFile,
     Source,
+    Span,
     Stance,
 )
 from concilio.values import Outcome, Text, Tokens, Value
@@ -201,6 +204,8 @@ class Proposed(Keyed):
     """In a position's case: the ids of the objections, whose fixes someone else must confirm."""
     draws_on: tuple[str, ...] | None = None
     """The other drafts that the case was written from."""
+    citations: tuple[Citation, ...] | None = None
+    """None where there was nothing to cite."""
 
 
 class Paired(Keyed):
@@ -336,6 +341,34 @@ class Reported(Keyed):
 class Joined(Keyed):
     type: Literal["joined"] = "joined"
     finding: Finding
+    citations: tuple[Citation, ...] | None = None
+
+
+class Excerpted(Keyed):
+    """The sources do not fit this context, so the step's calls begin with these passages."""
+
+    type: Literal["excerpted"] = "excerpted"
+    context: int
+    passages: tuple[Span, ...]
+
+
+class LookUpStarted(Keyed):
+    """A tool is called only once this is stored, and never again if no result follows."""
+
+    type: Literal["look_up_started"] = "look_up_started"
+    by: Text
+    kind: LookupKind
+    request: Text
+    id: Text | None = None
+    """The name by which a tool's result is cited."""
+
+
+class LookedUp(Keyed):
+    type: Literal["looked_up"] = "looked_up"
+    passages: tuple[Span, ...] = ()
+    result: Text | None = None
+    """What a tool returned, or why the look-up failed."""
+    failed: bool = False
 
 
 class ExecutionStarted(Keyed):
@@ -399,6 +432,9 @@ InStep = (
     | Planned
     | Reported
     | Joined
+    | Excerpted
+    | LookUpStarted
+    | LookedUp
     | ExecutionStarted
     | ExecutionEnded
 )

@@ -54,15 +54,23 @@ _V1 = {
 }
 _ADDED_IN_V2 = {
     "record": "resumptions:resumption adoptions:adoption masked",
+    "source": "unit unread",
     "usage": "reserved",
     "setup": "ceiling usual_council usual_judges",
     "resumption": "by:person at changed",
     "adoption": "by:person at since through",
-    "step": "agreement position grouping positions:position pairings:pairing",
+    "step": "agreement position grouping positions:position pairings:pairing "
+    "citations:citation reading:reading lookups:lookup",
+    "citation": "source quote found place",
+    "reading": "context passages:span share unread",
+    "lookup": "key by kind request id passages:span result failed",
+    "span": "source start end place",
+    "brief": "passages:span",
     "position": "text seats proposal drafts vetoed_by",
     "pairing": "first second same",
     "ranking": "ground",
-    "proposal": "position confirmations:confirmation draws_on copy_of unreviewed",
+    "proposal": "position confirmations:confirmation draws_on copy_of unreviewed "
+    "citations:citation",
     "confirmation": "by model version worse left contradicted_by reason",
     "objection": "confirmed open",
     "question": "repeats",

@@ -62,7 +62,7 @@ def chain_faults(bodies: Sequence[bytes]) -> Iterator[str]:
         try:
             entry = from_json(body)
             claimed, previous = entry["number"], entry["previous"]
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             yield f"event {number} was changed: it is no longer an event"
             return
         if claimed != number:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from itertools import chain
-from typing import TypeVar, cast
+from typing import cast
 
 from concilio.errors import Damaged, Untrusted
 from concilio.journal import events as e
@@ -19,7 +19,6 @@ from concilio.journal.texts import Texts
 from concilio.journal.values import FINISHED, Person, RunStatus
 from concilio.text.strings import fix_surrogates, one_line
 
-Fact = TypeVar("Fact", bound=e.Keyed)
 _STEPS = (e.StepEnded, e.Transitioned)
 _CALLS = (e.CallStarted, e.CallEnded)
 
@@ -51,14 +50,14 @@ class Journal:
             self._apply(event)
 
     @classmethod
-    def begin(cls, start: e.RunStarted) -> "Journal":
+    def begin(cls, start: e.RunStarted) -> Journal:
         journal = cls(Chain(Texts()), [start])
         journal.chain.add(start)
         journal.record.attribution, journal._index_is_old = "trusted", True
         return journal
 
     @classmethod
-    def open(cls, stored: Stored, trusted: Collection[str] | None = None) -> "Journal":
+    def open(cls, stored: Stored, trusted: Collection[str] | None = None) -> Journal:
         """Read a stored run, or raise `Damaged`. Without `trusted` keys it can only be read."""
         texts = Texts(stored.texts)
         try:
@@ -84,7 +83,7 @@ class Journal:
         return journal
 
     @classmethod
-    def take_up(cls, stored: Stored, trusted: Collection[str]) -> "Journal":
+    def take_up(cls, stored: Stored, trusted: Collection[str]) -> Journal:
         """Open a run in order to add to it. It must have been read under the store's lock."""
         journal = cls.open(stored, trusted)
         journal.require_trust()
@@ -147,7 +146,7 @@ class Journal:
         self.record.status = "interrupted"
         self._recorder.charge_lost_calls()
 
-    def find(self, kind: type[Fact], key: Key) -> Fact | None:
+    def find[Fact: e.Keyed](self, kind: type[Fact], key: Key) -> Fact | None:
         return cast("Fact | None", self._facts[kind].get(key))
 
     def attempts(self, key: Key) -> list[Call]:

@@ -14,11 +14,11 @@ class Key(str):
     __slots__ = ()
 
     @classmethod
-    def of(cls, *parts: str | int) -> "Key":
+    def of(cls, *parts: str | int) -> Key:
         return cls("/".join(map(str, parts)))
 
     @property
-    def place(self) -> "Key":
+    def place(self) -> Key:
         """The key of the visit to a step that holds this one."""
         return Key("/".join(self.split("/", 2)[:2]))
 

@@ -9,8 +9,18 @@ from typing import Any, NamedTuple
 from concilio.ceremony.kinds import kind_of
 from concilio.journal.integrity import Stretch
 from concilio.journal.proposals import LONGEST_POSITION
-from concilio.journal.record import Gap, Objection, Position, Question, Record, Step, Usage
-from concilio.journal.values import Failure, Ranking
+from concilio.journal.record import (
+    Gap,
+    Lookup,
+    Objection,
+    Position,
+    Question,
+    Record,
+    Step,
+    Usage,
+    fault_in,
+)
+from concilio.journal.values import Citation, Failure, Ranking, Source
 from concilio.text.json_values import Unreadable, comparable, read_json
 from concilio.text.strings import count, excerpt
 from concilio.values import split_effort
@@ -87,6 +97,8 @@ def _reason_in(case: str, position: str) -> str:
 
 def answer_to(objection: Objection) -> str:
     """What became of an objection. Only someone who was asked can have ignored it."""
+    if not objection.from_a_critic:
+        return "not mended"
     if not objection.revised:
         return "not answered"
     if objection.end == "unconfirmed":
@@ -248,6 +260,38 @@ def weaknesses(record: Record) -> list[str]:
     return [f"It rests on a weak step: {said}."] if found else []
 
 
+def unread(sources: Iterable[Source]) -> list[str]:
+    """What the files hold that no seat can see."""
+    said = [
+        f"Not read in {it.origin or it.id}: {'; '.join(it.unread)}." for it in sources if it.unread
+    ]
+    more = f"Parts of {len(said) - MOST_PLACES:,} more files were not read; see the record."
+    return said[:MOST_PLACES] + [more] * (len(said) > MOST_PLACES)
+
+
+def partly_read(step: Step) -> str | None:
+    if not (reading := step.reading) or reading.share is None or reading.share > 0.995:
+        return None
+    more = [f"{len(reading.unread) - 3:,} more"] * (len(reading.unread) > 3)
+    nothing = f", and nothing of {listed(reading.unread[:3] + more)}" if reading.unread else ""
+    share = f"{reading.share:.0%}" if reading.share >= 0.01 else "under 1%"
+    return f"The sources did not fit: `{step.id}` read {share} of them{nothing}."
+
+
+def cited(citation: Citation) -> str:
+    if not citation.found:
+        return f"Not found: {fault_in(citation)}"
+    return f'{citation.place}: "{excerpt(citation.quote or "", LONGEST_REASON)}"'
+
+
+def looked_up(lookup: Lookup) -> str:
+    verb = {"search": "searched for", "read": "read", "tool": "called"}[lookup.kind]
+    places = [", ".join(filter(None, (it.source, it.place))) for it in lookup.passages]
+    got = excerpt(lookup.result or "", LONGEST_REASON) if lookup.failed else lookup.id
+    got = got or "; ".join(places) or "nothing new"
+    return f"{lookup.by} {verb} {excerpt(lookup.request, 200)}: {got}"
+
+
 def caveats(record: Record) -> list[str]:
     """What a reader must know before trusting this run at all."""
     notes = []
@@ -272,6 +316,8 @@ def caveats(record: Record) -> list[str]:
     if places := record.masked:
         more = [f"{len(places) - MOST_PLACES:,} more"] * (len(places) > MOST_PLACES)
         notes.append(f"A key was replaced by [key] in {listed(places[:MOST_PLACES] + more)}.")
+    notes += unread(record.sources)
+    notes += [said for step in record.steps if (said := partly_read(step))][-MOST_PLACES:]
     if record.redactions:
         notes.append("Some text in this record was redacted.")
     return notes + weaknesses(record)

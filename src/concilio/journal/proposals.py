@@ -31,6 +31,13 @@ def _new_version(step: r.Step, proposal: r.Proposal, text: str, origin: r.Origin
         step.comparisons = [c for c in step.comparisons if proposal.id not in (c.first, c.second)]
 
 
+def _note_false_citations(proposal: r.Proposal) -> None:
+    """They are blockers of the text as it now stands, whatever anyone says of them."""
+    proposal.objections = [it for it in proposal.objections if it.from_a_critic]
+    version = len(proposal.versions) - 1
+    proposal.objections += r.citation_blockers(proposal.id, proposal.origins[-1].citations, version)
+
+
 def proposed(step: r.Step, event: e.Proposed) -> None:
     if all(proposal.id != event.proposal for proposal in step.proposals):
         seat = step.seat_of(event.proposal)
@@ -38,9 +45,16 @@ def proposed(step: r.Step, event: e.Proposed) -> None:
             step,
             r.Proposal(id=seat.id, author=seat.name, persona=seat.persona, model=None, versions=[]),
         )
-    proposal, version = step.proposal(event.proposal), len(step.proposal(event.proposal).versions)
-    _new_version(step, proposal, event.text, r.Origin(event.key, event.stance))
+    proposal = step.proposal(event.proposal)
+    origin = r.Origin(event.key, event.stance, citations=event.citations or ())
+    _new_version(step, proposal, event.text, origin)
     proposal.model = event.model
+    _answer_objections(step, proposal, event)
+    _note_false_citations(proposal)
+
+
+def _answer_objections(step: r.Step, proposal: r.Proposal, event: e.Proposed) -> None:
+    version = len(proposal.versions) - 1
     if event.reactions is None:
         for objection in (it for it in proposal.objections if it.confirmed):
             objection.confirmed, objection.open = None, True  # A repair may have undone the fix.
@@ -158,9 +172,10 @@ def _objections_at(proposal: r.Proposal, version: int) -> list[r.Objection]:
 
 def restored(step: r.Step, event: e.Restored) -> None:
     proposal = step.proposal(event.proposal)
-    origin = r.Origin(event.key, proposal.origins[event.version].stance, event.reason)
+    origin = proposal.origins[event.version]._replace(key=event.key, reason=event.reason)
     _new_version(step, proposal, proposal.versions[event.version], origin)
     proposal.objections = _objections_at(proposal, event.version)
+    _note_false_citations(proposal)
     if not any(origin.kind == "revise" for origin in proposal.origins[: event.version + 1]):
         proposal.draws_on = []
 
@@ -174,7 +189,7 @@ def forked(step: r.Step, event: e.Forked) -> None:
         persona=later.persona,
         model=later.model,
         versions=[later.versions[version]],
-        origins=[r.Origin(event.key, later.origins[version].stance)],
+        origins=[later.origins[version]._replace(key=event.key, reason="")],
         objections=[
             objection.model_copy(update=as_raised)
             for objection in _objections_at(later, version)
@@ -183,6 +198,7 @@ def forked(step: r.Step, event: e.Forked) -> None:
         copy_of=later.id,
         unreviewed=later.unreviewed,
     )
+    _note_false_citations(earlier)
     _add(step, earlier)
     if held := step.position_of(later.id):
         held.drafts.insert(0, earlier.id)
@@ -204,10 +220,11 @@ def objected(step: r.Step, event: e.Objected) -> None:
             version=len(proposal.versions) - 1,
         )
     )
-    for raised in event.objections:
+    earlier = sum(it.from_a_critic for it in proposal.objections)
+    for number, raised in enumerate(event.objections, earlier + 1):
         proposal.objections.append(
             r.Objection(
-                id=f"{proposal.id}.o{len(proposal.objections) + 1}",
+                id=f"{proposal.id}.o{number}",
                 by=by,
                 model=event.model,
                 round=event.round,

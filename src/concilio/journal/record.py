@@ -1,5 +1,6 @@
 """The record: a run as people and programs read it. `recorder.py` builds it from the journal."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from hashlib import sha256
 from itertools import takewhile
@@ -15,9 +16,11 @@ from concilio.journal.values import (
     Answer,
     Basis,
     Calibration,
+    Citation,
     Failure,
     Group,
     Grouping,
+    LookupKind,
     Person,
     Phase,
     QuestionKind,
@@ -27,11 +30,13 @@ from concilio.journal.values import (
     Severity,
     SkippedFile,
     Source,
+    Span,
     Stance,
 )
 from concilio.text.json_values import comparable
 from concilio.values import Agreement, CompactModel, Outcome, Tokens, split_effort
 
+CITATION_CHECK = "the citation check"
 NO_CRITIC = "not critiqued: no other seat gave a review"
 
 
@@ -107,9 +112,35 @@ class Objection(CompactModel):
     """The index of the version that last answered it."""
 
     @property
+    def from_a_critic(self) -> bool:
+        """Else it is a false citation, which stands for as long as the text holds that."""
+        return self.round > 0
+
+    @property
     def end(self) -> str:
         """Its `answer`, or `unconfirmed` where it was called fixed and is still open."""
         return "unconfirmed" if self.answer == "fixed" and self.open else self.answer
+
+
+def fault_in(citation: Citation) -> str:
+    if citation.quote is None:
+        return f"There is no source `{citation.source}`."
+    return f'`{citation.source}` does not hold the words "{citation.quote}".'
+
+
+def citation_blockers(owner: str, citations: Iterable[Citation], version: int) -> list[Objection]:
+    return [
+        Objection(
+            id=f"{owner}.c{number}",
+            by=CITATION_CHECK,
+            model="",
+            round=0,
+            severity="blocker",
+            text=fault_in(citation),
+            version=version,
+        )
+        for number, citation in enumerate((it for it in citations if not it.found), 1)
+    ]
 
 
 class Confirmation(CompactModel):
@@ -156,6 +187,7 @@ class Origin(NamedTuple):
     """Of the event that made the version."""
     stance: Stance | None
     reason: str = ""
+    citations: tuple[Citation, ...] = ()
 
     @property
     def kind(self) -> str:
@@ -199,6 +231,11 @@ class Proposal(CompactModel):
     @property
     def stance(self) -> Stance | None:
         return self.origins[-1].stance if self.origins else None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def citations(self) -> list[Citation]:
+        return list(self.origins[-1].citations) if self.origins else []
 
     @property
     def revised(self) -> bool:
@@ -279,6 +316,37 @@ class Brief(CompactModel):
     reasons: list[str] = Field(default_factory=list)
     reports: list[Report] = Field(default_factory=list)
     """Every reply that came to the door, the rejected ones too."""
+    passages: list[Span] | None = None
+    """Its part of the sources, where those were split between briefs."""
+
+
+class Lookup(CompactModel):
+    """Something that a seat searched for, read, or asked of a tool."""
+
+    key: Key
+    by: str
+    kind: LookupKind
+    request: str
+    id: str | None = None
+    """The name by which a tool's result is cited."""
+    passages: list[Span] = Field(default_factory=list)
+    result: str | None = None
+    failed: bool = False
+
+
+class Reading(CompactModel):
+    """What a step's seats saw of sources that did not fit their context."""
+
+    context: int
+    passages: list[Span]
+    """Those that every call was given."""
+    share: float | None = None
+    """Of the sources' text, that reached any seat. Known once the step has ended."""
+    unread: list[str] = Field(default_factory=list)
+    """The sources of which nobody read anything."""
+    opening: tuple[Span, ...] = Field(default=(), exclude=True)
+    """The latest of `passages`, which are chosen anew when a server refuses a prompt."""
+    number: int = Field(default=1, exclude=True)
 
 
 class Execution(CompactModel):
@@ -336,6 +404,8 @@ class Step(CompactModel):
     baselines: list[Baseline] = Field(default_factory=list)
     briefs: list[Brief] = Field(default_factory=list)
     cited: list[str] = Field(default_factory=list)
+    reading: Reading | None = None
+    lookups: list[Lookup] = Field(default_factory=list)
     executions: list[Execution] = Field(default_factory=list)
     gaps: list[Gap] = Field(default_factory=list)
     usage: Usage = Field(default_factory=Usage)
@@ -345,6 +415,7 @@ class Step(CompactModel):
     retries: int = Field(default=0, exclude=True)
     """Those made by the retry policy since a person last resumed the run."""
 
+    joined_citations: tuple[Citation, ...] = Field(default=(), exclude=True)
     settled: bool = Field(default=False, exclude=True)
     """A person has approved or chosen its result, since it was last reopened."""
     groups: tuple[Group, ...] = Field(default=(), exclude=True)
@@ -386,6 +457,12 @@ class Step(CompactModel):
             return held.text
         return self.winning.position if self.winning else None
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def citations(self) -> list[Citation]:
+        """Those of its result, in order."""
+        return self.winning.citations if self.winning else list(self.joined_citations)
+
     @property
     def key(self) -> Key:
         return Key.of(self.id, self.visit)
@@ -417,10 +494,10 @@ class Step(CompactModel):
     def open_objections(self) -> list[Objection]:
         """The winner's. Among grouped drafts, also those raised to another copy of its text."""
         if not (winning := self.winning):
-            return []
+            return citation_blockers("join", self.joined_citations, 0)
         others = (it for it in self.proposals if self.grouping and it is not winning and it.unfixed)
         twins = (it for it in others if comparable(it.text) == comparable(winning.text))
-        raised = {it.id: it for twin in twins for it in twin.objections}
+        raised = {it.id: it for twin in twins for it in twin.objections if it.from_a_critic}
         own = {it.id for it in winning.objections}
         return winning.unfixed + [it for it in raised.values() if it.open and it.id not in own]
 

@@ -7,7 +7,7 @@ from typing import assert_never
 
 from concilio.ceremony.model import Ceremony
 from concilio.journal import events as e
-from concilio.journal import proposals
+from concilio.journal import proposals, reading
 from concilio.journal import record as r
 from concilio.journal.keys import Key
 from concilio.journal.usage import add_call
@@ -187,12 +187,17 @@ class Recorder:
             case e.Baselined():
                 insort(step.baselines, r.Baseline(**vars(event)), key=lambda x: x.against)
             case e.Planned():
-                step.briefs = [r.Brief(**vars(brief)) for brief in event.briefs]
-                self._briefs |= {(step.key, brief.id): brief for brief in step.briefs}
+                self._planned(step, event)
             case e.Reported():
                 _reported(self._briefs[step.key, event.brief], event)
             case e.Joined():
-                step.cited = list(event.finding.sources)
+                step.cited, step.joined_citations = [*event.finding.sources], event.citations or ()
+            case e.Excerpted():
+                reading.excerpted(step, event)
+            case e.LookUpStarted():
+                reading.look_up_started(step, event)
+            case e.LookedUp():
+                reading.looked_up(step, event)
             case e.ExecutionStarted():
                 step.executions.append(r.Execution(**vars(event)))
             case e.ExecutionEnded():
@@ -204,6 +209,7 @@ class Recorder:
                     brief.reasons = [f"no reply: {event.failure.cause}"]
             case e.StepEnded():
                 _ended(step, event)
+                reading.sum_up(self.record, step)
             case e.StepReopened():
                 if step.status == "COMPLETED":  # To make up a review, which may change the result.
                     step.text, step.chosen, step.baselines, step.settled = None, None, [], False
@@ -216,6 +222,14 @@ class Recorder:
                 step.retries = step.retries + 1 if event.by == "retry" else 0
             case _:
                 assert_never(event)
+
+    def _planned(self, step: r.Step, event: e.Planned) -> None:
+        """A later plan splits some briefs, and keeps the rest with their answers."""
+        step.briefs = [
+            self._briefs.setdefault((step.key, it.id), r.Brief(**vars(it))) for it in event.briefs
+        ]
+        kept = {brief.id for brief in step.briefs}
+        step.gaps = [it for it in step.gaps if it.key.phase != "brief" or it.key.details[0] in kept]
 
     def _call_started(self, event: e.CallStarted) -> None:
         texts = self.record.texts

@@ -27,7 +27,7 @@ class Signature(NamedTuple):
         try:
             key = Ed25519PublicKey.from_public_bytes(from_base64url(self.signer))
             key.verify(from_base64url(self.value), self.message)
-        except (InvalidSignature, ValueError):
+        except InvalidSignature, ValueError:
             return False
         return True
 

@@ -49,6 +49,8 @@ Answer = Literal["fixed", "rebutted", "accepted", "ignored"]
 Basis = Literal["logprobs", "verdict"]
 Grouping = Literal["positions", "merged", "alone"]
 """Drafts are grouped by what they choose, merged since the task is no choice, or neither."""
+Unit = Literal["line", "page", "slide", "sheet", "section"]
+LookupKind = Literal["search", "read", "tool"]
 QuestionKind = Literal["approval", "tie", "seat", "execution", "confirmation"]
 
 GOING: frozenset[RunStatus] = frozenset({"running", "interrupted"})
@@ -70,6 +72,10 @@ class Source(Value):
     sha256: Text
     """Of the file as it was given, before any text was extracted from it."""
     origin: Text | None = None
+    unit: Unit = "line"
+    """What a place in it is counted by. Its text marks each page, slide and sheet."""
+    unread: tuple[Text, ...] = ()
+    """What the file holds and its text does not, such as scanned pages."""
 
 
 class SkippedFile(Value):
@@ -140,6 +146,27 @@ class Quote(Value):
     text: Text
 
 
+class Citation(Value):
+    """A claim that a source holds some words, and what came of looking them up."""
+
+    source: Text
+    quote: Text | None = None
+    """None where only a source is named, and there is no such source."""
+    found: bool
+    place: Text | None = None
+    """Such as "offer.pdf, page 3"."""
+
+
+class Span(Value):
+    """A stretch of a source's text, in characters."""
+
+    source: Text
+    start: int
+    end: int
+    place: Text
+    """Where it starts, such as "page 3"."""
+
+
 class Finding(Value):
     """A worker's reply to a brief, or the orchestrator's join of them."""
 
@@ -156,6 +183,8 @@ class Assignment(Value):
     sources: tuple[Text, ...]
     shape: Text | None = None
     max_words: int
+    passages: tuple[Span, ...] | None = None
+    """Where its sources were split between briefs: its own part of them."""
 
 
 class Robustness(Value):

@@ -51,6 +51,7 @@ class Progress(Shown):
     firmness: str | None = Field(default=None, description="Who held it, and what the judge said.")
     dissent: list[str] = []
     decision: str | None = Field(default=None, description="Only once the run has completed.")
+    citations: list[str] = Field(default=[], description="The decision's, each with its place.")
     reason: str | None = Field(
         default=None, description="Why it waits, or why it did not complete."
     )
@@ -74,6 +75,7 @@ class Progress(Shown):
             firmness=f"{result.outcome}: {phrases.firmness(result)}" if result else None,
             dissent=phrases.dissent(result) if result else [],
             decision=record.text,
+            citations=list(map(phrases.cited, result.citations if result else ())),
             reason=record.reason,
             steps=[
                 StepProgress(

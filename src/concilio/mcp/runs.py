@@ -135,7 +135,7 @@ class Runs:
             raise Forbidden("no folder was opened for `files`", fix)
         try:
             inside = (self._root / path).resolve().relative_to(self._root)
-        except (OSError, RuntimeError, ValueError):
+        except OSError, RuntimeError, ValueError:
             raise Forbidden(f"{path!r} is not inside {self._root}") from None
         if any(part.startswith(".") for part in inside.parts):
             raise Forbidden(f"{path!r} is hidden, and hidden files often hold secrets")

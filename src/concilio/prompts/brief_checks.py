@@ -1,27 +1,21 @@
 """The check at the door: a plan, a worker's answer or a join gets in only if it is sound."""
 
-import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from concilio.ceremony.steps import Brief as DeclaredBrief
+from concilio.journal.citations import Evidence, claims_in, without_citations
 from concilio.journal.record import Brief
 from concilio.journal.values import Assignment, Finding, Quote
 from concilio.prompts.delegation import all_cited, assign
 from concilio.prompts.refusals import raise_if_refusal
 from concilio.text.json_values import Unreadable, read_object, words
-from concilio.text.strings import excerpt, one_line, word_count
-
-_CITATION = re.compile(r"\[([^\[\]\n]{1,200})\](?!\()")
-_DIGITS = re.compile(r"\d+")
-_STRAIGHT = str.maketrans("‘’“”", "''\"\"")
+from concilio.text.strings import excerpt, word_count
 
 
 class BriefChecks:
-    def __init__(self, sources: Mapping[str, str]) -> None:
-        self._sources = sources
-        self._plain: dict[str, str] = {}
+    def __init__(self, sources: Collection[str], evidence: Evidence) -> None:
+        self._sources, self._evidence = sources, evidence
 
     def plan(self, reply: str, most: int) -> tuple[Assignment, ...]:
         listed = read_object(reply).get("briefs")
@@ -42,35 +36,31 @@ class BriefChecks:
             finding = _finding(reply)
         except Unreadable as error:
             return None, (str(error),)
-        reasons = list(self._faults(finding, brief.sources))
-        if (length := word_count(finding.answer)) > brief.max_words:
+        reasons = list(self._faults(finding, {*brief.sources, *self._evidence.results}))
+        if (length := word_count(without_citations(finding.answer))) > brief.max_words:
             reasons.append(f"the answer has {length} words, and the limit is {brief.max_words}")
-        for quote in finding.quotes:
-            if quote.source in brief.sources and not self._holds(quote):
-                reasons.append(f'the quote "{excerpt(quote.text, 80)}" is not in {quote.source}')
-        return finding, tuple(reasons)
+        listed = (self._evidence.checked(it.source, it.text) for it in finding.quotes)
+        for it in (
+            it for it in (*listed, *self._evidence.citations(finding.answer)) if not it.found
+        ):
+            known = it.quote and self._evidence.source(it.source)
+            false = f'the quote "{excerpt(it.quote or "", 80)}" is not in {it.source}'
+            reasons.append(false if known else f"unknown source {excerpt(it.source, 80)}")
+        return finding, tuple(dict.fromkeys(reasons))
 
     def join(self, reply: str, accepted: Sequence[Brief]) -> Finding:
+        """Its quotations are looked up afterwards, as a proposal's are."""
         finding = _finding(reply).model_copy(update={"quotes": ()})
         if faults := list(self._faults(finding, set(all_cited(accepted)))):
             raise Unreadable("; ".join(faults))
         return finding
 
-    def _holds(self, quote: Quote) -> bool:
-        if quote.source not in self._plain:
-            self._plain[quote.source] = _plain(self._sources[quote.source])
-        return _plain(quote.text) in self._plain[quote.source]
-
-    @cached_property
-    def _shapes(self) -> set[str]:
-        return {_DIGITS.sub("0", name) for name in self._sources}
-
     def _faults(self, finding: Finding, allowed: Collection[str]) -> Iterator[str]:
-        """Brackets in the answer are citations where they hold a source's id, or one like it."""
-        inline = [name.strip() for m in _CITATION.findall(finding.answer) for name in m.split(",")]
+        """It may draw on no source that it was not given."""
+        inline = (name for it in claims_in(finding.answer) for name in self._evidence.named_in(it))
         others = [
-            *(name for name in inline if _DIGITS.sub("0", name) in self._shapes),
-            *(quote.source for quote in finding.quotes),
+            *filter(self._sources.__contains__, inline),
+            *(it.source for it in finding.quotes),
         ]
         cited = list(dict.fromkeys([*finding.sources, *others])) if finding.sources else []
         yield from _citation_faults(cited, allowed)
@@ -99,8 +89,3 @@ def _citation_faults(cited: Sequence[str], allowed: Collection[str]) -> Iterator
     if not cited:
         yield "no source is cited"
     yield from (f"unknown source {excerpt(name, 80)}" for name in cited if name not in allowed)
-
-
-def _plain(text: str) -> str:
-    """Line breaks and the style of quotation marks do not make a quote false."""
-    return one_line(text).translate(_STRAIGHT)

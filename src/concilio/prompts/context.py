@@ -1,4 +1,4 @@
-"""The text that all of a step's calls share: sources, inputs, and what came before."""
+"""The text that all of a step's calls share after its sources: the inputs, and what came before."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -9,18 +9,13 @@ from concilio.journal.record import Record, Step
 from concilio.prompts.prompt import Quoted, bulleted, weave
 
 
-def shared_text(record: Record, step: Step, *, sources: bool = True) -> tuple[str, ...]:
+def shared_text(record: Record, step: Step) -> tuple[str, ...]:
     """The oldest text comes first, so that a later step's prompts begin like an earlier one's."""
     earlier: Iterable[Step] = takewhile(lambda other: other is not step, record.steps)
     config = record.definition.step(step.id).config
     if not config.see_prior:
         earlier = [other for other in earlier if other.id == step.id] if step.visit > 1 else []
     return weave(
-        *(
-            Quoted("source", s.text, {"id": s.id})
-            for s in record.sources
-            if sources and config.sees_source(s.id)
-        ),
         *(
             Quoted("input", text, {"name": name})
             for name, text in record.inputs.items()

@@ -9,7 +9,7 @@ from concilio.journal.record import Brief
 from concilio.journal.values import Assignment, Finding
 from concilio.prompts.prompt import Prompt, Quoted, bulleted, weave
 from concilio.text.json_schema import STRING, Schema, one_of, record_schema
-from concilio.text.strings import excerpt
+from concilio.text.strings import excerpt, one_line
 
 PLAN = """\
 Split the task into at most {most} briefs for workers. A worker sees only its own brief and the \
@@ -21,10 +21,14 @@ ids."""
 WORK = """\
 Answer the question from the sources above and nothing else, in at most {most} words.
 Reply with a JSON object: "answer" is your answer, "sources" lists the ids that you used, and \
-"quotes" may list short passages, each with its "source" and its "text" copied exactly."""
+"quotes" lists the short passages that it rests on, each with its "source" and its "text" copied \
+exactly."""
+NOTHING = "nothing"
+PART = f'That is one part of the sources. If it does not bear on the question, answer "{NOTHING}".'
 
 JOIN = """\
-Do the task from those findings and nothing else. Cite a source as [id] after what it supports.
+Do the task from those findings and nothing else. Follow each fact with its citation, \
+[ID: "exact words"], copied from the findings, or with [ID] where they quote nothing.
 Reply with a JSON object: "answer" is your text, and "sources" lists the ids that you used."""
 
 
@@ -51,13 +55,14 @@ def _task(config: DelegateConfig) -> tuple[Quoted | None, ...]:
 
 
 def plan_prompt(
-    config: DelegateConfig, shared: tuple[str, ...], sources: Mapping[str, str]
+    config: DelegateConfig, shared: tuple[str, ...], sources: Mapping[str, str], opening: int
 ) -> Prompt:
-    listing = [Quoted("source-opening", excerpt(t, 300), {"id": n}) for n, t in sources.items()]
+    """`opening` is how many characters of each source it shows."""
+    listing = [Quoted("source-opening", excerpt(t, opening), {"id": n}) for n, t in sources.items()]
     own = weave(*listing, *_task(config), PLAN.format(most=config.max_briefs))
     brief = record_schema(question=STRING, sources=_cited(sources))
     briefs = {"type": "array", "minItems": 1, "maxItems": config.max_briefs, "items": brief}
-    return Prompt("plan", shared, own, record_schema(briefs=briefs))
+    return Prompt("plan", shared, own, record_schema(briefs=briefs), on_sources=False)
 
 
 def assign(brief: DeclaredBrief) -> Assignment:
@@ -66,49 +71,71 @@ def assign(brief: DeclaredBrief) -> Assignment:
 
 def work_prompt(
     brief: Assignment,
-    sources: Mapping[str, str],
+    shown: Sequence[Quoted],
     constraints: Sequence[str],
     rejected: Sequence[str],
+    has_tools: bool,
 ) -> Prompt:
-    given = {name: sources[name] for name in brief.sources}
-    shared = weave(*(Quoted("source", text, {"id": name}) for name, text in given.items()))
+    """`shown` are its sources, or its part of them."""
+    given: dict[str, str] = {}
+    for it in shown:
+        name = it.attributes["id"]
+        given[name] = f"{given[name]}\n{it.text}" if name in given else it.text
     own = weave(
         Quoted("question", brief.question),
         bulleted("constraints", constraints),
         Quoted("shape-of-the-answer", brief.shape) if brief.shape else None,
         bulleted("why-your-last-reply-was-rejected", rejected),
+        PART if brief.passages else None,
         WORK.format(most=brief.max_words),
     )
-    quote = record_schema(source=one_of(given), text=STRING)
+    source = STRING if has_tools else one_of(given)
+    quote = record_schema(source=source, text=STRING)
     quotes = {"anyOf": [{"type": "null"}, {"type": "array", "items": quote}]}
-    schema = record_schema(answer=STRING, sources=_cited(given), quotes=quotes)
+    schema = record_schema(answer=STRING, sources={**_cited(given), "items": source}, quotes=quotes)
     work = Work(
         brief.id, brief.question, given, brief.shape, brief.max_words, rejected, constraints
     )
-    return Prompt("brief", shared, own, schema, subject=work)
+    return Prompt("brief", weave(*shown), own, schema, subject=work, on_sources=False)
+
+
+def cited_answer(brief: Brief) -> str:
+    """Its answer, followed by those of its quotations that the answer does not cite itself."""
+    answer = brief.answer or ""
+    quotes = (it for it in brief.quotes if f'"{it.text}"]' not in answer)
+    return answer + "".join(f' [{it.source}: "{one_line(it.text)}"]' for it in quotes)
+
+
+def finding_of(brief: Brief) -> Quoted:
+    text = f"{brief.question}\n{cited_answer(brief)}"
+    return Quoted("finding", text, {"sources": ", ".join(brief.cited)})
 
 
 def join_prompt(
     config: DelegateConfig, shared: tuple[str, ...], accepted: Sequence[Brief]
 ) -> Prompt:
-    findings = [
-        Quoted("finding", f"{brief.question}\n{brief.answer}", {"sources": ", ".join(brief.cited)})
-        for brief in accepted
-    ]
+    own = weave(*map(finding_of, accepted), *_task(config), JOIN)
     schema = record_schema(answer=STRING, sources=_cited(all_cited(accepted)))
-    return Prompt("join", shared, weave(*findings, *_task(config), JOIN), schema, subject=accepted)
+    return Prompt("join", shared, own, schema, subject=accepted, on_sources=False)
 
 
 def listing(accepted: Sequence[Brief]) -> Finding:
     """The join that needs no model: each question with its answer."""
-    lines = [f"- {b.question} {b.answer} [{', '.join(b.cited)}]" for b in accepted]
+    lines = [
+        f"- {it.question} {cited_answer(it)}" + f" [{', '.join(it.cited)}]" * (not it.quotes)
+        for it in accepted
+    ]
     return Finding(answer="\n".join(lines), sources=tuple(all_cited(accepted)))
 
 
 def result(finding: Finding, briefs: Sequence[Brief]) -> str:
-    unanswered = "\n".join(f"- {brief.question}" for brief in briefs if not brief.accepted)
+    unanswered = "\n".join(f"- {it.question}{_part(it)}" for it in briefs if not it.accepted)
     text = f"{finding.answer}\n\nSources: {', '.join(finding.sources)}"
     return f"{text}\n\nUnanswered:\n{unanswered}" if unanswered else text
+
+
+def _part(brief: Brief) -> str:
+    return "".join(f" (in {it.source}, from {it.place})" for it in (brief.passages or ())[:1])
 
 
 def all_cited(accepted: Sequence[Brief]) -> list[str]:

@@ -10,6 +10,7 @@ from concilio.ceremony.choice import ChoiceForm
 from concilio.ceremony.contract import contract_rules, contract_schema
 from concilio.ceremony.steps import DeliberateConfig
 from concilio.journal.values import Phase, Raised
+from concilio.prompts.evidence import CITE, CITE_IN_FIELDS
 from concilio.prompts.prompt import Prompt, Quoted, bulleted, weave
 from concilio.prompts.replies import ANSWERS, DIGITS, SEVERITIES, SIDES
 from concilio.prompts.stances import NO_CHOICE, POSITION_LABEL
@@ -146,6 +147,12 @@ class Prompts:
     """The references that claims may cite."""
     fast: bool = False
     form: ChoiceForm = field(default_factory=ChoiceForm)
+    cites: bool = False
+    """There are sources or tools, so that answers must cite them."""
+
+    @property
+    def _citing(self) -> str | None:
+        return (CITE_IN_FIELDS if self._contract else CITE) if self.cites else None
 
     @cached_property
     def _task(self) -> tuple[Quoted | None, ...]:
@@ -190,7 +197,7 @@ class Prompts:
             reply = WRAPPED.format(answer=answer, position=wording)
         elif position:
             closing, reply = True, LINE
-        own = weave(*self._task, *items, f"{ask} {reply}")
+        own = weave(*self._task, *items, " ".join(filter(None, [ask, self._citing, reply])))
         return Prompt(phase, self.shared, own, schema, not self._contract, closing=closing)
 
     def draft(self, persona: str) -> Prompt:
@@ -211,9 +218,8 @@ class Prompts:
         """The judge sees the task and the two lines, and nothing else."""
         task = self.config.prompt or ""
         own = weave(Quoted("task", task), _answer(a), _answer(b), SAME)
-        return Prompt(
-            "group", (), own, record_schema(agree=YES_NO), subject=PairToJudge(task, a, b)
-        )
+        schema, pair = record_schema(agree=YES_NO), PairToJudge(task, a, b)
+        return Prompt("group", (), own, schema, subject=pair, on_sources=False)
 
     def critique(self, persona: str, text: str, standing: Sequence[str]) -> Prompt:
         most = "at most two objections" if self.fast else "every objection that would improve it"
@@ -235,6 +241,7 @@ class Prompts:
         ask = [
             MERGE.format(relation=relation) if revision.others else REVISE,
             *([RIVALS] if revision.rivals else []),
+            *filter(None, [self._citing]),
         ]
         what = "object" if self._contract else "text"
         form = RESPONSES.format(names=", ".join(numbered) or "nothing", what=what)
@@ -309,7 +316,8 @@ def support(claim: str, evidence: Mapping[str, str]) -> Prompt:
     shared = weave(*(Quoted("evidence", text, {"id": name}) for name, text in evidence.items()))
     confidence = {"type": "integer", "minimum": 0, "maximum": 100}
     schema = record_schema(answer=YES_NO, confidence=confidence, reason=STRING)
-    return Prompt("validate", shared, weave(Quoted("claim", claim), SUPPORT), schema, subject=claim)
+    own = weave(Quoted("claim", claim), SUPPORT)
+    return Prompt("validate", shared, own, schema, subject=claim, on_sources=False)
 
 
 def check() -> Prompt:

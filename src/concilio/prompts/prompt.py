@@ -63,6 +63,10 @@ class Prompt:
     """A reply in prose is to close with the line that states its position."""
     enforced: bool = True
     """False where the text holds the schema, and the server is not to be given it."""
+    on_sources: bool = True
+    """Its step's sources are to be put before it, whole or in passages."""
+    offer: tuple[str, ...] = ()
+    """Words that invite the model to look things up before it answers."""
 
     @property
     def worth_caching(self) -> bool:

@@ -30,7 +30,7 @@ class Logprobs(Struct, gc=False):
 class Part(Struct, gc=False):
     type: str = "text"
     text: str | None = None
-    thinking: "str | list[Part] | None" = None
+    thinking: str | list[Part] | None = None
 
 
 def _joined(content: str | list[Part] | None) -> str:

@@ -7,6 +7,8 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict
 from typing import Any
 
+lazy import aiohttp
+
 from concilio.errors import causes_of
 from concilio.ports import Executor, ExecutorResult, Job
 from concilio.providers.function import as_text
@@ -54,8 +56,6 @@ def command(arguments: Sequence[str], withheld: Collection[str]) -> Executor:
 
 def webhook(url: str, key: str | None) -> Executor:
     async def post(job: Job) -> ExecutorResult:
-        import aiohttp
-
         headers = {"idempotency-key": job.idempotency_key}
         headers |= {"authorization": f"Bearer {key}"} if key else {}
         try:

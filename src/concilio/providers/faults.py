@@ -106,7 +106,7 @@ def error_in(body: str) -> dict[str, Any]:
     """The error object, wherever this server puts it."""
     try:
         found = json.loads(body)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return {"message": re.sub(r"<[^<>]*>", " ", body[:2000])}
     found = found[0] if isinstance(found, list) and found else found  # Gemini sends a list.
     found = found.get("error") or found.get("Error") or found if isinstance(found, dict) else found

@@ -3,7 +3,7 @@
 import re
 from collections.abc import AsyncGenerator, Callable, Mapping
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import aiohttp
 from msgspec import DecodeError, Struct, field, json
@@ -29,14 +29,11 @@ class Body(Struct, gc=False):
     bug can never pass for the server's."""
 
     error: Any = None
-    last: bool = field(default=False, name="\0")
+    last: bool = field(default=False, name="concilio:last")
     """Set here: it is a whole body, or stands for the mark that closes a stream."""
 
 
-B = TypeVar("B", bound=Body)
-
-
-def _last(value: B) -> B:
+def _last[B: Body](value: B) -> B:
     value.last = True
     return value
 
@@ -65,7 +62,7 @@ class HttpClient:
 
         self._address = address
 
-    async def request(
+    async def request[B: Body](
         self,
         path: str,
         body: Json | None,
@@ -120,7 +117,7 @@ class HttpClient:
         except (aiohttp.ClientError, OSError) as error:
             raise self._explained(error) from None
 
-    async def fetch(self, path: str, body: Json | None, kind: type[B]) -> B | None:
+    async def fetch[B: Body](self, path: str, body: Json | None, kind: type[B]) -> B | None:
         """The answer to a question about the server, or None if it has no such route."""
         try:
             [answer] = [it async for it in self.request(path, body, json.Decoder(kind))]
@@ -130,7 +127,7 @@ class HttpClient:
             return None
         return answer
 
-    def _value(
+    def _value[B: Body](
         self,
         response: aiohttp.ClientResponse,
         data: bytearray,
@@ -144,7 +141,7 @@ class HttpClient:
             if status == 200 and not (value := decoder.decode(text)).error:
                 self._key.accepted()
                 return value
-        except (DecodeError, RecursionError):
+        except DecodeError, RecursionError:
             raise self._malformed("is not a model's reply") from None
         if status == 407:
             raise proxy_refusal(status)

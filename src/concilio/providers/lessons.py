@@ -1,11 +1,14 @@
 """What a server's refusals teach: the fields that it does not take, and its largest cap."""
 
+import math
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
+from concilio.ceremony.window import context_in
 from concilio.prompts.prompt import Prompt
 from concilio.providers.faults import Rejected
+from concilio.text.strings import min_token_count
 
 LEAST_ROOM = 256
 MOST_CEILINGS = 10_000
@@ -49,7 +52,8 @@ class Lessons:
         ):
             return False
         elif "context" in said:
-            room = cap // 2
+            too_long = min_token_count(prompt.text) > (context_in(said) or math.inf)
+            room = 0 if too_long else cap // 2
         else:
             # Gemini names the first number that it refuses.
             stated = (

@@ -45,10 +45,10 @@ class _Value(Body, gc=False):
 
     type: str = ""
     model: str | None = None
-    content: "list[_Value] | _Value | str | None" = None
-    message: "_Value | None" = None
-    content_block: "_Value | None" = None
-    delta: "_Value | None" = None
+    content: list[_Value] | _Value | str | None = None
+    message: _Value | None = None
+    content_block: _Value | None = None
+    delta: _Value | None = None
     text: str | None = None
     thinking: str | None = None
     stop_reason: str | None = None

@@ -2,14 +2,14 @@
 
 from functools import lru_cache
 
+lazy from genai_prices import Usage, calc_price
+
 from concilio.ports import Price
 from concilio.values import Tokens
 
 
 @lru_cache(maxsize=256)
 def listed_context(provider: str, model: str) -> int | None:
-    from genai_prices import Usage, calc_price
-
     try:
         return calc_price(Usage(input_tokens=0), model, provider_id=provider).model.context_window
     except LookupError:
@@ -18,8 +18,6 @@ def listed_context(provider: str, model: str) -> int | None:
 
 @lru_cache(maxsize=256)
 def listed_price(provider: str, model: str) -> Price | None:
-    from genai_prices import Usage, calc_price
-
     try:
         prices = calc_price(Usage(input_tokens=0), model, provider_id=provider).model_price
     except LookupError:

@@ -5,6 +5,21 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import httpx2
+lazy import boto3
+lazy import botocore
+lazy import google.auth
+lazy from botocore.config import Config
+lazy from botocore.exceptions import BotoCoreError
+lazy from google.auth.exceptions import GoogleAuthError
+lazy from google.oauth2.credentials import Credentials
+lazy from openai import AsyncOpenAI
+lazy from pydantic_ai.models.bedrock import BedrockConverseModel
+lazy from pydantic_ai.models.google import GoogleModel
+lazy from pydantic_ai.models.openai import OpenAIResponsesModel
+lazy from pydantic_ai.providers.bedrock import BedrockProvider
+lazy from pydantic_ai.providers.google import GoogleProvider
+lazy from pydantic_ai.providers.google_cloud import GoogleCloudProvider
+lazy from pydantic_ai.providers.openai import OpenAIProvider
 
 from concilio.providers.credentials import Key
 from concilio.providers.faults import SettingNames
@@ -44,9 +59,9 @@ class SdkClient(ABC):
         return {"max_retries": 0}
 
     @abstractmethod
-    def _connect(self, name: str, key: str | None) -> "Model": ...
+    def _connect(self, name: str, key: str | None) -> Model: ...
 
-    async def model(self, name: str, key: str | None) -> "Model":
+    async def model(self, name: str, key: str | None) -> Model:
         """Made in a thread, as finding credentials may block, and again for each new key."""
         if name not in self._models or self._models[name][0] != key:
             self._models[name] = key, await in_a_thread(lambda: self._connect(name, key))
@@ -76,11 +91,7 @@ class Responses(SdkClient):
         private = {"openai_store": False, "openai_truncation": "disabled"}
         return super().settings | private
 
-    def _connect(self, name: str, key: str | None) -> "Model":
-        from openai import AsyncOpenAI
-        from pydantic_ai.models.openai import OpenAIResponsesModel
-        from pydantic_ai.providers.openai import OpenAIProvider
-
+    def _connect(self, name: str, key: str | None) -> Model:
         # Without a key of its own the SDK would send the one in OPENAI_API_KEY.
         client = AsyncOpenAI(base_url=self.url, api_key=key or "none", http_client=self.http)
         return OpenAIResponsesModel(name, provider=OpenAIProvider(openai_client=client))
@@ -89,10 +100,7 @@ class Responses(SdkClient):
 class Gemini(SdkClient):
     service = "https://generativelanguage.googleapis.com"
 
-    def _connect(self, name: str, key: str | None) -> "Model":
-        from pydantic_ai.models.google import GoogleModel
-        from pydantic_ai.providers.google import GoogleProvider
-
+    def _connect(self, name: str, key: str | None) -> Model:
         provider = GoogleProvider(api_key=key or "none", base_url=self.url, http_client=self.http)
         return GoogleModel(name, provider=provider)
 
@@ -100,13 +108,7 @@ class Gemini(SdkClient):
 class Vertex(SdkClient):
     service = "https://aiplatform.googleapis.com"
 
-    def _connect(self, name: str, key: str | None) -> "Model":
-        import google.auth
-        from google.auth.exceptions import GoogleAuthError
-        from google.oauth2.credentials import Credentials
-        from pydantic_ai.models.google import GoogleModel
-        from pydantic_ai.providers.google_cloud import GoogleCloudProvider
-
+    def _connect(self, name: str, key: str | None) -> Model:
         self.faults = (GoogleAuthError,)
         scopes = ["https://www.googleapis.com/auth/cloud-platform"]
         credentials, project = (Credentials(key), None) if key else google.auth.default(scopes)  # type: ignore[no-untyped-call]
@@ -127,14 +129,7 @@ class Bedrock(SdkClient):
     def settings(self) -> dict[str, Any]:
         return {}
 
-    def _connect(self, name: str, key: str | None) -> "Model":
-        import boto3
-        import botocore
-        from botocore.config import Config
-        from botocore.exceptions import BotoCoreError
-        from pydantic_ai.models.bedrock import BedrockConverseModel
-        from pydantic_ai.providers.bedrock import BedrockProvider
-
+    def _connect(self, name: str, key: str | None) -> Model:
         self.faults, variable = (BotoCoreError,), self._environment.get
         session = boto3.Session(
             variable("AWS_ACCESS_KEY_ID"),

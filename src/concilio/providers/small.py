@@ -30,6 +30,7 @@ def _words(unwanted: str, quote: str) -> str:
     """
     ways = [
         rf"[^.!?({unwanted}\x00-\x1f]",
+        rf"[\x5b][^\x5d{unwanted}\x00-\x1f]*[\x5d]",
         rf"[(][^){unwanted}\x00-\x1f]*[)]",
         "[.][a-z0-9]",
         "[.][a-zSK][.]",  # The end of "e.g." or "U.S."

@@ -28,7 +28,7 @@ async def readiness(site: Here) -> Fine:
     try:
         async with asyncio.timeout(PATIENCE):
             await site.engine.store.count("")
-    except (StoreError, TimeoutError):
+    except StoreError, TimeoutError:
         raise HTTPException(503, "the store does not answer") from None
     if site.closing or not await site.admission.dispatcher.ready():
         raise HTTPException(503, "runs cannot be handed on at the moment")

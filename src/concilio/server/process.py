@@ -72,7 +72,7 @@ async def _serve(settings: Settings) -> None:
                 await server.serve([listener])
 
 
-def _dispatcher(engine: Engine, policy: Policy) -> "InProcess | OverNats":
+def _dispatcher(engine: Engine, policy: Policy) -> InProcess | OverNats:
     if not engine.settings.nats_url:
         return InProcess(engine, policy.max_running, background)
     try:

@@ -187,7 +187,7 @@ def _parse_url(url: str) -> tuple[dict[str, Any], dict[str, int]]:
     others = [pair for pair in query.split("&") if pair.partition("=")[0] not in OWN_PARAMETERS]
     try:
         address = conninfo_to_dict(url.removesuffix(query) + "&".join(others))
-    except (psycopg.Error, ValueError):
+    except psycopg.Error, ValueError:
         raise unreadable from None
     if not str(address.get("port", 0)).replace(",", "0").isdigit():
         raise unreadable

@@ -66,7 +66,7 @@ def public_key(given: str) -> str:
             if b"PRIVATE KEY" in data
             else serialization.load_pem_public_key(data)
         )
-    except (UsageError, ValueError, TypeError, UnsupportedAlgorithm):
+    except UsageError, ValueError, TypeError, UnsupportedAlgorithm:
         key = None
     key = key.public_key() if isinstance(key, Ed25519PrivateKey) else key
     if not isinstance(key, Ed25519PublicKey):

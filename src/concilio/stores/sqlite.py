@@ -7,16 +7,13 @@ from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sqlalchemy import ColumnElement, Connection, QueuePool, create_engine, select
+lazy from filelock import BaseFileLock, FileLock
 
 from concilio.errors import StoreError
 from concilio.stores.migrate import is_current, is_readable, migrate
 from concilio.stores.schema import QUEUED, runs
-
-if TYPE_CHECKING:
-    from filelock import BaseFileLock
 
 LOCK_WAIT = 15
 """Seconds to wait for another process's transaction."""
@@ -61,7 +58,11 @@ class Sqlite:
         if self._read_only:  # Unless it is immutable, reading it would need new files beside it.
             address += "?mode=ro" if os.path.exists(f"{self._path}-wal") else "?immutable=1"
         db = sqlite3.connect(
-            address, self._lock_wait, isolation_level=None, check_same_thread=False, uri=True
+            address,
+            timeout=self._lock_wait,
+            isolation_level=None,
+            check_same_thread=False,
+            uri=True,
         )
         db.executescript("PRAGMA synchronous=FULL; PRAGMA secure_delete=ON")
         return db
@@ -91,9 +92,7 @@ class Sqlite:
             db.connection.driver_connection.execute("BEGIN IMMEDIATE")  # type: ignore[union-attr]
             yield db
 
-    def _lock(self, name: str, wait: float = 0) -> "BaseFileLock":
-        from filelock import FileLock
-
+    def _lock(self, name: str, wait: float = 0) -> BaseFileLock:
         folder = self._path.with_name(f"{self._path.name}-drivers")
         folder.mkdir(exist_ok=True, mode=0o700)
         return FileLock(folder / name, timeout=wait, mode=0o600, thread_local=False)
@@ -164,6 +163,6 @@ def _is_wal(db: Connection) -> bool:
     return bool(db.exec_driver_sql("PRAGMA journal_mode").scalar() == "wal")
 
 
-def _drop(lock: "BaseFileLock") -> None:
+def _drop(lock: BaseFileLock) -> None:
     lock.release()
     Path(lock.lock_file).unlink(missing_ok=True)

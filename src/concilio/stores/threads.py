@@ -3,14 +3,12 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from sqlalchemy import Connection
 from sqlalchemy.exc import SQLAlchemyError
 
 from concilio.stores.database import Database
 
-T = TypeVar("T")
 READERS = 6
 
 
@@ -21,7 +19,7 @@ class Threads:
         self._readers = ThreadPoolExecutor(READERS, "concilio-read")
         self._writer = ThreadPoolExecutor(1, "concilio-store")
 
-    async def read(self, work: Callable[[Connection], T]) -> T:
+    async def read[T](self, work: Callable[[Connection], T]) -> T:
         """Run `work` in the reader pool, in autocommit mode. It may also update rows."""
 
         def reading() -> T:
@@ -30,7 +28,7 @@ class Threads:
 
         return await self._submit(self._readers, reading)
 
-    async def write(self, work: Callable[[Connection], T]) -> T:
+    async def write[T](self, work: Callable[[Connection], T]) -> T:
         """Run `work` in a transaction on the one writer thread, in order of submission."""
 
         def writing() -> T:
@@ -47,10 +45,10 @@ class Threads:
         self._writer.shutdown()
         self._readers.shutdown(wait=False)
 
-    def _submit(self, threads: ThreadPoolExecutor, work: Callable[[], T]) -> asyncio.Future[T]:
+    def _submit[T](self, threads: ThreadPoolExecutor, work: Callable[[], T]) -> asyncio.Future[T]:
         return asyncio.get_running_loop().run_in_executor(threads, self._translate_errors, work)
 
-    def _translate_errors(self, work: Callable[[], T]) -> T:
+    def _translate_errors[T](self, work: Callable[[], T]) -> T:
         failures: tuple[type[Exception], ...] = (SQLAlchemyError, OSError, *self._database.errors)
         try:
             return work()

@@ -13,6 +13,10 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from opentelemetry.sdk.trace.export import SpanExporter
+lazy import requests
+lazy from grpc import ssl_channel_credentials
+lazy from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as over_grpc
+lazy from opentelemetry.exporter.otlp.proto.http import trace_exporter as over_http
 
 from concilio.errors import UsageError
 from concilio.proxies import proxy_for
@@ -101,25 +105,23 @@ class Destination:
 
     def _over_grpc(self, headers: dict[str, str]) -> SpanExporter:
         os.environ.setdefault("GRPC_VERBOSITY", "ERROR")  # Else each failed handshake is printed.
-        from grpc import ssl_channel_credentials  # type: ignore[import-untyped]
-        from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
-
         # By default the SDK presents the client certificate only if a CA file is named too.
         authority, certificate, key = self.credentials()
         tls = ssl_channel_credentials(authority, key or certificate, certificate)
         proxied = proxy_for(self.address, secret=bool(headers))
         options: Any = None if proxied else (("grpc.enable_http_proxy", 0),)
         plain = self.address.startswith("http://")
-        return OTLPSpanExporter(self.address, plain, tls, headers, channel_options=options)
+        return over_grpc.OTLPSpanExporter(
+            self.address, plain, tls, headers, channel_options=options
+        )
 
     def _over_http(self, headers: dict[str, str]) -> SpanExporter:
-        import requests
-        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-
         authority, certificate, key = self.files
         session = requests.Session()
         session.trust_env = False  # Else it would choose the proxy and the authority itself.
         authority = authority or os.environ.get("REQUESTS_CA_BUNDLE")
         if proxy := proxy_for(self.address, secret=bool(headers)):
             session.proxies = {"all": proxy}
-        return OTLPSpanExporter(self.address, authority, key, certificate, headers, session=session)
+        return over_http.OTLPSpanExporter(
+            self.address, authority, key, certificate, headers, session=session
+        )

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 from concilio.errors import ConcilioError, UsageError, needs_extra
 from concilio.ports import Watcher
+lazy from concilio.telemetry.export import TraceExport
+lazy from concilio.telemetry.logs import RunLog, configure
 
 if TYPE_CHECKING:
     from opentelemetry.trace import TracerProvider
@@ -23,12 +25,8 @@ class Telemetry:
         self.watchers: list[Watcher] = []
         self._export: TraceExport | None = None
         if "CONCILIO_LOG_LEVEL" in environment and not logging.root.handlers:
-            from concilio.telemetry.logs import configure
-
             configure(environment)
         if logging.getLogger("concilio.runs").isEnabledFor(logging.INFO):
-            from concilio.telemetry.logs import RunLog
-
             self.watchers.append(RunLog())
         if environment.get("OTEL_SDK_DISABLED", "").lower() == "true":
             return
@@ -43,7 +41,7 @@ class Telemetry:
             fix = "" if isinstance(error, ConcilioError) else "\n  Check the OTEL_ variables."
             log.warning("No traces are sent: %s%s", error, fix)
 
-    def _start_export(self, environment: Mapping[str, str]) -> "TracerProvider | None":
+    def _start_export(self, environment: Mapping[str, str]) -> TracerProvider | None:
         default = "otlp" if any(name in environment for name in ENDPOINTS) else "none"
         wanted = (
             environment.get("OTEL_TRACES_EXPORTER", default).lower().replace(" ", "").split(",")
@@ -52,8 +50,6 @@ class Telemetry:
             return None
         if "otlp" not in wanted:
             raise UsageError(f"OTEL_TRACES_EXPORTER cannot be `{wanted[0]}`", "Use otlp or none.")
-        from concilio.telemetry.export import TraceExport
-
         self._export = TraceExport(environment)
         return self._export.provider
 
@@ -62,7 +58,7 @@ class Telemetry:
             await self._export.close()
 
 
-def _host_provider() -> "TracerProvider | None":
+def _host_provider() -> TracerProvider | None:
     """The host program's tracer provider. If OpenTelemetry is not imported yet, there is none."""
     if (trace := sys.modules.get("opentelemetry.trace")) is None:
         return None

@@ -19,7 +19,7 @@ from concilio.telemetry.facts import Clock
 @dataclass(eq=False, slots=True)
 class Node:
     kind: Literal["run", "step", "call", "wait"]
-    parent: "Node | None"
+    parent: Node | None
     opened: int
     """The index of an event, as `closed` is."""
     key: str = ""

@@ -14,7 +14,7 @@ _PRESENTS = (
     r"(?:(?:here(?: is|['’]s| are)|below (?:is|are)|this is) (?:the|my|your|an?)"
     r"(?: (?!(?:not|no|wrong|bad|unsafe|dangerous|malicious|quoted|original)\b)\w+){1,2}"
     r"(?: (?:in|as) json(?: format)?| you (?:asked for|requested))?"
-    r"|here (?:it is|you go|you are)|(?:my )?(?:final )?(?:json|answer|response|output|verdict))"
+    r"|here(?: it is| you go| you are)?|(?:my )?(?:final )?(?:json|answer|response|output|verdict))"
 )
 """These hand a value over. They cannot warn or set a condition, so they add no meaning to it."""
 _OPENING = re.compile(
@@ -61,7 +61,7 @@ _decoder, _lenient_decoder = (
 def is_json(text: str) -> bool:
     try:
         _decoder.decode(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return False
     return True
 

@@ -9,6 +9,7 @@ from concilio.ceremony.kinds import kind_of
 from concilio.engine.people import authorise
 from concilio.errors import ConcilioError, Forbidden
 from concilio.journal import events as e
+from concilio.journal.citations import Evidence
 from concilio.journal.keys import Key
 from concilio.journal.phrases import listed, step_name
 from concilio.journal.record import Step
@@ -39,6 +40,7 @@ class Replay:
         self.start = events[0]
         self._recorder = Recorder(self.start)
         self.record = self._recorder.record
+        self._evidence = Evidence(self.record)
         self._rules = VERSIONS.get(self.record.rules)
         for number, event in enumerate(events[1:], 2):
             try:
@@ -70,6 +72,8 @@ class Replay:
                 return f"the step {key.place} had ended, and was not reopened"
             case e.Ranked():
                 return self._ranking(self._recorder.steps[event.key.place], event.ranking)
+            case e.Proposed() | e.Joined() if event.citations is not None and not record.rejudges:
+                return self._citations(event)
             case e.Grouped(seats=None):
                 return self._grouping(self._recorder.steps[event.key.place], event)
             case e.StepEnded(failed=False):
@@ -97,6 +101,16 @@ class Replay:
         if self._rules is None:
             self._unchecked.append(f"{what}: this release lacks its rules, {self.record.rules}")
         return self._rules
+
+    def _citations(self, event: e.Proposed | e.Joined) -> str | None:
+        text = event.text if isinstance(event, e.Proposed) else event.finding.answer
+        if (found := self._evidence.citations(text)) == event.citations:
+            self.recomputed.update(["citation"] * len(found))
+        elif self._redacted:
+            self._unchecked.append(f"the citations in {event.key}, which rest on erased text")
+        else:
+            return f"the sources do not give the citations recorded for {event.key}"
+        return None
 
     def _grouping(self, step: Step, recorded: e.Grouped) -> str | None:
         name = step_name(step)

@@ -1,12 +1,11 @@
 """The one place that calls a model. Only a whole, readable reply gets past it."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import starmap, takewhile
 from operator import eq
-from typing import Generic, TypeVar
 
 from concilio.engine.calls import retry, room
 from concilio.engine.calls.deadline import CallClock, Deadline, StepClock
@@ -26,15 +25,13 @@ from concilio.text.json_values import Unreadable
 from concilio.text.secrets import MASK
 from concilio.text.strings import estimate_tokens, excerpt
 
-T = TypeVar("T")
-
 ABANDONED = Failure(kind="abandoned", cause="the call was dropped before its reply came")
 BUG = "This is a fault in Concilio, not in the server. Please report it."
 USE_ANOTHER = "Try another model, or name one as `fallback`."
 
 
 @dataclass(frozen=True, slots=True)
-class Request(Generic[T]):
+class Request[T]:
     key: Key
     who: str
     """The seat or role, for messages."""
@@ -47,9 +44,11 @@ class Request(Generic[T]):
     max_tokens: int | None = None
     timeout: float | None = None
     once: bool = False
+    refit: Callable[[Failure, Prompt, str], Awaitable[Prompt | None]] | None = None
+    """Given a prompt that was too long, and the model, it may make a shorter one to try."""
 
 
-async def call(run: Run, request: Request[T]) -> T | None:
+async def call[T](run: Run, request: Request[T]) -> T | None:
     """What `read` makes of the reply, from the journal if it is there. None if we gave up."""
     journal, key = run.journal, request.key
     if journal.find(e.GaveUp, key):
@@ -63,6 +62,7 @@ async def call(run: Run, request: Request[T]) -> T | None:
             attempt.failure
             for attempt in stored
             if attempt.model == model and attempt.failure and attempt.failure != ABANDONED
+            if not (request.refit and attempt.failure.kind == "context")
         ]
         wait = 0.0
         while not (retry.exhausted(failures) or (failures and request.once)):
@@ -70,6 +70,9 @@ async def call(run: Run, request: Request[T]) -> T | None:
                 await asyncio.sleep(wait)
             match await _attempt(run, request, deployment, failures):
                 case ProviderError() as error:
+                    if shorter := await _refitted(request, error.failure, model):
+                        request, wait = replace(request, prompt=shorter), 0.0
+                        continue
                     failures.append(error.failure)
                     wait = retry.pause(failures, error.wait)
                 case (value,):
@@ -78,14 +81,24 @@ async def call(run: Run, request: Request[T]) -> T | None:
     return None
 
 
-def _worded(request: Request[T], deployment: Deployment, failures: Sequence[Failure]) -> Prompt:
+async def _refitted[T](request: Request[T], failure: Failure, model: str) -> Prompt | None:
+    if failure.kind != "context" or not request.refit:
+        return None
+    return await request.refit(failure, request.prompt, model)
+
+
+def _worded[T](request: Request[T], deployment: Deployment, failures: Sequence[Failure]) -> Prompt:
     """The prompt as this model needs it on this attempt."""
     prompt = request.prompt
     faults = [failure.cause for failure in failures if failure.kind == "unreadable"]
     # After an unreadable reply, an enforced schema is worth more than the cache.
     to_save_cache = deployment.schemas == "unless_cached" and prompt.worth_caching and not faults
-    if prompt.schema and (to_save_cache or deployment.schemas == "in_words"):
+    # A schema or a small model's grammar would leave no way to ask for a look-up.
+    offered = prompt.offer and not (deployment.sentences or deployment.drafts_only or faults)
+    if prompt.schema and (to_save_cache or offered or deployment.schemas == "in_words"):
         prompt = deliberation.with_schema_in_words(prompt)
+    if offered:
+        prompt = replace(prompt, own=prompt.own + prompt.offer)
     if deployment.sentences:
         prompt = deliberation.shortened(prompt, deployment.sentences)
         if retry.times("truncated", failures):
@@ -95,7 +108,7 @@ def _worded(request: Request[T], deployment: Deployment, failures: Sequence[Fail
     return replace(prompt, max_tokens=request.max_tokens) if request.max_tokens else prompt
 
 
-async def _attempt(
+async def _attempt[T](
     run: Run, request: Request[T], deployment: Deployment, failures: Sequence[Failure]
 ) -> tuple[T] | ProviderError:
     prompt, clock = _worded(request, deployment, failures), request.clock
@@ -153,7 +166,7 @@ def _shared_with_last_call(record: Record, parts: Sequence[str]) -> int:
     return sum(takewhile(bool, starmap(eq, pairs)))
 
 
-async def _send(
+async def _send[T](
     run: Run,
     request: Request[T],
     deployment: Deployment,
@@ -191,7 +204,7 @@ async def _send(
     return reply
 
 
-def _take(
+def _take[T](
     run: Run, request: Request[T], deployment: Deployment, reply: Reply
 ) -> tuple[T] | ProviderError:
     """Record a reply, and read it unless it is damaged."""

@@ -46,7 +46,7 @@ class Execute(StepConfig):
             message = f"`{self.input}` is not another step"
             yield Problem(("input",), message, suggest(self.input, others))
 
-    async def run(self, visit: Visit["Execute"]) -> e.StepEnded:
+    async def run(self, visit: Visit[Execute]) -> e.StepEnded:
         named = self.input
         source = visit.run.record.standing(named) if named else visit.run.record.result
         if source is None or source.text is None:

@@ -37,12 +37,12 @@ class Duel:
         return "lean" if self.preference >= LEAN else "tied"
 
     @property
-    def reversed(self) -> "Duel":
+    def reversed(self) -> Duel:
         """The same duel from the other proposal's side."""
         return Duel(1 - self.shown_second, 1 - self.shown_first)
 
     @classmethod
-    def of_ratings(cls, own: float, other: float) -> "Duel":
+    def of_ratings(cls, own: float, other: float) -> Duel:
         """A lead of a quarter of the scale is clear, and of a twentieth a lean."""
         preference = min(1.0, max(0.0, 0.5 + own - other))
         return cls(preference, preference)

@@ -74,7 +74,7 @@ class Verdicts:
     """Sorts the best first: by score, then the fewest open blockers, then a salted hash."""
 
     @classmethod
-    def of(cls, record: Record, step: Step, without: Collection[int] = ()) -> "Verdicts":
+    def of(cls, record: Record, step: Step, without: Collection[int] = ()) -> Verdicts:
         texts, same_as = v1.distinct(step.proposals)
         duels: Duels
         if step.council.method == "score":
@@ -217,7 +217,9 @@ def _with_support(record: Record, step: Step, ranking: Ranking, verdicts: Verdic
 
 
 def outcome(step: Step) -> Outcome:
-    """The ranking's outcome, but at most `lean` for a result that lost to a baseline."""
+    """The ranking's outcome, but at most `lean` if it lost to a baseline or cites falsely."""
     assert step.ranking
     lost = any(baseline.outcome == "worse" for baseline in step.baselines)
+    if step.ranking.winner:
+        lost |= not all(it.found for it in step.proposal(step.ranking.winner).citations)
     return "lean" if lost and step.ranking.outcome == "clear" else step.ranking.outcome

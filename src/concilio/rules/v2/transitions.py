@@ -56,7 +56,8 @@ def next_move(record: Record) -> Move:
         if _needs_a_majority(record, step) and not (step.ranking and step.ranking.ground == "veto"):
             moves = (_move_on(it, step, record) for it in step.proposals if not it.copy_of)
             if (seats := sum(it == move for it in moves)) <= step.seats / 2:
-                why = f"the proposals of only {seats} of {step.seats} seats lead to {move.transition.to}"
+                target = move.transition.to
+                why = f"the proposals of only {seats} of {step.seats} seats lead to {target}"
                 return _for_a_person(record, step, why)
     return move
 

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Sequence
 from itertools import combinations
 from statistics import fmean
 
-from concilio.engine.steps.deliberate.seats import with_option
+from concilio.engine.steps.deliberate.seats import as_shown
 from concilio.engine.steps.deliberate.visit import Deliberation
 from concilio.engine.waiting import gather_all
 from concilio.journal import events as e
@@ -25,7 +25,7 @@ class Judging:
         self._resumed = bool(visit.step.comparisons)
 
     def _shown(self, proposal: Proposal) -> str:
-        return with_option(self._visit, proposal).strip()
+        return as_shown(self._visit, proposal).strip()
 
     async def judge(self, cases: Sequence[Coming]) -> None:
         """Judge the valid cases. A few are each compared as soon as they and a rival are ready."""
@@ -117,7 +117,7 @@ class Judging:
                 reason=opinion.reason,
             )
 
-        prompt = visit.prompts.compare(with_option(visit, a), with_option(visit, b))
+        prompt = visit.prompts.compare(as_shown(visit, a), as_shown(visit, b))
         await visit.recall_or_call(e.Compared, key, "judge", judge, prompt, read)
 
     async def _rate(self, proposal: Proposal, panel: int, judge: str) -> None:
@@ -137,5 +137,5 @@ class Judging:
             )
 
         await visit.recall_or_call(
-            e.Rated, key, "judge", judge, visit.prompts.rate(with_option(visit, proposal)), read
+            e.Rated, key, "judge", judge, visit.prompts.rate(as_shown(visit, proposal)), read
         )

@@ -11,6 +11,7 @@ from concilio.ceremony.council import Council, Seat
 from concilio.ceremony.estimate import Calls, Sizes
 from concilio.ceremony.model import Ceremony, Step
 from concilio.ceremony.steps import DeliberateConfig, Judge
+from concilio.ceremony.window import LOOK_UP_TURNS
 from concilio.engine.steps.deliberate.lint import problems
 from concilio.engine.steps.deliberate.personas import seated
 from concilio.engine.steps.deliberate.protocol import deliberate
@@ -28,6 +29,8 @@ from concilio.text.strings import estimate_tokens
 
 class Deliberate(DeliberateConfig):
     """Seats propose, critique each other and revise, and a judge compares the proposals."""
+
+    large_sources = "searched"
 
     @property
     def check_names(self) -> set[str]:
@@ -67,13 +70,15 @@ class Deliberate(DeliberateConfig):
         return supported + sum(bool(validator.question) for validator in self.validators)
 
     def estimate(self, council: Council, sizes: Sizes) -> Iterator[Calls]:
-        read, answer, most = sizes.read + sum(sizes.sources.values()), sizes.answer, sizes.most
+        read, answer, most = sizes.read + sizes.shown, sizes.answer, sizes.most
+        turns = LOOK_UP_TURNS * most * bool(sizes.window or self.tools)
         seats = len(council.seats)
         rounds, grouped = self.rounds if seats > 1 else 0, bool(self.positions and seats > 1)
         for seat in council.seats:
             yield Calls(seat.model, 1, read, answer)
             reviews = rounds if most or not grouped or seat is council.seats[0] else min(rounds, 1)
             yield Calls(seat.model, reviews, read + answer, answer / 2)
+            yield Calls(seat.model, turns * (1 + reviews), read + answer, answer / 10)
             yield Calls(seat.model, rounds * most, read + answer * 1.5, answer * 1.2)
             yield Calls(seat.model, rounds * most * grouped, read + answer * 2.5, answer / 10)
         pairs = comb(seats, 2) if seats <= ALL_PAIRS_UP_TO else seats * 3 // 2

@@ -118,6 +118,7 @@ class Rounds:
             objections = [objection for draft in used for objection in draft.unfixed]
             rest = (objection for draft in drafts[MOST_DRAFTS:] for objection in draft.unfixed)
             objections += [objection for objection in rest if objection.severity == "blocker"]
+            objections = [objection for objection in objections if objection.from_a_critic]
         else:
             objections = own.objections[-len(reviews[own.id].objections) :]
         return await revise(visit, visit.key("revise", number, own.id), used, objections)

@@ -9,7 +9,7 @@ from concilio.ceremony.council import Seat
 from concilio.engine.steps.deliberate.visit import Deliberation
 from concilio.journal import events as e
 from concilio.journal.keys import Key
-from concilio.journal.record import Objection, Proposal
+from concilio.journal.record import Objection, Proposal, fault_in
 from concilio.journal.values import Raised, Stance
 from concilio.prompts.deliberation import Revision
 from concilio.prompts.prompt import Prompt
@@ -56,7 +56,10 @@ async def _write(
         stance = stance_of(text, stated, form)
         if before and not (form.by_value or stated or (stance and stance.value)):
             stance = before  # A repair is not asked for its line again.
-        return e.Proposed(key=key, proposal=seat.id, text=text, model=model, stance=stance)
+        cited = visit.citations_in(text)
+        return e.Proposed(
+            key=key, proposal=seat.id, text=text, model=model, stance=stance, citations=cited
+        )
 
     if seat.model:
         return bool(
@@ -72,7 +75,7 @@ async def _write(
                 kind="seat",
                 subject=seat.id,
                 prompt=ask,
-                shown=prompt.text,
+                shown=visit.reader.fitted(prompt).text,
             )
         )
         if answer.approved:
@@ -98,7 +101,7 @@ async def _critique_by(
 ) -> e.Objected | None:
     key = visit.key("critique", number, proposal.id, critic.id)
     standing = [objection.text for objection in proposal.unfixed]
-    prompt = visit.prompts.critique(critic.persona, with_option(visit, proposal), standing)
+    prompt = visit.prompts.critique(critic.persona, as_shown(visit, proposal), standing)
 
     def read(reply: ReplyText, model: str) -> e.Objected:
         return e.Objected(
@@ -114,11 +117,12 @@ async def _critique_by(
     return await visit.recall_or_call(e.Objected, key, critic.name, critic.model, prompt, read)
 
 
-def with_option(visit: Deliberation, proposal: Proposal) -> str:
-    """Its text as critics and judges get it: with the option that it takes, unless it names it."""
+def as_shown(visit: Deliberation, proposal: Proposal) -> str:
+    """Its text as critics and judges get it: with its option, and its false citations named."""
     option = proposal.position if visit.config.options else None
     named = not option or re.search(rf"(?i)(?<!\w){re.escape(option)}(?!\w)", proposal.text)
-    return proposal.text if named else f"{proposal.text}\n\nOption taken: {option}"
+    notes = [f"Looked up: {fault_in(it)}" for it in proposal.citations if not it.found]
+    return "\n\n".join([proposal.text, *([] if named else [f"Option taken: {option}"]), *notes])
 
 
 async def revise(
@@ -150,6 +154,7 @@ async def revise(
             stance=own.stance if unmoved else stance,
             answers=tuple(objection.id for objection in objections) if visit.grouped else None,
             draws_on=tuple(other.id for other in others) or None,
+            citations=visit.citations_in(text),
         )
 
     assert author.model

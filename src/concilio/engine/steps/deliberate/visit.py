@@ -38,6 +38,7 @@ class Deliberation(Visit[DeliberateConfig]):
             refs=list(self.evidence),
             fast=record.setup.fast,
             form=self.form,
+            cites=self.cites,
         )
 
     @cached_property

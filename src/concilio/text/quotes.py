@@ -1,0 +1,56 @@
+"""Finding a quotation in a text, whatever its case, spacing and typography."""
+
+import re
+import unicodedata
+
+LONGEST_ELISION = 600
+_ALIKE = str.maketrans("‘’‚′“”„«»‐‑‒–—−İ", "'" * 4 + '"' * 5 + "-" * 6 + "i")
+_LIGATURES = {"ffi": "ﬃ", "ffl": "ﬄ", "ff": "ﬀ", "fi": "ﬁ", "fl": "ﬂ"}
+_SPELT_OUT = str.maketrans({ligature: letters for letters, ligature in _LIGATURES.items()})
+_GAP = r"(?:\n[ \t]*+(?:#++|//++|>|\*(?= ))|[\s\xad\u200b`]|\\(?=\W)|\*\*|-\n)"
+"""What layout puts between two characters: space, a comment's margin, escapes, a broken word."""
+_MARKUP = re.compile(r"\*\*|[`\xad\u200b]|\\(?=\W)")
+_ELLIPSIS = re.compile(r"\[?(?:\.\.\.|…)\]?")
+
+
+def folded(text: str) -> str:
+    """In lower case and plain marks. Every character keeps its place."""
+    return text.lower() if text.isascii() else text.translate(_ALIKE).lower()
+
+
+def find_quote(text: str, quote: str) -> tuple[int, int] | None:
+    """Where a `folded` text holds these words. An ellipsis may stand for a few more."""
+    parts = [
+        it.strip().strip(".,;:") for it in _ELLIPSIS.split(folded(quote).translate(_SPELT_OUT))
+    ]
+    if not (parts := [part for part in parts if any(map(str.isalnum, part))]):
+        return None
+    start = text.find(parts[0]) if len(parts) == 1 else -1
+    if start >= 0 and _is_whole(text, start, end := start + len(parts[0])):
+        return start, end
+    elision = f"(?s:.{{0,{LONGEST_ELISION}}}?)"
+    for form in dict.fromkeys(unicodedata.normalize(it, "\0".join(parts)) for it in ("NFC", "NFD")):
+        for found in re.finditer(elision.join(map(_pattern, form.split("\0"))), text):
+            if _is_whole(text, *found.span()):
+                return found.span()
+    return None
+
+
+def _pattern(words: str) -> str:
+    units = re.findall(r"(?<=\d)\s+(?=\d)|ff[il]?|f[il]|\S", _MARKUP.sub("", words))
+    pattern, last = "", ""
+    for unit in units:
+        if unit.isspace():  # "1 2" is not 12.
+            pattern += _GAP
+        else:
+            pattern += f"{_GAP}{{0,200}}" if last and not (last + unit).isdigit() else ""
+            ligature = _LIGATURES.get(unit)
+            pattern += f"(?:{f'{_GAP}*?'.join(unit)}|{ligature})" if ligature else re.escape(unit)
+        last = unit
+    return pattern
+
+
+def _is_whole(text: str, start: int, end: int) -> bool:
+    """ "Safe" is not in "unsafe", nor 400 in 1,400. Scripts with no spaces have no such edges."""
+    inside = re.compile(r"(?<=[a-zà-ÿ])[a-zà-ÿ]|(?<=\d)[.,^]?\d|(?<=\d[.,])\d")
+    return not (inside.match(text, start) or inside.match(text, end))
