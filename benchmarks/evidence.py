@@ -40,7 +40,7 @@ QUESTIONS = {
     "Which exit status does a waiting run give?": '"waiting": 3',
     "How does the server get an Azure token without an API key?": "DefaultAzureCredential()",
     "What perspective does the sceptic take?": "Doubt the assumptions",
-    "Which quantisation is preferred when a repository has several GGUF files?": "QUANTISATIONS = (",
+    "Which quantisation is preferred when a repository has several GGUF files?": "QUANTISATIONS =",
 }
 
 

@@ -1,4 +1,4 @@
-"""CPU a call in this tree against an earlier commit, taking turns on one simulated server."""
+"""CPU a call and start-up in this tree against an earlier commit, taking turns on a simulated server."""
 
 import argparse
 import json
@@ -6,9 +6,11 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from statistics import median
 
 from benchmarks.speed import AT_ONCE
+from tests.support.command import COMMAND
 from tests.support.servers import ROOT, simulator
 
 
@@ -21,6 +23,23 @@ def cpu_a_call(server, tree):
     return 1000 * took["cpu"] / (server.stats()["calls"] * AT_ONCE / (AT_ONCE + 1))
 
 
+def start(server, tree, *arguments):
+    """Seconds for one command."""
+    with tempfile.TemporaryDirectory() as folder:
+        own = {"CONCILIO_STORE": f"{folder}/runs.db", "CONCILIO_SIGNING_KEY": f"{folder}/key"}
+        env = os.environ | server.env | own | {"PYTHONPATH": f"{tree}/src"}
+        began = time.perf_counter()
+        subprocess.run([*COMMAND, *arguments], env=env, capture_output=True, check=True)
+    return time.perf_counter() - began
+
+
+MEASURES = {
+    "CPU a call, ms": cpu_a_call,
+    "--help, s": lambda *where: start(*where, "--help"),
+    "One call on vllm:, s": lambda *where: start(*where, "ask", "?", "--seats=1", "--model=vllm:m"),
+}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("revision")
@@ -29,13 +48,13 @@ def main():
     with tempfile.TemporaryDirectory() as earlier, simulator() as server:
         archive = subprocess.check_output(["git", "archive", options.revision], cwd=ROOT)
         subprocess.run(["tar", "-x", "-C", earlier], input=archive, check=True)
-        pairs = [
-            [cpu_a_call(server, tree) for tree in (earlier, ROOT)] for _ in range(options.repeats)
-        ]
-    ratios = sorted(now / before for before, now in pairs)
-    before, now = map(median, zip(*pairs, strict=True))
-    print(f"{options.revision}: {before:.3f} ms a call. This tree: {now:.3f} ms.")
-    print(f"Ratio: {median(ratios):.3f} ({ratios[0]:.2f} to {ratios[-1]:.2f})")
+        for name, measure in MEASURES.items():
+            turns = range(options.repeats + 1)  # The first compiles the bytecode.
+            pairs = [[measure(server, tree) for tree in (earlier, ROOT)] for _ in turns][1:]
+            ratios = sorted(now / before for before, now in pairs)
+            before, now = map(median, zip(*pairs, strict=True))
+            spread = f"{median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
+            print(f"{name}: {before:.3f} at {options.revision}, {now:.3f} now. Ratio {spread}")
 
 
 if __name__ == "__main__":

@@ -57,7 +57,7 @@ async def test_a_worker_is_told_why_and_may_try_once_more(engine):
 
     record = await engine.delegate("Open?", SOURCES, briefs=[BRIEF], workers=[worker])
 
-    assert record.text == "- How many asked? 212. [s1]\n\nSources: s1"
+    assert record.text == '- How many asked? 212. [s1: "visitors, 212 asked"]\n\nSources: s1'
 
 
 async def test_a_plan_and_a_join_are_checked_too(engine):

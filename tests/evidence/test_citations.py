@@ -86,7 +86,7 @@ async def test_a_false_citation_gets_one_repair(engine):
 
 
 async def test_one_that_stays_false_is_a_blocker_whatever_the_council_says(engine):
-    lines = {"critique": objections("Thin."), "revise": revision(f"Open. {FALSE}", "fixed")}
+    lines = {"critique": objections("Thin."), "revise": revision(f"Open. {FALSE}", *["fixed"] * 3)}
     council = [Scripted(taking("Open", f"Seat {n}: {FALSE}"), **lines) for n in range(3)]
     record = await engine.deliberate("Open?", council=council, judge=always("A"), sources=SURVEY)
 

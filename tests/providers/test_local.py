@@ -71,7 +71,7 @@ async def test_each_protocol_works_against_a_real_server(gguf, home, protocol, s
         model="real:m", stream=stream, env=os.environ | {"KEY": server.key}
     ) as engine:
         record = await engine.run(one_step(prompt=CAPITAL, provider={"max_tokens": 64}))
-        too_long = await engine.run(one_step(), sources={"log": "word " * 40_000})
+        too_long = await engine.ask("Why?", seats=1, inputs={"log": "word " * 40_000})
     async with Engine(model="real:m", stream=stream, env=os.environ | {"KEY": "wrong"}) as engine:
         refused = await engine.run(one_step())
 

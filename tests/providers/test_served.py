@@ -222,7 +222,7 @@ async def test_one_prompt_that_is_too_long_leaves_the_next_its_room(monkeypatch)
         monkeypatch.setenv("VLLM_BASE_URL", server.url)
         async with Engine(model="vllm:m") as engine:
             for words, status in ((14_000, "failed"), (11_000, "completed"), (8000, "completed")):
-                record = await engine.run(one_step(), sources={"s": "word " * words})
+                record = await engine.ask("Why?", seats=1, inputs={"s": "word " * words})
                 assert record.status == status
 
     assert server.bodies[-1]["max_tokens"] == 4096

@@ -199,14 +199,14 @@ async def test_ollama_is_given_room_for_the_whole_prompt_and_may_not_cut_it(stre
         too_long = await run_on(server, "ollama:m", sources={"log": "1,2,3\n" * 50_000})
 
     assert fits.status == "completed" and fits.usage.input_tokens > 80_000 / 3
-    assert too_long.status == "failed" and "the source `log`" in too_long.reason
+    assert too_long.calls[-2].failure.kind == "context" and too_long.steps[0].reading
 
 
 async def test_a_prompt_with_no_spaces_that_a_server_cut_is_noticed():
     async with stub(services.ollama) as server:
         record = await run_on(server, sources={"log": '{"a":1},' * 10_000})
 
-    assert record.status == "failed" and "read only 2,050 tokens" in record.reason
+    assert "read only 2,050 tokens" in record.calls[0].failure.cause and record.steps[0].reading
 
 
 async def test_mistrals_thinking_is_kept_apart():

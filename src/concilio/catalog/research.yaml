@@ -20,7 +20,7 @@ outputs:
   answer: {step: answer}
 
 constraints:
-  - State nothing that the sources do not support, and cite each fact as [id].
+  - State nothing that the sources do not support.
 
 steps:
   # Each worker reads only the sources of its own brief, and its citations are checked.

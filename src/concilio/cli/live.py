@@ -83,6 +83,10 @@ def _in_step(step: Step, event: e.Keyed) -> str | None:
             return f"{author} failed {event.validator}: {excerpt(event.reason, 200)}"
         case e.Reported(brief=name, reasons=reasons):
             return f"{name} rejected: {'; '.join(reasons)}" if reasons else f"{name} accepted"
+        case e.Excerpted(context=context):
+            return f"the sources do not fit {context:,} tokens, so they are read in passages"
+        case e.LookedUp():
+            return phrases.looked_up(next(it for it in step.lookups if it.key == event.key))
         case e.GaveUp():
             return f"gave up on {event.who} ({event.model})"
         case e.StepEnded():

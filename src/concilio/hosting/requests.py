@@ -29,7 +29,7 @@ class Body(BaseModel):
 
 
 class UploadedFile(Body):
-    """A PDF, a Word document or a text file."""
+    """A document: text, PDF, an Office file or HTML."""
 
     filename: Name
     base64: str

@@ -48,7 +48,8 @@ def claims_in(text: str) -> Iterator[Claim]:
     for prose in _prose_in(text):
         code = [it.span() for it in _CODE.finditer(prose)]
         for it in _QUOTED.finditer(prose):
-            if any(start < it.start() and it.end() < end - 1 for start, end in code):
+            whole = int(bool(it["id"]))  # A citation may itself be set as code.
+            if any(start < it.start() and it.end() + whole < end for start, end in code):
                 continue
             if not it["id"]:
                 yield Claim(it["after"] or it["bare"], it["before"], it[0])

@@ -10,8 +10,6 @@ from concilio.journal.values import Assignment
 from concilio.text.strings import estimate_tokens
 from concilio.threads import in_a_thread
 
-PART_WORDS = 200
-
 
 async def split(visit: Visit[DelegateConfig], briefs: Sequence[Assignment]) -> list[Assignment]:
     """The same briefs, with parts in place of each unanswered one that does not fit."""
@@ -49,7 +47,7 @@ async def split(visit: Visit[DelegateConfig], briefs: Sequence[Assignment]) -> l
                 question=question,
                 sources=tuple(dict.fromkeys(span.source for span in spans)),
                 shape=first.shape,
-                max_words=first.max_words if visit.config.briefs else PART_WORDS,
+                max_words=first.max_words,
                 passages=tuple(spans),
             )
             for number, spans in enumerate(await in_a_thread(partial(cut, most or 1, question)), 1)
