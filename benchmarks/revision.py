@@ -1,4 +1,4 @@
-"""CPU a call and start-up in this tree against an earlier commit, taking turns on a simulated server."""
+"""CPU a call and start-up in this tree against an earlier commit, in turns on one simulator."""
 
 import argparse
 import json

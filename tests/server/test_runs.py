@@ -255,7 +255,14 @@ def test_a_check_places_every_mistake(server):
         ('{"ceremony": "deploy", "budget": NaN}', 422, "bad_request", "finite"),
         ('{"ceremony": "\\ud800"}', 404, "no_such_ceremony", "no ceremony here"),
         ('{"ceremony": ', 422, "bad_request", "JSON"),
-        ("[" * 50_000, 400, "bad_request", "parsing"),
+        ("[" * 150_000, 400, "bad_request", "parsing"),
+        (
+            '{"ceremony": {"steps": ' + "[" * 20_000 + "]" * 20_000 + "}}",
+            422,
+            "bad_request",
+            "deep",
+        ),
+        ('{"inputs": {"need": ' + "[" * 20_000 + "]" * 20_000 + "}}", 422, "bad_request", "deep"),
     ],
     ids=lambda value: str(value)[:50],
 )

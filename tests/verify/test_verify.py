@@ -79,7 +79,13 @@ async def test_an_export_verifies_on_a_machine_that_has_never_seen_it(engine, st
     assert unchecked.startswith("intact; signer not checked")
     assert "Not recomputed: the validators' verdicts: The check. and not_empty" in unchecked
     assert trusted["verdict"] == "intact; signed by a trusted key"
-    assert trusted["recomputed"] == {"grouping": 2, "ranking": 2, "transition": 4, "approval": 2}
+    assert trusted["recomputed"] == {
+        "citation": 1,
+        "grouping": 2,
+        "ranking": 2,
+        "transition": 4,
+        "approval": 2,
+    }
     assert not elsewhere.exists()
 
 

@@ -20,6 +20,7 @@ from concilio.ceremony.part import ID_PATTERN
 from concilio.ceremony.yaml_tree import YamlTree
 from concilio.errors import BadCeremony, Location, Problem, UsageError, suggest
 from concilio.text.decoding import decode, read_bytes
+from concilio.text.json_values import MAX_DEPTH, too_deep
 from concilio.text.strings import excerpt, fix_surrogates
 
 MAX_BYTES = 2**20
@@ -86,6 +87,8 @@ def define(definition: Mapping[str, Any], checks: FindChecks = _built_in) -> Cer
         )
     except (TypeError, ValueError, RecursionError) as error:
         raise UsageError(f"the ceremony is not plain data: {error}") from None
+    if too_deep(plain):
+        raise UsageError(f"the ceremony is nested more than {MAX_DEPTH} deep")
     ceremony, found = _validated(plain, "ceremony", checks)
     if found or not ceremony:
         raise BadCeremony("ceremony", [problem for problem, _ in found[:MAX_PROBLEMS]])

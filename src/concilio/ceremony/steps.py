@@ -1,12 +1,12 @@
 """The settings of the steps that call models, as they are written under `config`."""
 
-import json
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field
 
 from concilio.ceremony.kinds import StepConfig
 from concilio.ceremony.part import ONE_OR_MORE, Id, Names, Part, Words, short_for
+from concilio.text.json_values import read_json
 from concilio.values import Method
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ OnTie = Literal["pick", "ask", "fail"]
 
 
 def _parsed(value: Any) -> Any:
-    return json.loads(value) if isinstance(value, str) else value
+    return read_json(value) if isinstance(value, str) else value
 
 
 class Participant(Part):

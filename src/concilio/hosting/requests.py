@@ -4,7 +4,7 @@ import base64
 import binascii
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
 from concilio.api import adhoc
 from concilio.api.intake import Options
@@ -12,6 +12,7 @@ from concilio.ceremony.steps import MAX_ROUNDS, MAX_SEATS
 from concilio.errors import UsageError
 from concilio.journal.values import Source
 from concilio.sources.files import MAX_SOURCES, source_of_bytes, source_of_text
+from concilio.text.json_values import MAX_DEPTH, too_deep
 
 Name = Annotated[str, Field(min_length=1, max_length=300)]
 Models = Name | Annotated[list[Name], Field(max_length=MAX_SEATS)]
@@ -26,6 +27,13 @@ Definition = Annotated[
 
 class Body(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, strict=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _shallow(cls, body: Any) -> Any:
+        if too_deep(body):
+            raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
+        return body
 
 
 class UploadedFile(Body):

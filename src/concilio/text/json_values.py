@@ -60,17 +60,17 @@ _decoder, _lenient_decoder = (
 
 def is_json(text: str) -> bool:
     try:
-        _decoder.decode(text)
+        return not too_deep(_decoder.decode(text))
     except ValueError, RecursionError:
         return False
-    return True
 
 
-def _deeper_than(value: Any, depth: int) -> bool:
+def too_deep(value: Any, limit: int = MAX_DEPTH) -> bool:
+    """Python parses JSON that is nested far deeper than its functions can recurse."""
     if not isinstance(value, dict | list):
         return False
     parts = value.values() if isinstance(value, dict) else value
-    return depth == 0 or any(_deeper_than(part, depth - 1) for part in parts)
+    return limit == 0 or any(too_deep(part, limit - 1) for part in parts)
 
 
 def json_at(text: str, start: int, *, strict: bool) -> tuple[Any, int]:
@@ -79,7 +79,7 @@ def json_at(text: str, start: int, *, strict: bool) -> tuple[Any, int]:
         value, end = (_decoder if strict else _lenient_decoder).raw_decode(text, start)
     except (ValueError, RecursionError) as error:
         raise Unreadable(f"its JSON is not valid: {excerpt(str(error), 200)}") from None
-    if text.count("{") + text.count("[") > MAX_DEPTH and _deeper_than(value, MAX_DEPTH):
+    if text.count("{") + text.count("[") > MAX_DEPTH and too_deep(value):
         raise Unreadable(f"its JSON is nested more than {MAX_DEPTH} deep")
     if _SURROGATE.search(text):
         return json.loads(fix_surrogates(json.dumps(value, ensure_ascii=False))), end

@@ -23,6 +23,7 @@ from concilio.journal.texts import (
     from_base64url,
 )
 from concilio.journal.values import FINISHED, RunStatus
+from concilio.text.json_values import MAX_DEPTH, too_deep
 from concilio.text.strings import count, excerpt, fix_surrogates, one_line
 from concilio.values import CompactModel
 from concilio.verify.replay import Replay
@@ -217,6 +218,8 @@ def _unpacked(data: bytes | str) -> tuple[Stored, Claimed]:
     """The journal, and the record as the file has it. A `ValueError` says where it is wrong."""
     try:
         file = json.loads(data, object_pairs_hook=_once)
+        if too_deep(file, 3 * MAX_DEPTH):  # A record holds replies and a definition at their limit.
+            raise RecursionError
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         raise ValueError(f"the file is cut or damaged at {place}: {error.msg}") from None
