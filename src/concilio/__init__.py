@@ -5,6 +5,8 @@ lazy from concilio.api.adhoc import Seat
 lazy from concilio.api.archive import Archive
 lazy from concilio.api.blocking import ask, run
 lazy from concilio.api.engine import Engine
+lazy from concilio.api.following import Update
+lazy from concilio.api.typed import TypedRecord
 lazy from concilio.errors import (
     BadCeremony,
     ConcilioError,
@@ -39,7 +41,9 @@ __all__ = [
     "Reply",
     "Seat",
     "StoreError",
+    "TypedRecord",
     "Untrusted",
+    "Update",
     "UsageError",
     "Work",
     "ask",

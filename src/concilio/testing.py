@@ -19,8 +19,8 @@ class Scripted:
     """A model that says what it was told to for each phase, and keeps the prompts that it got.
 
     A list gives one line for each call of that phase, and its last line for any more. Unless told
-    otherwise it raises no objections, groups nothing, confirms every fix, and keeps its text if
-    there is nothing to answer. Any other phase that it has no line for is an error.
+    otherwise it raises no objections, groups and refutes nothing, confirms every fix, and keeps
+    its text if there is nothing to answer. Any other phase that it has no line for is an error.
     """
 
     def __init__(
@@ -37,6 +37,8 @@ class Scripted:
             "critique": objections(),
             "group": {"agree": "no"},
             "confirm": confirmation(),
+            "merge": lambda prompt: dict.fromkeys(prompt.schema["required"], "none"),
+            "refute": {"reason": "As scripted.", "verdict": "stands"},
             **({} if draft is None else {"draft": draft}),
             **phases,
         }
@@ -87,6 +89,12 @@ def confirmation(
 def objections(*texts: str, severity: str = "major") -> dict[str, Any]:
     """A line for `critique`."""
     return {"objections": [{"text": text, "severity": severity} for text in texts]}
+
+
+def findings(*found: tuple[str, str, str], severity: str = "major") -> dict[str, Any]:
+    """A line for `find`, from each finding's source, quotation and text."""
+    fields = (dict(zip(("source", "quote", "text"), it, strict=True)) for it in found)
+    return {"findings": [it | {"severity": severity} for it in fields]}
 
 
 def revision(text: str, *answers: str, position: str | None = None) -> dict[str, Any]:

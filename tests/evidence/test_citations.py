@@ -41,6 +41,20 @@ TRUE, FALSE = '[survey: "212 asked for it"]', '[survey: "all 400 demanded it"]'
         ("We need 10^6 units", "need 10", False),
         ("rows 1 2", "rows 12", False),
         ("Anything.", "...", False),
+        ("The fee is *not* refundable", "The fee is not refundable", True),
+        ("see [the policy](https://example.org) for more", "see the policy for more", True),
+        ("Bring:\n- one pen\n- two maps", "one pen two maps", True),
+        (r'{"note": "It is \"late\".\nCall them"}', 'It is "late". Call them', True),
+        ("Price ~~900~~400", "Price 400", True),
+        ("Price ~~900~~400", "900", False),
+        ("Margin was -5% then", "5% then", False),
+        ("a rate of .5 percent", "5 percent", False),
+        ("a rate of 5 percent", ".5 percent", False),
+        ("We can't ship", "We can", False),
+        ("It is non-refundable", "refundable", False),
+        ("Это небезопасно", "безопасно", False),
+        ("We have 1 400 units", "400 units", False),
+        ("In 2023 400 units", "400 units", True),
     ],
 )
 def test_what_counts_as_the_same_words(text, quote, found):
@@ -64,6 +78,24 @@ async def ask(engine, *drafts, sources=SURVEY, **options):
         ('They say "212 asked" [survey], and it grows [gartner].', [True, False]),
         ('Yes [poll: "212 asked for it"].', [False]),
         ("Yes [survey] [assumed]. See a[i], `x [name_1]`, [1] and [docs](a.md).\n- [x] Done", []),
+        *(
+            (f"Yes [{form.format('all 400 demanded it')}].", [False])
+            for form in (
+                'survey: "{}", line 3',
+                'survey: "{}" (p. 3)',
+                "survey: {}",
+                'survey, "{}"',
+                'survey "{}"',
+                'source: "{}"',
+                "survey: «{}»",
+                "survey: „{}“",
+                'survey:\n\\"{}\\"',
+                'app/[id]/page.ts: "{}"',
+            )
+        ),
+        ('Yes [ID: survey: "212 asked", line 4] [survey: line 4].', [True]),
+        (f"```markdown\nYes {FALSE}.\n```", [False]),
+        ('Dear [Recipient], 53% [calculated]. [Step 1] Set deps = [numpy] or [a, "b"].', []),
         (json.dumps({"why": [f"As {TRUE}"]}), [True]),
     ],
 )

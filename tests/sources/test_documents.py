@@ -7,12 +7,15 @@ import zipfile
 import openpyxl
 import pptx
 import pytest
+import xlsxwriter
 from docx.enum.style import WD_STYLE_TYPE
 from docx.opc.constants import CONTENT_TYPE, RELATIONSHIP_TYPE
 from docx.opc.packuri import PackURI
 from docx.opc.part import Part
 from docx.oxml import parse_xml
 from openpyxl.styles import Font
+from PIL import Image
+from reportlab.lib.utils import ImageReader
 from reportlab.platypus import Paragraph, SimpleDocTemplate, Table
 
 from concilio import UsageError
@@ -240,3 +243,63 @@ def test_a_parser_that_dies_costs_only_its_own_file():
             parser.convert("HTML", b"<p>Two", "b.html")
 
         assert parser.convert("HTML", b"<p>Three", "c.html").text.strip() == "Three"
+
+
+def test_words_signs_are_kept_and_its_white_text_and_unused_headers_are_not():
+    box = "<w:fldChar w:fldCharType='begin'><w:ffData><w:checkBox><w:checked/></w:checkBox>"
+    signs = [
+        run("10") + "<w:r><w:noBreakHyphen/></w:r>" + run("20 "),
+        '<w:r><w:sym w:font="Symbol" w:char="F06D"/></w:r>' + run("g "),
+        '<w:r><w:sym w:font="Webdings" w:char="F021"/></w:r>',
+        run("floor 35", '<w:color w:val="FFFFFF"/>'),
+        f"<w:r>{box}</w:ffData></w:fldChar></w:r><w:r><w:fldChar w:fldCharType='end'/></w:r>",
+    ]
+    document = word("".join(signs))
+    document.sections[0].first_page_header.add_paragraph("OLD CLIENT")
+    source = read(document, "a.docx")
+
+    assert source.text.strip() == "10-20 µg \ufffd☒"
+    assert source.unread == ("2 hidden words", "1 symbol")
+
+
+def test_a_pages_style_sheet_is_applied_as_a_browser_would_and_none_is_fetched(tmp_path):
+    (sheet := tmp_path / "more.css").write_text("b {display: none}")
+    page = f"""<!doctype html><meta charset="windows-1250"><link rel=stylesheet href="{sheet}">
+    <style>/* prices */ span.was {{text-decoration: line-through}} .a, #b {{display: none}}
+    .tab {{display: none}} .tab.active {{display: block}}</style>
+    <p><b>Łódź</b> <span class=was>900</span>400 <i class=a>one</i><i id=b>two</i>
+    <div class="tab active">shown</div>
+    <div style="font-size:0">gap<p style="font-size:14px">Pay.</p></div>"""
+    source = source_of_bytes("s", page.encode("cp1250"), "a.html")
+
+    assert " ".join(source.text.split()) == "**Łódź** ~~900~~400 shown Pay."
+    assert source.unread == ("3 hidden words",)
+
+
+def test_only_the_unseen_words_leave_a_pdf_and_a_reviewers_marks_are_kept_or_named():
+    def page(canvas):
+        canvas.drawImage(ImageReader(Image.new("RGB", (4, 4), "red")), 20, 800, 30, 30)
+        canvas.drawString(70, 700, "The total is 35 million.")
+        canvas.drawString(70, 660, "Salary: 99000 a year.")
+        canvas.rect(107, 655, 38, 16, fill=1)
+        canvas.drawString(70, 620, "900 a unit")
+        canvas.highlightAnnotation("", (69, 616, 91, 632))
+        canvas.textAnnotation("Too dear", (200, 616, 220, 632))
+        canvas.setFillColorRGB(1, 1, 1)
+        canvas.drawString(70, 500, "35")
+
+    source = source_of_bytes("s", pdf(page).replace(b"/Highlight", b"/StrikeOut"), "a.pdf")
+
+    said = "[page 1] The total is 35 million. Salary: a year. ~~900~~ a unit"
+    assert " ".join(source.text.split()) == said
+    assert {"hidden text on page 1", "comments on page 1"} <= {*source.unread}
+
+
+def test_a_formula_that_no_spreadsheet_has_calculated_is_not_zero():
+    with xlsxwriter.Workbook(data := io.BytesIO()) as book:
+        (sheet := book.add_worksheet()).write_column("A1", ["Cost", 5, 7, "=SUM(A2:A3)"])
+        sheet.insert_textbox("C1", "Without VAT")
+    source = source_of_bytes("s", data.getvalue(), "a.xlsx")
+
+    assert "0" not in source.text and "7" in source.text
+    assert source.unread == ("1 uncalculated formula", "1 text shape")

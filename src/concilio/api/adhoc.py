@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import cycle
 from typing import Any
 
-from concilio.api.intake import ModelLike, UserObjects
+from concilio.api.intake import ModelLike, Options, Sources, UserObjects
 from concilio.ceremony.council import Setup
 from concilio.ceremony.steps import MAX_ROUNDS, MAX_SEATS
 from concilio.errors import UsageError
@@ -23,6 +23,35 @@ class Seat:
     persona: str | None = None
     model: ModelLike | None = None
     human: bool = False
+
+
+class Asking(Options, total=False):
+    """The keywords of `Engine.ask`."""
+
+    seats: int | None
+    rounds: int
+    options: Sequence[str]
+    constraints: Sequence[str]
+    criteria: Sequence[str]
+    baseline: bool
+    tools: Sequence[str]
+    inputs: Mapping[str, Any] | None
+    sources: Sources
+
+
+class Deliberating(Options, total=False):
+    """The keywords of `Engine.deliberate`."""
+
+    council: Sequence[Seat | ModelLike]
+    constraints: Sequence[str]
+    validators: Sequence[Check | str | Mapping[str, Any]]
+    rounds: int
+    sources: Sources
+    config: Mapping[str, Any] | None
+
+
+TERMS = ("options", "constraints", "criteria", "baseline", "tools")
+"""The keywords of `question`."""
 
 
 def one_step(

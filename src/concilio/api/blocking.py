@@ -1,15 +1,19 @@
 """`run` and `ask` for programs that are not async. Each opens an engine for that one run."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from functools import partial
-from typing import Any
+from typing import Any, overload
 
+from pydantic import BaseModel
+
+from concilio.api.adhoc import Asking
 from concilio.api.archive import within
 from concilio.api.engine import CeremonyLike, Engine
 from concilio.api.intake import Sources
+from concilio.api.typed import TypedRecord
 from concilio.journal.record import Record
 
 
@@ -23,36 +27,14 @@ def run(
     return _block(lambda engine: engine.run(ceremony, inputs, sources), settings)
 
 
-def ask(
-    question: str,
-    *,
-    seats: int | None = None,
-    rounds: int = 1,
-    options: Sequence[str] = (),
-    constraints: Sequence[str] = (),
-    criteria: Sequence[str] = (),
-    baseline: bool = False,
-    tools: Sequence[str] = (),
-    inputs: Mapping[str, Any] | None = None,
-    sources: Sources = (),
-    **settings: Any,
-) -> Record:
-    """Put one question to a council. `settings` are those of `Engine`."""
-    return _block(
-        lambda e: e.ask(
-            question,
-            seats=seats,
-            rounds=rounds,
-            options=options,
-            constraints=constraints,
-            criteria=criteria,
-            baseline=baseline,
-            tools=tools,
-            inputs=inputs,
-            sources=sources,
-        ),
-        settings,
-    )
+@overload
+def ask(question: str, *, output: None = None, **settings: Any) -> Record: ...
+@overload
+def ask[T: BaseModel](question: str, *, output: type[T], **settings: Any) -> TypedRecord[T]: ...
+def ask(question: str, *, output: type[BaseModel] | None = None, **settings: Any) -> Record:
+    """Put one question to a council. It takes the keywords of `Engine.ask` and of `Engine`."""
+    how = {name: settings.pop(name) for name in settings.keys() & Asking.__annotations__.keys()}
+    return _block(lambda engine: engine.ask(question, output=output, **how), settings)
 
 
 def _block(work: Callable[[Engine], Awaitable[Record]], settings: dict[str, Any]) -> Record:

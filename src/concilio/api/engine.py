@@ -3,20 +3,23 @@
 import asyncio
 import logging
 import secrets
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Coroutine, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Unpack
+from typing import Any, Unpack, overload
+
+from pydantic import BaseModel
 
 from concilio import __version__
-from concilio.api import adhoc, intake
-from concilio.api.adhoc import Seat
+from concilio.api import adhoc, following, intake
+from concilio.api.adhoc import Asking, Deliberating, Seat
 from concilio.api.archive import Archive
 from concilio.api.intake import AnswerOptions, ModelLike, Options, Sources, UserObjects
 from concilio.api.screening import Screen
+from concilio.api.typed import TypedRecord, as_typed, contract_of
 from concilio.api.wiring import Wiring
 from concilio.ceremony import loading
 from concilio.ceremony.casting import cast
@@ -26,6 +29,7 @@ from concilio.ceremony.estimate import Estimate, Known, estimate
 from concilio.ceremony.lint import check_names
 from concilio.ceremony.model import Ceremony
 from concilio.engine import people
+from concilio.engine.calls.budget import Budget
 from concilio.engine.drive import drive
 from concilio.engine.journal_writer import JournalWriter, notify_watchers
 from concilio.engine.run import Adapters, Run
@@ -89,12 +93,14 @@ class Engine(Archive):
     ) -> None:
         super().__init__(store, settings=Settings.load(config, env))
         self.wiring = Wiring(self.settings, executors or {}, notify)
-        self.watchers = [*watchers, *self.wiring.telemetry.watchers]
+        self.watchers = [*watchers, following.Teller(), *self.wiring.telemetry.watchers]
         self._objects = UserObjects(
             {f"python:{n}": m for n, m in (models or {}).items()}, dict(validators or {})
         )
         self._objects_of: dict[str, UserObjects] = {}
         self._options, self._stream = options, stream
+        self._followed: set[asyncio.Task[Any]] = set()
+        self.shared_budget: Budget | None = None
         intake.setup_of(options, self._objects, Setup())
 
     async def __aexit__(
@@ -103,6 +109,9 @@ class Engine(Archive):
         error: BaseException | None,
         trace: TracebackType | None,
     ) -> None:
+        for task in self._followed:
+            task.cancel()
+        await asyncio.gather(*self._followed, return_exceptions=True)
         await self.wiring.close()
         await super().__aexit__(kind, error, trace)
 
@@ -130,41 +139,56 @@ class Engine(Archive):
         """Run to the end, or until it must wait. A run that fails is returned, not raised."""
         return await self.start(await self.prepare(ceremony, inputs, sources, by=by, **options))
 
+    def follow[R: Record](self, run: Coroutine[Any, Any, R]) -> following.Following[R]:
+        """Start a call such as `engine.ask(...)`. Loop over it for updates; await its record."""
+        followed = following.Following(run)
+        self._followed.add(followed.task)
+        followed.task.add_done_callback(self._followed.discard)
+        return followed
+
+    @overload
+    async def ask(self, question: str, *, output: None = None, **how: Unpack[Asking]) -> Record: ...
+    @overload
+    async def ask[T: BaseModel](
+        self, question: str, *, output: type[T], **how: Unpack[Asking]
+    ) -> TypedRecord[T]: ...
     async def ask(
         self,
         question: str,
         *,
+        output: type[BaseModel] | None = None,
         seats: int | None = None,
         rounds: int = 1,
-        options: Sequence[str] = (),
-        constraints: Sequence[str] = (),
-        criteria: Sequence[str] = (),
-        baseline: bool = False,
-        tools: Sequence[str] = (),
         inputs: Mapping[str, Any] | None = None,
         sources: Sources = (),
-        **limits: Unpack[Options],
+        **how: Any,
     ) -> Record:
-        """Put one question to a council. With `options`, every seat takes one of them."""
-        models = self.setup(limits, self._objects.copy()).council_size
-        definition = adhoc.question(
-            question,
-            seats,
-            rounds,
-            models,
-            list(inputs or {}),
-            options=options,
-            constraints=constraints,
-            criteria=criteria,
-            baseline=baseline,
-            tools=tools,
-        )
-        return await self.run(definition, inputs, sources, **limits)
+        """Put one question to a council. With `options`, every seat takes one of them.
 
+        With `output`, a pydantic class, the decision is such an object, in `record.output`.
+        """
+        terms = {name: how.pop(name) for name in adhoc.TERMS if name in how}
+        by, objects = how.pop("by", None), self._objects.copy()
+        setup = self.setup(how, objects)  # type: ignore[arg-type]
+        size, names = setup.council_size, list(inputs or {})
+        definition = adhoc.question(question, seats, rounds, size, names, **terms)
+        definition["steps"][0]["config"] |= contract_of(output, objects, {})
+        prepared = await self.prepare_with(setup, objects, definition, inputs, sources, by)
+        return as_typed(await self.start(prepared), output)
+
+    @overload
+    async def deliberate(
+        self, task: str, *, output: None = None, **how: Unpack[Deliberating]
+    ) -> Record: ...
+    @overload
+    async def deliberate[T: BaseModel](
+        self, task: str, *, output: type[T], **how: Unpack[Deliberating]
+    ) -> TypedRecord[T]: ...
     async def deliberate(
         self,
         task: str,
         *,
+        output: type[BaseModel] | None = None,
         council: Sequence[Seat | ModelLike] = (),
         constraints: Sequence[str] = (),
         validators: Sequence[Check | str | Mapping[str, Any]] = (),
@@ -178,7 +202,9 @@ class Engine(Archive):
         setup = self.setup(options, objects)
         step = {"constraints": constraints, "rounds": rounds, **(config or {})}
         definition = adhoc.deliberation(task, council, validators, step, setup, objects)
-        return await self._run_as_cast(definition, sources, setup, objects)
+        settings = definition["steps"][0]["config"]
+        settings |= contract_of(output, objects, settings)
+        return as_typed(await self._run_as_cast(definition, sources, setup, objects), output)
 
     async def delegate(
         self,
@@ -435,6 +461,7 @@ class Engine(Archive):
             tools={n: self.wiring.tools(n) for it in ceremony.steps for n in it.config.tool_names},
             keys=self.settings.keys,
             stream=self._stream,
+            budget=self.shared_budget,
         )
 
     async def _drive(

@@ -12,7 +12,7 @@ from pydantic_core import to_jsonable_python
 from concilio.api.screening import Screen
 from concilio.ceremony.council import Setup
 from concilio.ceremony.model import Ceremony
-from concilio.ceremony.steps import ModelConfig
+from concilio.ceremony.steps import ModelConfig, is_under
 from concilio.errors import UsageError, suggest
 from concilio.journal.values import Input, Person, SkippedFile, Source
 from concilio.ports import Check, Model, UserModel
@@ -187,7 +187,7 @@ def check_material(ceremony: Ceremony, inputs: Sequence[Input], sources: Sequenc
         config = step.config
         seen = {name: text for name, text in texts.items() if config.sees_source(name)}
         for name in (config.sources if isinstance(config, ModelConfig) else None) or ():
-            if not any(f"{source}/".startswith(f"{name}/") for source in seen):
+            if not any(is_under(source, [name]) for source in seen):
                 message = f"step `{step.id}` needs the source `{name}`"
                 raise UsageError(message, suggest(name, texts))
         named = {given.name: given.text for given in inputs if config.sees_input(given.name)}

@@ -24,6 +24,9 @@ class Range(CompactModel):
     low: float
     high: float
 
+    def __add__(self, other: Range) -> Range:
+        return Range(low=self.low + other.low, high=self.high + other.high)
+
 
 class StepEstimate(CompactModel):
     id: str
@@ -36,6 +39,13 @@ class StepEstimate(CompactModel):
     sources: str | None = None
     """`whole`, `searched` or `split`; `whole if they fit` where no model's context is known."""
 
+    def __add__(self, other: StepEstimate) -> StepEstimate:
+        amounts = ("calls", "input_tokens", "output_tokens")
+        sums = {name: getattr(self, name) + getattr(other, name) for name in amounts}
+        return self.model_copy(
+            update=sums | {"cost": self.cost and other.cost and self.cost + other.cost}
+        )
+
 
 class Estimate(CompactModel):
     """From no objections and short answers, to every revision, long answers and every loop.
@@ -46,6 +56,11 @@ class Estimate(CompactModel):
     ceremony: str
     steps: list[StepEstimate]
     total: StepEstimate
+
+    def __add__(self, other: Estimate) -> Estimate:
+        """Of two runs of one ceremony."""
+        steps = [one + another for one, another in zip(self.steps, other.steps, strict=True)]
+        return Estimate(ceremony=self.ceremony, steps=steps, total=self.total + other.total)
 
 
 class Calls(NamedTuple):

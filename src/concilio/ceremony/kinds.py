@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 KINDS = {
     "deliberate": "concilio.engine.steps.deliberate.kind:Deliberate",
     "delegate": "concilio.engine.steps.delegate.kind:Delegate",
+    "unite": "concilio.engine.steps.unite.kind:Unite",
     "execute": "concilio.engine.steps.execute:Execute",
 }
 
@@ -40,7 +41,6 @@ class StepConfig(Part):
     """The key that the lint insists on."""
     acts: ClassVar[bool] = False
     """It changes the world, so it runs alone, and its result is not the run's decision."""
-    needs_sources: ClassVar[bool] = False
     large_sources: ClassVar[str | None] = None
     """What becomes of sources that do not fit its models' context."""
 
@@ -51,6 +51,10 @@ class StepConfig(Part):
     def task(self) -> str | None:
         """What the step is asked to do, for readers and for search."""
         return None
+
+    @property
+    def needs_sources(self) -> bool:
+        return False
 
     @property
     def check_names(self) -> set[str]:

@@ -26,6 +26,8 @@ from concilio.text.strings import excerpt, fix_surrogates
 MAX_BYTES = 2**20
 MAX_PROBLEMS = 100
 CATALOG = Path(__file__).parent.parent / "catalog"
+REVIEW = CATALOG / "review.yaml"
+"""By its path, since a name would first be looked for in the folder under review."""
 EXAMPLE = "The least is:  steps: [{id: decide, config: {prompt: What should we do?}}]"
 
 FindChecks = Callable[[Iterable[str]], Checks]
@@ -96,6 +98,9 @@ def define(definition: Mapping[str, Any], checks: FindChecks = _built_in) -> Cer
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, type):
+        fix = "Pass it as `output=` to `ask` or `deliberate`, or give its `model_json_schema()`."
+        raise UsageError(f"a ceremony cannot hold the class {value.__name__}", fix)
     if isinstance(value, BaseModel):
         return value.model_dump(exclude_unset=True)
     return dict(value)

@@ -1,5 +1,6 @@
 """The settings of the steps that call models, as they are written under `config`."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field
@@ -21,6 +22,11 @@ OnTie = Literal["pick", "ask", "fail"]
 
 def _parsed(value: Any) -> Any:
     return read_json(value) if isinstance(value, str) else value
+
+
+def is_under(source: str, names: Iterable[str]) -> bool:
+    """Whether it is one of these sources, or in one of these folders of them."""
+    return any(f"{source}/".startswith(f"{name}/") for name in names)
 
 
 class Participant(Part):
@@ -142,7 +148,7 @@ class ModelConfig(StepConfig, ModelSettings):
         return self.inputs is None or name in self.inputs
 
     def sees_source(self, name: str) -> bool:
-        return self.sources is None or any(f"{name}/".startswith(f"{it}/") for it in self.sources)
+        return self.sources is None or is_under(name, self.sources)
 
     def expanded(self, ceremony: Ceremony) -> Self:
         inherited = {
@@ -193,3 +199,20 @@ class DelegateConfig(ModelConfig):
     join: Literal["write", "list"] = Field(
         default="write", description="`list` joins with no model."
     )
+
+
+class UniteConfig(ModelConfig):
+    num_agents: int | None = Field(default=None, ge=1, le=MAX_SEATS)
+    subject: Names = Field(
+        default=(), description="The sources to examine. The others are only there to be searched."
+    )
+
+    @property
+    def seats(self) -> int:
+        return self.num_agents or len(self.participants) or 3
+
+    def examines(self, source: str) -> bool:
+        return is_under(source, self.subject) if self.subject else self.sees_source(source)
+
+    def sees_source(self, name: str) -> bool:
+        return super().sees_source(name) or is_under(name, self.subject)

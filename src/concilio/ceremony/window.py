@@ -62,3 +62,8 @@ class Window:
     def part(self) -> int:
         """What one worker reads."""
         return self._share(0.65, 200_000)
+
+    @property
+    def examined(self) -> int:
+        """What a seat searches for faults in one call. It would skim more, even if more fitted."""
+        return self._share(0.5, 60_000)

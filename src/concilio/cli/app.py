@@ -15,6 +15,8 @@ COMMANDS = {
     "Decide": {
         "ask": ("decide:ask", "Put one question to a council."),
         "run": ("decide:run", "Run a ceremony: a file, or a name from the catalogue."),
+        "review": ("review:review", "Review a change in this git repository."),
+        "batch": ("batch:batch", "Run a ceremony on each row of a spreadsheet."),
         "models": ("models:models", "List the providers and what each lacks, or try a model."),
         "resume": ("decide:resume", "Go on with a run that stopped."),
         "cancel": ("people:cancel", "End a run for good."),

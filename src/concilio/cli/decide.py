@@ -147,16 +147,18 @@ def _begin(start: Start, prepare: EngineCall[Prepared]) -> int:
     async def begin(engine: Engine) -> Record:
         return await engine.start(await within_means(engine, await prepare(engine)))
 
+    return show_estimate(start, prepare) if start.dry_run else drive_and_present(start, begin)
+
+
+def show_estimate(flags: RunFlags, prepare: EngineCall[Prepared]) -> int:
     async def estimate(engine: Engine) -> Estimate:
         return engine.estimate(await prepare(engine))
 
-    if not start.dry_run:
-        return drive_and_present(start, begin)
-    (print_json if start.json else _show)(with_engine(start, estimate))
+    (print_json if flags.json else print_estimate)(with_engine(flags, estimate))
     return 0
 
 
-def _show(estimate: Estimate) -> None:
+def print_estimate(estimate: Estimate) -> None:
     def between(ends: Range, spell: Callable[[float], str] = "{:,.0f}".format) -> str:
         return " to ".join(dict.fromkeys([spell(ends.low), spell(ends.high)]))
 

@@ -15,8 +15,9 @@ from concilio.cli.report import step_cells
 from concilio.cli.terminal import err, grid, line
 from concilio.journal import events as e
 from concilio.journal import phrases
+from concilio.journal.narration import told
 from concilio.journal.phrases import step_name
-from concilio.journal.record import Call, Record, Step, seat_order
+from concilio.journal.record import Call, Record, Step
 from concilio.text.strings import count, escape_controls, excerpt
 
 DOING = {
@@ -37,61 +38,12 @@ class Lines:
 
     def stored(self, record: Record, events: Sequence[e.Event], new: range) -> None:
         for event in map(events.__getitem__, new):
-            if said := _told(record, event):
+            if said := told(record, event):
                 with suppress(OSError):  # Nobody is reading any more, which is no reason to stop.
                     err.file.write(f"[{event.at - events[0].at:6.1f}s] {escape_controls(said)}\n")
 
     def left(self, record: Record) -> None:
         pass
-
-
-def _told(record: Record, event: e.Event) -> str | None:
-    if isinstance(event, e.RunStarted | e.RunResumed):
-        began = "started" if isinstance(event, e.RunStarted) else "resumed"
-        return f"{record.ceremony}: run {record.id} {began}"
-    if isinstance(event, e.CallEnded) and event.failure and event.failure.kind != "abandoned":
-        return f"{event.key.lstrip('/')}: {event.failure.kind}: {event.failure.cause}"
-    if not isinstance(event, e.Keyed) or isinstance(event, e.CallStarted | e.CallEnded):
-        return None
-    step = next((step for step in reversed(record.steps) if step.key == event.key.place), None)
-    said = step and _in_step(step, event)
-    return f"{step_name(step)}: {said}" if step and said else None
-
-
-def _in_step(step: Step, event: e.Keyed) -> str | None:
-    match event:
-        case e.StepStarted():
-            return "started"
-        case e.StepReopened():
-            return "trying again"
-        case e.Proposed(proposal=name):
-            did = {"draft": "drafted", "revise": "revised", "repair": "repaired"}
-            return f"{step.proposal(name).author} {did[event.key.phase]}"
-        case e.Objected(proposal=name):
-            critic = step.council.seats[seat_order(event.critic) - 1].name
-            raised = count(len(event.objections), "objection")
-            return f"{critic} raised {raised} to {step.proposal(name).author}"
-        case e.Grouped(grouping="positions", groups=groups):
-            held = (f"{excerpt(it.text, 60)} ({len(it.seats)})" for it in groups[:MOST_ROWS])
-            return f"{count(len(groups), 'position')}: {'; '.join(held)}"
-        case e.Confirmed(proposal=name):
-            return f"{event.by} checked the revision by {step.proposal(name).author}"
-        case e.Restored(proposal=name):
-            return f"the revision by {step.proposal(name).author} was undone"
-        case e.Validated(proposal=name) if not event.passed:
-            author = step.proposal(name).author
-            return f"{author} failed {event.validator}: {excerpt(event.reason, 200)}"
-        case e.Reported(brief=name, reasons=reasons):
-            return f"{name} rejected: {'; '.join(reasons)}" if reasons else f"{name} accepted"
-        case e.Excerpted(context=context):
-            return f"the sources do not fit {context:,} tokens, so they are read in passages"
-        case e.LookedUp():
-            return phrases.looked_up(next(it for it in step.lookups if it.key == event.key))
-        case e.GaveUp():
-            return f"gave up on {event.who} ({event.model})"
-        case e.StepEnded():
-            return f"{event.outcome}: {phrases.firmness(step)} · {phrases.spending(step.usage)}"
-    return None
 
 
 class View:
@@ -168,6 +120,12 @@ def _rows(step: Step, calls: Sequence[Call]) -> Iterator[list[Text]]:
             else f"{back} of {total} answered"
         )
         yield [line("    briefs"), _bar(back, total), line(doing), _tokens(calls)]
+    if step.kind == "unite":
+        for phase, name in (("find", "finding"), ("merge", "merging"), ("refute", "challenging")):
+            if own := [call for call in calls if call.phase == phase]:
+                back = sum(bool(call.ended) for call in own)
+                doing = f"{back} of {count(len(own), 'call')}"
+                yield [line(f"    {name}"), _bar(back, len(own)), line(doing), _tokens(own)]
     if step.kind != "deliberate":
         return
     seats = step.council.seats

@@ -19,7 +19,7 @@ def refuse_to_overwrite(output: Path) -> None:
         str(settings.config): "the settings file",
         str(settings.tokens): "the tokens file",
     }
-    what = next((it for file, it in ours.items() if _same_file(path, file)), None)
+    what = next((it for file, it in ours.items() if same_file(path, file)), None)
     if not what and path.is_file() and os.access(path, os.R_OK):
         with path.open("rb") as file:
             start = file.read(32)
@@ -28,7 +28,7 @@ def refuse_to_overwrite(output: Path) -> None:
         raise UsageError(f"{output} is {what}, which would be destroyed", "Give another --output.")
 
 
-def _same_file(one: Path, other: str) -> bool:
+def same_file(one: Path, other: str) -> bool:
     if one.exists() and os.path.exists(other):
         return one.samefile(other)
     return os.path.realpath(one) == os.path.realpath(other)

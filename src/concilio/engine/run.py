@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from concilio.engine.calls.budget import Budget
+from concilio.engine.calls.budget import Budget, spent_by
 from concilio.engine.evidence.library import Library
 from concilio.engine.journal_writer import JournalWriter
 from concilio.engine.waiting import Waiting
@@ -29,6 +29,8 @@ class Adapters:
     """Every configured key, to be masked in whatever comes back."""
     stream: bool = False
     """Someone is watching. Streaming costs CPU, so it is otherwise used only where needed."""
+    budget: Budget | None = None
+    """One that several runs share, in place of the run's own."""
 
 
 class Run:
@@ -37,7 +39,9 @@ class Run:
         self.journal: Journal = writer.journal
         self.record: Record = writer.journal.record
         self.rules = rules_of(self.record)
-        self.budget = Budget(self.record)
+        self.budget = adapters.budget or Budget(
+            self.record.setup, self.record.usage.calls, spent_by(self.record)
+        )
         self.evidence = Evidence(self.record)
         self.libraries: dict[tuple[str, ...], Library] = {}
         """By the ids of their sources, so that steps which see the same ones share an index."""

@@ -126,7 +126,8 @@ class Admission:
                 "Give that name as `ceremony` to run it, or give yours another `name`.",
             )
         self._check_calls(_drafts(entry.ceremony))  # Before thousands of seats are cast.
-        sources = await asyncio.to_thread(request.read_sources) if request.sources else []
+        read = request.read_sources
+        sources = await asyncio.to_thread(read) if request.sources else read()
         options = request.run_options() | {
             "model": request.models or self.policy.replace_models,
             "judge": request.judges or self.policy.replace_judges,

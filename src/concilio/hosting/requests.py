@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
@@ -10,7 +11,7 @@ from concilio.api import adhoc
 from concilio.api.intake import Options
 from concilio.ceremony.steps import MAX_ROUNDS, MAX_SEATS
 from concilio.errors import UsageError
-from concilio.journal.values import Source
+from concilio.journal.values import SkippedFile, Source
 from concilio.sources.files import MAX_SOURCES, source_of_bytes, source_of_text
 from concilio.text.json_values import MAX_DEPTH, too_deep
 
@@ -85,7 +86,7 @@ class Material(Choices):
     )
     fast: bool = Field(default=False, description="Short critiques and bare verdicts.")
 
-    def read_sources(self) -> list[Source]:
+    def read_sources(self) -> Sequence[Source | SkippedFile]:
         return [
             given.source(name) if isinstance(given, UploadedFile) else source_of_text(name, given)
             for name, given in self.sources.items()
@@ -102,6 +103,15 @@ class RunRequest(Material):
     inputs: dict[str, JsonValue] = Field(
         default={}, description="By name. A value that is not text is shown to the seats as JSON."
     )
+
+
+class ReadAlready(RunRequest):
+    """For a front door that has read the user's own files. No caller can send one."""
+
+    read: Sequence[Source | SkippedFile]
+
+    def read_sources(self) -> Sequence[Source | SkippedFile]:
+        return [*self.read, *super().read_sources()]
 
 
 class DeliberationRequest(Material):

@@ -12,22 +12,27 @@ from concilio.text.json_values import Unreadable, read_json
 from concilio.text.passages import around, place_in
 from concilio.text.quotes import find_quote, folded
 
-_ID = r"""[^\[\]"“”\n]{1,200}?"""
+_ID = r"""(?:[^\[\]"“”«„\n]|\[[^\[\]"\n]{1,40}\]){1,200}?"""
+_OPENS, _CLOSES = r"""\*{0,2}\\?["“'‘«„`]""", r"""\\?["”'’»“`]\*{0,2}"""
+_PLACE_AFTER = r"""(?:[.,; (][^\[\]"“”'’\n]{0,40})?"""
 _QUOTED = re.compile(
-    rf"""\[(?P<id>{_ID})[:,] ?["“'‘](?P<words>(?:(?!\[{_ID}: ?["“]).){{1,2000}}?)["”'’][.,]? ?\]"""
+    rf"""\[(?:(?i:id|source): )?(?P<id>{_ID})(?P<mark>[:,]\s*| ){_OPENS}"""
+    rf"""(?P<words>(?:(?!\[{_ID}: ?["“]).){{1,2000}}?){_CLOSES}{_PLACE_AFTER}\]"""
     rf"""|["“](?P<before>[^"“”\n]{{1,2000}})["”][.,]? ?\[(?P<after>{_ID})\](?!\()"""
-    rf"""|(?<=[ \t\]])\[(?P<bare>{_ID})\](?![(\[\w:]|[ \t]*=)""",
+    rf"""|\[(?P<loose>{_ID}):\s+(?P<unmarked>[^\[\]]{{1,2000}})\](?!\()"""
+    rf"""|(?<=[ \t\]])(?<![=:] )\[(?P<bare>{_ID})\](?![(\[\w:]|[ \t]*=)""",
     re.DOTALL,
 )
 _NEXT = re.compile(rf"""["”](?:[;,]| and) (?:({_ID}): ?)?["“]""")
 """Between two quotations in one pair of brackets."""
 _CODE = re.compile(r"(?s:```.*?```)|`[^`\n]*`")
 _WITHIN = re.compile(r"(?:[,:#] ?| \(?)(?:lines?|pages?|pp?\.|slide|sheet|section|L?\d).*")
-_LIKE_AN_ID = re.compile(r"[^\W\d_][\w./-]+(?:,? \d{1,4})?")
+_A_PLACE = re.compile(r"(?:lines?|pages?|pp?\.|slides?|sheet|section) ?.{1,40}|L?[\d ,–-]+")
+_LIKE_AN_ID = re.compile(r"[a-z][a-z\d_./-]+(?<!ed)(?:,? \d{4})?|[\w./-]+\.[a-z]{2,4}")
+"""As a file is named. "[Recipient]" and "[calculated]" are not."""
 _NO_SOURCE = re.compile(
-    r"assum.*|infer.*|unverified|unknown|uncertain|estimated?|opinion|sic|redacted|key|noop|sources?"
-    r"|todo|tbd|optional|required|name|date|link|company|customer|team|blocker|major|minor"
-    r"|high|medium|low|yes|no|done|ok",
+    r"assum.*|infer.*|unknown|uncertain|estimate|opinion|sic|key|noop|sources?|todo|tbd|optional"
+    r"|name|date|link|company|customer|team|blocker|major|minor|high|medium|low|yes|no|done|ok",
     re.IGNORECASE,
 )
 """What writers put in brackets for other ends."""
@@ -39,6 +44,8 @@ class Claim(NamedTuple):
     source: str
     quote: str | None
     written: str
+    doubtful: bool = False
+    """In that form or that place it is a citation only if there is such a source."""
 
 
 def claims_in(text: str) -> Iterator[Claim]:
@@ -49,14 +56,17 @@ def claims_in(text: str) -> Iterator[Claim]:
         code = [it.span() for it in _CODE.finditer(prose)]
         for it in _QUOTED.finditer(prose):
             whole = int(bool(it["id"]))  # A citation may itself be set as code.
-            if any(start < it.start() and it.end() + whole < end for start, end in code):
-                continue
-            if not it["id"]:
-                yield Claim(it["after"] or it["bare"], it["before"], it[0])
-            elif it[0][len(it["id"]) + 1] == ":":
-                name, pieces = it["id"], [it["id"], *_NEXT.split(it["words"])]
+            in_code = any(start < it.start() and it.end() + whole < end for start, end in code)
+            if name := it["id"]:
+                pieces = [name, *_NEXT.split(it["words"])]
                 for other, words in zip(pieces[::2], pieces[1::2], strict=True):
-                    yield Claim((name := other or name).strip(), words, it[0])
+                    name = (other or name).strip()
+                    yield Claim(name, words, it[0], in_code or it["mark"][0] != ":")
+            elif it["loose"]:
+                only_a_place = _A_PLACE.fullmatch(it["unmarked"])
+                yield Claim(it["loose"], None if only_a_place else it["unmarked"], it[0], True)
+            elif not in_code:
+                yield Claim(it["after"] or it["bare"], it["before"], it[0])
 
 
 def _prose_in(text: str) -> list[str]:
@@ -72,7 +82,10 @@ def _prose_in(text: str) -> list[str]:
 
 
 def without_citations(line: str) -> str:
-    return _QUOTED.sub(lambda it: "" if it["id"] else it[0], line).strip() or line
+    return (
+        _QUOTED.sub(lambda it: "" if (it["mark"] or "").startswith(":") else it[0], line).strip()
+        or line
+    )
 
 
 class Evidence:
@@ -121,13 +134,13 @@ class Evidence:
         known = [self.source(name) for name in names]
         if any(known):
             return [it.id if it else name for it, name in zip(known, names, strict=True)]
-        stated = claim.quote is not None and claim.written.startswith("[")
-        like_one = _LIKE_AN_ID.fullmatch(claim.source) and not self._is_theirs(claim.source)
-        return (
-            [claim.source]
-            if (stated or like_one) and not _NO_SOURCE.fullmatch(claim.source)
-            else []
-        )
+        if claim.doubtful:
+            return []
+        if claim.quote and claim.written.startswith("["):
+            return [] if claim.source.lower().startswith("assum") else [claim.source]
+        like_one = _LIKE_AN_ID.fullmatch(claim.source.lower() if claim.quote else claim.source)
+        for_other_ends = _NO_SOURCE.fullmatch(claim.source) or self._is_theirs(claim.source)
+        return [claim.source] if like_one and not for_other_ends else []
 
     def _is_theirs(self, name: str) -> bool:
         """The brackets are the user's own, as a template's or a section's name are."""

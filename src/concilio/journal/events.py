@@ -25,6 +25,7 @@ from concilio.journal.values import (
     Raised,
     Ranking,
     Reaction,
+    Remark,
     RunStatus,
     SkippedFile,
     Source,
@@ -344,6 +345,33 @@ class Joined(Keyed):
     citations: tuple[Citation, ...] | None = None
 
 
+class Listed(Keyed):
+    """What one seat found in one part of the subject."""
+
+    type: Literal["listed"] = "listed"
+    seat: str
+    model: Text
+    passages: tuple[Span, ...]
+    remarks: tuple[Remark, ...]
+
+
+class United(Keyed):
+    type: Literal["united"] = "united"
+    groups: tuple[tuple[int, ...], ...]
+    """The remarks that make each finding, counted through the lists in the order of their keys."""
+
+
+class Challenged(Keyed):
+    """A seat that did not raise this finding tried to refute it."""
+
+    type: Literal["challenged"] = "challenged"
+    finding: str
+    by: Text
+    model: Text
+    refuted: bool
+    reason: Text
+
+
 class Excerpted(Keyed):
     """The sources do not fit this context, so the step's calls begin with these passages."""
 
@@ -432,6 +460,9 @@ InStep = (
     | Planned
     | Reported
     | Joined
+    | Listed
+    | United
+    | Challenged
     | Excerpted
     | LookUpStarted
     | LookedUp

@@ -60,7 +60,10 @@ _ADDED_IN_V2 = {
     "resumption": "by:person at changed",
     "adoption": "by:person at since through",
     "step": "agreement position grouping positions:position pairings:pairing "
-    "citations:citation reading:reading lookups:lookup",
+    "citations:citation reading:reading lookups:lookup findings:finding",
+    "finding": "id severity text also seats quote file line last_line deleted place status "
+    "challenges:challenge",
+    "challenge": "by model refuted reason",
     "citation": "source quote found place",
     "reading": "context passages:span share unread",
     "lookup": "key by kind request id passages:span result failed",

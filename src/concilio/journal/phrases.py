@@ -1,7 +1,8 @@
 """The sentences in which every view of a record says the same things the same way."""
 
 import shlex
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -17,12 +18,13 @@ from concilio.journal.record import (
     Question,
     Record,
     Step,
+    UnitedFinding,
     Usage,
     fault_in,
 )
 from concilio.journal.values import Citation, Failure, Ranking, Source
 from concilio.text.json_values import Unreadable, comparable, read_json
-from concilio.text.strings import count, excerpt
+from concilio.text.strings import count, excerpt, one_line
 from concilio.values import split_effort
 
 LONGEST_REASON = 240
@@ -82,7 +84,36 @@ def dissent(step: Step) -> list[str]:
                 else said
             )
             lines.append(f"Dissent ({listed(held.seats)}): {said}")
-    return lines
+    return lines + [dropped(it) for it in step.findings if it.status != "open"]
+
+
+def finding_line(finding: UnitedFinding) -> str:
+    place, seats = f" at {finding.place}" * bool(finding.place), listed(finding.seats)
+    said = " Also: ".join(map(one_line, [finding.text, *finding.also]))
+    return f"{finding.severity}{place}: {said}{f' ({seats})' * bool(seats)}"
+
+
+def doubts(finding: UnitedFinding) -> list[str]:
+    """What each seat said that took it for refuted."""
+    return [f"{it.by}: {one_line(it.reason)}" for it in finding.challenges if it.refuted]
+
+
+def dropped(finding: UnitedFinding) -> str:
+    why = f"Refuted by {' And by '.join(doubts(finding))}"
+    if finding.status == "unfounded":
+        quote = excerpt(finding.quote or "", LONGEST_REASON)
+        why = f'Its quotation is not there: "{quote}"' if quote else "It quotes nothing."
+    return f"Dropped, {finding_line(finding)}. {why}"
+
+
+def tally(findings: Sequence[UnitedFinding]) -> str:
+    """Such as "3 findings (1 blocker, 2 minor); 1 dropped"."""
+    standing = Counter(it.severity for it in findings if it.status == "open")
+    kinds = ", ".join(
+        count(n, it) if it == "blocker" else f"{n} {it}" for it, n in standing.items()
+    )
+    said = f"{count(standing.total(), 'finding')} ({kinds})" if standing else "no findings"
+    return f"{said}; {gone:,} dropped" if (gone := len(findings) - standing.total()) else said
 
 
 def _reason_in(case: str, position: str) -> str:
@@ -272,10 +303,22 @@ def unread(sources: Iterable[Source]) -> list[str]:
 def partly_read(step: Step) -> str | None:
     if not (reading := step.reading) or reading.share is None or reading.share > 0.995:
         return None
+    if step.listings:  # Its subject is read whole, and the rest is only there to be searched.
+        return None
     more = [f"{len(reading.unread) - 3:,} more"] * (len(reading.unread) > 3)
     nothing = f", and nothing of {listed(reading.unread[:3] + more)}" if reading.unread else ""
     share = f"{reading.share:.0%}" if reading.share >= 0.01 else "under 1%"
     return f"The sources did not fit: `{step.id}` read {share} of them{nothing}."
+
+
+def _all_was_read(record: Record) -> bool:
+    """By some step, as when workers read in parts what later steps then only search."""
+    return any(
+        step.reading
+        and (step.reading.share or 0) > 0.995
+        and all(record.definition.step(step.id).config.sees_source(it.id) for it in record.sources)
+        for step in record.steps
+    )
 
 
 def cited(citation: Citation) -> str:
@@ -317,7 +360,8 @@ def caveats(record: Record) -> list[str]:
         more = [f"{len(places) - MOST_PLACES:,} more"] * (len(places) > MOST_PLACES)
         notes.append(f"A key was replaced by [key] in {listed(places[:MOST_PLACES] + more)}.")
     notes += unread(record.sources)
-    notes += [said for step in record.steps if (said := partly_read(step))][-MOST_PLACES:]
+    if not _all_was_read(record):
+        notes += [said for step in record.steps if (said := partly_read(step))][-MOST_PLACES:]
     if record.redactions:
         notes.append("Some text in this record was redacted.")
     return notes + weaknesses(record)

@@ -37,6 +37,7 @@ def sum_up(record: r.Record, step: r.Step) -> None:
     answered = [brief for brief in step.briefs if brief.reports]
     spans = reading.passages + [span for lookup in step.lookups for span in lookup.passages]
     spans += [span for brief in answered for span in brief.passages or ()]
+    spans += [span for listing in step.listings for span in listing.passages]
     read = _covered(spans) | {n: sizes[n] for b in answered if not b.passages for n in b.sources}
     reading.share = round(min(sum(read.values()) / (sum(sizes.values()) or 1), 1), 4)
     reading.unread = [name for name in sizes if name not in read]

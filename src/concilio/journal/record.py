@@ -6,11 +6,12 @@ from hashlib import sha256
 from itertools import takewhile
 from typing import Any, Literal, NamedTuple
 
-from pydantic import Field, computed_field
+from pydantic import BaseModel, Field, computed_field
 
 from concilio.ceremony.council import Council, Seat, Setup
 from concilio.ceremony.kinds import Kind, kind_of
 from concilio.ceremony.model import Ceremony, Guard, Status
+from concilio.errors import ConcilioError
 from concilio.journal.keys import Key
 from concilio.journal.values import (
     Answer,
@@ -26,6 +27,7 @@ from concilio.journal.values import (
     QuestionKind,
     Quote,
     Ranking,
+    Remark,
     RunStatus,
     Severity,
     SkippedFile,
@@ -33,7 +35,7 @@ from concilio.journal.values import (
     Span,
     Stance,
 )
-from concilio.text.json_values import comparable
+from concilio.text.json_values import Unreadable, comparable, read_model
 from concilio.values import Agreement, CompactModel, Outcome, Tokens, split_effort
 
 CITATION_CHECK = "the citation check"
@@ -320,6 +322,53 @@ class Brief(CompactModel):
     """Its part of the sources, where those were split between briefs."""
 
 
+class Listing(NamedTuple):
+    key: Key
+    seat: str
+    passages: tuple[Span, ...]
+    remarks: tuple[Remark, ...]
+
+
+class Challenge(CompactModel):
+    by: str
+    model: str
+    refuted: bool
+    reason: str
+
+
+class UnitedFinding(CompactModel):
+    """One fault, risk or need, with every seat that raised it."""
+
+    id: str = ""
+    severity: Severity
+    """The highest that any of them gave it."""
+    text: str
+    also: list[str] = Field(default_factory=list)
+    """The same in the others' words."""
+    seats: list[str] = Field(default_factory=list)
+    """Empty where the finding is that something was not read."""
+    quote: str | None = None
+    file: str | None = None
+    line: int | None = None
+    last_line: int | None = None
+    deleted: bool = False
+    place: str | None = None
+    challenges: list[Challenge] = Field(default_factory=list)
+    founded: bool = Field(default=True, exclude=True)
+    within: tuple[str, int] | None = Field(default=None, exclude=True)
+    """Its source, and where in that."""
+
+    @property
+    def refutations_needed(self) -> int:
+        return 2 if self.severity == "blocker" else 1
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def status(self) -> Literal["open", "refuted", "unfounded"]:
+        refuted = sum(it.refuted for it in self.challenges) >= self.refutations_needed
+        return "unfounded" if not self.founded else "refuted" if refuted else "open"
+
+
 class Lookup(CompactModel):
     """Something that a seat searched for, read, or asked of a tool."""
 
@@ -404,6 +453,7 @@ class Step(CompactModel):
     baselines: list[Baseline] = Field(default_factory=list)
     briefs: list[Brief] = Field(default_factory=list)
     cited: list[str] = Field(default_factory=list)
+    findings: list[UnitedFinding] = Field(default_factory=list)
     reading: Reading | None = None
     lookups: list[Lookup] = Field(default_factory=list)
     executions: list[Execution] = Field(default_factory=list)
@@ -416,6 +466,7 @@ class Step(CompactModel):
     """Those made by the retry policy since a person last resumed the run."""
 
     joined_citations: tuple[Citation, ...] = Field(default=(), exclude=True)
+    listings: tuple[Listing, ...] = Field(default=(), exclude=True)
     settled: bool = Field(default=False, exclude=True)
     """A person has approved or chosen its result, since it was last reopened."""
     groups: tuple[Group, ...] = Field(default=(), exclude=True)
@@ -500,6 +551,10 @@ class Step(CompactModel):
         raised = {it.id: it for twin in twins for it in twin.objections if it.from_a_critic}
         own = {it.id for it in winning.objections}
         return winning.unfixed + [it for it in raised.values() if it.open and it.id not in own]
+
+    @property
+    def open_findings(self) -> list[UnitedFinding]:
+        return [it for it in self.findings if it.status == "open"]
 
     def vetoing(self, held: Position) -> list[str]:
         """The seats that took this position's veto, whatever else their proposals differ in."""
@@ -696,6 +751,16 @@ class Record(CompactModel):
     def text(self) -> str | None:
         """The decision. None unless the run completed."""
         return step.text if (step := self.decisive) else None
+
+    def output_as[T: BaseModel](self, model: type[T]) -> T:
+        """The decision as an object of a pydantic class. Raises `ConcilioError` if it is none."""
+        if self.text is None:
+            said = f"run {self.id[:8]} has no decision: it is {self.status}"
+            raise ConcilioError(said, self.reason or "")
+        try:
+            return read_model(self.text, model)
+        except Unreadable as error:
+            raise ConcilioError(f"the decision is no {model.__name__}: {error}") from None
 
     @computed_field  # type: ignore[prop-decorator]
     @property

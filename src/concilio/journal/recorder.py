@@ -7,7 +7,7 @@ from typing import assert_never
 
 from concilio.ceremony.model import Ceremony
 from concilio.journal import events as e
-from concilio.journal import proposals, reading
+from concilio.journal import findings, proposals, reading
 from concilio.journal import record as r
 from concilio.journal.keys import Key
 from concilio.journal.usage import add_call
@@ -192,6 +192,12 @@ class Recorder:
                 _reported(self._briefs[step.key, event.brief], event)
             case e.Joined():
                 step.cited, step.joined_citations = [*event.finding.sources], event.citations or ()
+            case e.Listed():
+                findings.listed(step, event)
+            case e.United():
+                findings.united(self.record, step, event)
+            case e.Challenged():
+                findings.challenged(step, event)
             case e.Excerpted():
                 reading.excerpted(step, event)
             case e.LookUpStarted():

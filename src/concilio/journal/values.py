@@ -22,6 +22,9 @@ Phase = Literal[
     "plan",
     "brief",
     "join",
+    "find",
+    "merge",
+    "refute",
 ]
 FailureKind = Literal[
     "unauthorized",
@@ -49,7 +52,7 @@ Answer = Literal["fixed", "rebutted", "accepted", "ignored"]
 Basis = Literal["logprobs", "verdict"]
 Grouping = Literal["positions", "merged", "alone"]
 """Drafts are grouped by what they choose, merged since the task is no choice, or neither."""
-Unit = Literal["line", "page", "slide", "sheet", "section"]
+Unit = Literal["line", "page", "slide", "sheet", "section", "diff"]
 LookupKind = Literal["search", "read", "tool"]
 QuestionKind = Literal["approval", "tie", "seat", "execution", "confirmation"]
 
@@ -57,6 +60,10 @@ GOING: frozenset[RunStatus] = frozenset({"running", "interrupted"})
 """A run in one of these goes on without anyone's word, once a process takes it up."""
 FINISHED: frozenset[RunStatus] = frozenset({"completed", "rejected", "cancelled"})
 """A run that stopped in one of these is never driven again."""
+
+
+WITHHELD = "all of its text"
+"""A note in `Source.unread` opens so where a file has text, and none of it may be shown."""
 
 
 class Person(Value):
@@ -165,6 +172,32 @@ class Span(Value):
     end: int
     place: Text
     """Where it starts, such as "page 3"."""
+
+
+class Spot(Value):
+    """Where some quoted words were found."""
+
+    source: Text
+    start: int
+    file: Text
+    place: Text
+    """Such as "src/pay.py, line 12"."""
+    line: int | None = None
+    last_line: int | None = None
+    deleted: bool = False
+    """A change removed them. `line` is then where they would now stand."""
+
+
+class Remark(Value):
+    """One entry in one seat's list of findings."""
+
+    severity: Severity
+    text: Text
+    source: Text | None = None
+    quote: Text | None = None
+    spot: Spot | None = None
+    founded: bool = True
+    """False if its quotation was not found, or it owed one and has none."""
 
 
 class Finding(Value):

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, field_validator
 from concilio.journal import phrases
 from concilio.journal.record import Question, Record, Step
 from concilio.journal.summary import title_of
-from concilio.journal.values import RunStatus, SkippedFile
+from concilio.journal.values import RunStatus, SkippedFile, Source
 from concilio.rules.versions import is_stuck
 from concilio.text.strings import count, escape_controls
 from concilio.values import Outcome
@@ -98,8 +98,8 @@ class Progress(Shown):
             spent=phrases.spending(record.usage),
         )
 
-    def without(self, skipped: Sequence[SkippedFile]) -> Self:
-        if not skipped:
+    def without(self, read: Sequence[Source | SkippedFile]) -> Self:
+        if not (skipped := [it for it in read if isinstance(it, SkippedFile)]):
             return self
         named = [f"{file.path} ({file.reason})" for file in skipped[:MOST_LISTED]]
         more = f" and {len(skipped) - MOST_LISTED:,} more" if len(skipped) > MOST_LISTED else ""

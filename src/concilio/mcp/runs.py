@@ -13,10 +13,12 @@ from concilio.hosting.admission import Admission, run_id
 from concilio.hosting.following import Feeds
 from concilio.hosting.requests import RunRequest
 from concilio.journal.record import Record
-from concilio.journal.values import GOING, SkippedFile
+from concilio.journal.values import GOING, SkippedFile, Source
 from concilio.mcp.progress import WAIT, Progress
+from concilio.sources.change import Change, read_change
 from concilio.sources.files import read_sources
 from concilio.sources.folders import reason_to_skip
+from concilio.sources.git import repository_of
 
 ASSISTANT = "assistant"
 """The role of a run's requester. The name stays the user's, so `not_requester` still binds them."""
@@ -117,31 +119,40 @@ class Runs:
             task.result()
         return True
 
-    def read(self, paths: Sequence[str]) -> tuple[dict[str, str], list[SkippedFile]]:
-        """Texts by id, from the one folder that the user opened to the assistant."""
-        texts: dict[str, str] = {}
-        skipped: list[SkippedFile] = []
+    def read(self, paths: Sequence[str]) -> list[Source | SkippedFile]:
+        """From the one folder that the user opened to the assistant."""
+        found: dict[str, Source | SkippedFile] = {}
         for file, name in dict.fromkeys(map(self._inside, paths)):
-            sources, passed_over = read_sources(file, name)
-            texts |= {source.id: source.text for source in sources}
-            skipped += passed_over
-        return texts, skipped
+            sources, skipped = read_sources(file, name)
+            found |= {it.id: it for it in sources} | {it.path: it for it in skipped}
+        return list(found.values())
 
-    def _inside(self, path: str) -> tuple[Path, str | None]:
+    def change(self, base: str | None) -> Change:
+        if repository_of(root := self._opened) not in (root, None):
+            fix = "The user can open the repository's top folder, or run `concilio review`."
+            raise Forbidden("the folder that was opened is only part of its repository", fix)
+        return read_change(root, base)
+
+    @property
+    def _opened(self) -> Path:
         if self._root is None:
             fix = (
                 "Pass the text in `sources`, or have the user start `concilio mcp --files FOLDER`."
             )
             raise Forbidden("no folder was opened for `files`", fix)
+        return self._root
+
+    def _inside(self, path: str) -> tuple[Path, str | None]:
+        root = self._opened
         try:
-            inside = (self._root / path).resolve().relative_to(self._root)
+            inside = (root / path).resolve().relative_to(root)
         except OSError, RuntimeError, ValueError:
-            raise Forbidden(f"{path!r} is not inside {self._root}") from None
+            raise Forbidden(f"{path!r} is not inside {root}") from None
         if any(part.startswith(".") for part in inside.parts):
             raise Forbidden(f"{path!r} is hidden, and hidden files often hold secrets")
-        file = self._root / inside
+        file = root / inside
         if os.path.exists(file) and not (file.is_file() or file.is_dir()):
             raise UsageError(f"{path!r} is not a regular file")  # Reading a pipe may never end.
-        if inside.parts and (reason := reason_to_skip(self._root, inside)):
+        if inside.parts and (reason := reason_to_skip(root, inside)):
             raise Forbidden(f"{path!r} is not to be read: {reason}", "The user can pass it on.")
         return file, inside.as_posix() if inside.parts else None

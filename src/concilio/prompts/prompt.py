@@ -65,6 +65,8 @@ class Prompt:
     """False where the text holds the schema, and the server is not to be given it."""
     on_sources: bool = True
     """Its step's sources are to be put before it, whole or in passages."""
+    searches: bool = False
+    """It holds its own part of the sources, and the model may search them all."""
     offer: tuple[str, ...] = ()
     """Words that invite the model to look things up before it answers."""
 

@@ -18,7 +18,7 @@ ROOM = 640
 SENTENCES = 5
 ITEMS = 3
 OBJECTIONS = 2
-JUDGING = ("compare", "rate", "validate", "group", "confirm")
+JUDGING = ("compare", "rate", "validate", "group", "confirm", "merge", "refute")
 ABBREVIATIONS = ("vs", "etc", "approx", "cf", "incl", "Inc", "Ltd", "Dr", "Mr", "Ms", "Mrs", "No")
 
 
@@ -60,6 +60,7 @@ _ONE_LINE = {
 }
 _REST = _words(r'"\\', "") + "+[.!?]"
 _SENTENCE = f"({_FIRST}|[0-9]){_REST}"
+_LINE = r'^([^"\\\x00-\x1f]|[\\]["\\]){1,200}$'
 _MORE_SENTENCES = {"rewritten": f"1,{SENTENCES - 1}", "answer": f"0,{SENTENCES - 1}"}
 """How many may follow the first, by field. A one-sentence proposal is nearly always a stub."""
 
@@ -100,6 +101,8 @@ def _bounded(schema: Schema, name: str, ours: bool) -> Schema:
             few = OBJECTIONS if ours and name == "objections" else ITEMS
             most = min(schema.get("maxItems", few), max(schema.get("minItems", 0), few))
             return {**schema, "items": _bounded(item, name, ours), "maxItems": most}
+        case _ if ours and name in ("source", "quote") and "enum" not in schema:
+            return {**schema, "pattern": _LINE}
         case {"type": "string"} if name == "position" and "enum" not in schema:
             return {**schema, "pattern": f"^{_REST}?$"}
         case {"type": "string"} if ours and "enum" not in schema:

@@ -22,7 +22,7 @@ lazy from concilio.sources import office, pdf, webpage
 
 SECONDS = 120
 MEMORY = 2 * 2**30
-Kind = Literal["PDF", "an Office file", "HTML"]
+Kind = Literal["PDF", "an Office file", "a workbook", "HTML"]
 _AT_ONCE = BoundedSemaphore(2)
 
 
@@ -73,6 +73,8 @@ def _converted(kind: Kind, data: bytes) -> Document | str:
     try:
         if kind == "HTML":
             return webpage.read(data.decode())
+        if kind == "a workbook":
+            return office.read_cells(data)
         return pdf.read(data) if kind == "PDF" else office.read(data)
     except Exception as error:  # A damaged document can make its parser raise anything.
         return str(error) or type(error).__name__

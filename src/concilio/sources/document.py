@@ -13,6 +13,8 @@ class Document(Struct):
     text: str
     unit: Literal["line", "page", "slide", "sheet", "section"] = "line"
     unread: list[str] = []
+    tables: list[list[list[str]]] = []
+    """Each sheet's rows of cells, where a workbook was read for those and not for its text."""
 
 
 def counted(found: dict[str, int]) -> list[str]:

@@ -14,7 +14,7 @@ class GitFailed(UsageError):
     """Git ran, and refused."""
 
 
-def git(folder: Path, *arguments: str | Path, **variables: str) -> bytes:
+def git(folder: Path, *arguments: str | Path, given: bytes = b"", **variables: str) -> bytes:
     """What git prints. Variables that a calling hook set, such as GIT_DIR, are not passed on."""
     inherited = {
         name: value
@@ -26,7 +26,7 @@ def git(folder: Path, *arguments: str | Path, **variables: str) -> bytes:
             ["git", *_SAFE, *arguments],
             cwd=folder,
             env=inherited | {"GIT_NO_LAZY_FETCH": "1", "LC_ALL": "C"} | variables,
-            stdin=subprocess.DEVNULL,
+            input=given,
             capture_output=True,
             timeout=TIMEOUT,
         )

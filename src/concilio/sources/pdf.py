@@ -9,14 +9,18 @@ from typing import Any
 
 import pypdfium2 as pdfium
 from liteparse import LiteParse
-from liteparse.types import ParsedPage, TextItem
+from liteparse.types import ParsedPage
 
 from concilio.sources.document import Document, numbered, raised_or_lowered
+from concilio.sources.pdf_unseen import Box, unseen_phrases, without_phrases
 
 MOST_PAGES = 10_000
-SMALLEST_TYPE = 2
 STAMP = 100
 """Characters. A page that is one picture with fewer than these on it is a scan with a stamp."""
+_COMMENTS = {
+    getattr(pdfium.raw, f"FPDF_ANNOT_{kind}")
+    for kind in ("TEXT", "FREETEXT", "INK", "STAMP", "CARET")
+}
 
 
 def read(data: bytes) -> Document:
@@ -57,12 +61,16 @@ def _page(page: ParsedPage, drawn: Any) -> tuple[str, set[str]]:
         lacks.add("text with no readable letters on {}")
     if about.image_block_count:
         lacks.add("pictures on {}")
-    unseen = [item.text for item in page.text_items if _is_unseen(item, page)]
-    for words in unseen:
-        text = re.sub(r"\W*".join(map(re.escape, words.split())), "", text, count=1)
+    letters = drawn.get_textpage()
+    unseen = unseen_phrases(drawn, letters)
+    text = without_phrases(text, unseen, letters)
     if unseen or (not has_ocr_layer and _has_invisible_text(drawn)):
         lacks.add("hidden text on {}")
-    marked = list(_marked_words(page, drawn.get_textpage()))
+    notes = list(_annotations(drawn))
+    if any(kind in _COMMENTS for kind, _ in notes):
+        lacks.add("comments on {}")
+    strikes = [box for kind, box in notes if kind == pdfium.raw.FPDF_ANNOT_STRIKEOUT]
+    marked = list(_marked_words(page, letters, strikes))
     for plain in dict.fromkeys(word for word, as_drawn in marked if word != as_drawn):
         forms = [as_drawn for word, as_drawn in marked if word == plain]
         pieces = re.split(rf"(?<![^\s|*]){re.escape(plain)}(?![^\s|*])", text)
@@ -75,19 +83,18 @@ def _page(page: ParsedPage, drawn: Any) -> tuple[str, set[str]]:
     return (text.strip() + ticked).strip(), lacks
 
 
-def _is_unseen(item: TextItem, page: ParsedPage) -> bool:
-    """Too small to read, or white with nothing behind it."""
-    if item.height < SMALLEST_TYPE and item.width < SMALLEST_TYPE * len(item.text):
-        return True
-    about, graphics = page.complexity, page.vector_graphics
-    if item.fill_color != "ffffffff" or not about or about.full_page_image or about.image_coverage:
-        return False
-    shapes = graphics.shapes if graphics else []
-    boxes = (it.bbox for it in shapes if it.fill and it.fill_color != "ffffffff")
-    x, y = item.x + item.width / 2, item.y + item.height / 2
-    return not any(
-        0 <= x - left <= wide and 0 <= y - top <= high for left, top, wide, high in boxes
-    )
+def _annotations(drawn: Any) -> Iterator[tuple[int, Box]]:
+    """Each one's kind, with each box that it covers."""
+    raw, box, quad = pdfium.raw, pdfium.raw.FS_RECTF(), pdfium.raw.FS_QUADPOINTSF()
+    for index in range(raw.FPDFPage_GetAnnotCount(drawn)):
+        kind = raw.FPDFAnnot_GetSubtype(note := raw.FPDFPage_GetAnnot(drawn, index))
+        for line in range(lines := raw.FPDFAnnot_CountAttachmentPoints(note)):
+            raw.FPDFAnnot_GetAttachmentPoints(note, line, quad)
+            xs, ys = (quad.x1, quad.x2, quad.x3, quad.x4), (quad.y1, quad.y2, quad.y3, quad.y4)
+            yield kind, (min(xs), min(ys), max(xs), max(ys))
+        if not lines and raw.FPDFAnnot_GetRect(note, box):
+            yield kind, (box.left, box.bottom, box.right, box.top)
+        raw.FPDFPage_CloseAnnot(note)
 
 
 def _has_invisible_text(drawn: Any) -> bool:
@@ -96,7 +103,7 @@ def _has_invisible_text(drawn: Any) -> bool:
     return pdfium.raw.FPDF_TEXTRENDERMODE_INVISIBLE in modes
 
 
-def _marked_words(page: ParsedPage, letters: Any) -> Iterator[tuple[str, str]]:
+def _marked_words(page: ParsedPage, letters: Any, strikes: list[Box]) -> Iterator[tuple[str, str]]:
     """Each word that may be raised or struck in part, as liteparse gives it and as it is drawn."""
     lines = page.vector_graphics.lines if page.vector_graphics else []
     level = [(page.height - it.y1, *sorted((it.x1, it.x2))) for it in lines if it.y1 == it.y2]
@@ -107,7 +114,7 @@ def _marked_words(page: ParsedPage, letters: Any) -> Iterator[tuple[str, str]]:
     ]
     text, x, y = letters.get_text_range(), ctypes.c_double(), ctypes.c_double()
     for word in re.finditer(r"\S+", text):
-        if not (rules or re.search(r".\d", word[0])):
+        if not (rules or strikes or re.search(r".\d", word[0])):
             continue
         styles, base = [], None
         for index in range(*word.span()):
@@ -118,6 +125,8 @@ def _marked_words(page: ParsedPage, letters: Any) -> Iterator[tuple[str, str]]:
                 0.15 < (at - y.value) / (high or 1) < 0.5 and start < (left + right) / 2 < end
                 for at, start, end in rules
             )
+            x_middle, y_middle = (left + right) / 2, (bottom + top) / 2
+            struck |= any(a < x_middle < c and b < y_middle < d for a, b, c, d in strikes)
             upright = not pdfium.raw.FPDFText_GetCharAngle(letters, index)
             styles.append(
                 "struck" if struck else "raised" * (upright and y.value - base > high / 5)

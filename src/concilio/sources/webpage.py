@@ -3,39 +3,28 @@
 import re
 from typing import Any
 
+import css_inline
 import html_to_markdown
 from lxml import html
 from lxml.html import builder
 
 from concilio.sources.document import Document, counted, raised_or_lowered
 
-_HIDDEN = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden|font-size\s*:\s*0(?![.\d])", re.I)
-_CLASS_RULE = re.compile(r"(?:^|(?<=[}>]))\s*\.([\w-]+)\s*\{([^{}]*)\}")
-
 
 def read(text: str) -> Document:
+    """Its style sheets are first applied to each element. None is fetched, or read from a file."""
+    styled = css_inline.CSSInliner(link_tags="remove").inline(text)
     page = html.document_fromstring(
-        text.encode(), html.HTMLParser(encoding="utf-8", huge_tree=True)
+        styled.encode(), html.HTMLParser(encoding="utf-8", huge_tree=True)
     )
-    # Rules inside `@media` hold for some screens only.
-    sheets = re.sub(
-        r"@[^{};]*\{(?:[^{}]*\{[^{}]*\})*\s*\}", "", " ".join(page.xpath("//style/text()"))
-    )
-    classes, hidden = dict(_CLASS_RULE.findall(sheets)), 0
     for element in page.xpath("//script | //style | //template | //noscript"):
         element.drop_tree()
-    for element in page.xpath("//body//*[@style or @class or @hidden]"):
-        style = ";".join(
-            [element.get("style", ""), *(classes.get(it, "") for it in element.classes)]
-        )
-        if element.get("hidden") is not None or _HIDDEN.search(style):
-            hidden += len(element.text_content().split())
-            _replace(element, "")
-        elif "line-through" in style:
-            for part in [element] if element.tag != "tr" else element.xpath("td | th"):
-                words = part.text_content()
-                _replace(part, "")
-                part.append(builder.S(words))
+    hidden = _drop_hidden(page)
+    for element in page.xpath("//body//*[contains(@style, 'line-through')]"):
+        for part in [element] if element.tag != "tr" else element.xpath("td | th"):
+            words = part.text_content()
+            _replace(part, "")
+            part.append(builder.S(words))
     for element in page.xpath("//sup | //sub"):
         _replace(element, raised_or_lowered(element.text_content(), element.tag == "sup"))
     for field in page.xpath("//select | //input[not(@type='hidden' or @type='password')]"):
@@ -49,6 +38,28 @@ def read(text: str) -> Document:
     converted = html_to_markdown.convert(html.tostring(page, encoding="unicode"), options)
     unread = {"hidden word": hidden, "picture": len(page.xpath("//img"))}
     return Document(converted.content or "", "section", counted(unread))
+
+
+def _drop_hidden(page: Any) -> int:
+    """Counts the words. A child may undo a size of 0 or `visibility`, but not `display: none`."""
+    words, stack = 0, [(body, dict[str, str]()) for body in page.xpath("//body")]
+    while stack:
+        element, inherited = stack.pop()
+        own = dict(re.findall(r"([\w-]+)\s*:\s*([^;!\s]+)", element.get("style", "").lower()))
+        if own.get("display", "none" if element.get("hidden") is not None else "") == "none":
+            words += len(element.text_content().split())
+            _replace(element, "")
+            continue
+        style = inherited | {name: own[name] for name in ("visibility", "font-size") if name in own}
+        if style.get("visibility") == "hidden" or re.match(
+            r"0(?![.\d])", style.get("font-size", "")
+        ):
+            words += len(" ".join(element.xpath("text()")).split())
+            element.text = ""
+            for child in element:
+                child.tail = ""
+        stack += [(child, style) for child in element.iterchildren("*")]
+    return words
 
 
 def _filled_in(field: Any) -> str:

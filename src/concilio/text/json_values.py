@@ -6,6 +6,8 @@ import re
 from collections.abc import Collection
 from typing import Any, NoReturn
 
+from pydantic import BaseModel, ValidationError
+
 from concilio.text.strings import excerpt, fix_surrogates
 
 MAX_DEPTH = 100
@@ -105,6 +107,14 @@ def read_object(text: str) -> dict[str, Any]:
     if not isinstance(value := read_json(text), dict):
         raise Unreadable("it is not a JSON object")
     return value
+
+
+def read_model[T: BaseModel](text: str, model: type[T]) -> T:
+    try:
+        return model.model_validate_json(json.dumps(read_object(text)))
+    except ValidationError as error:
+        faults = (f"/{'/'.join(map(str, it['loc']))}: {it['msg']}" for it in error.errors()[:10])
+        raise Unreadable("; ".join(faults)) from None
 
 
 def words(fields: Any, name: str, *, required: bool = True) -> str:

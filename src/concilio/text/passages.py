@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
+from concilio.text.diffs import lines_of
+
 SIZE = 900
 """Characters in a passage, at most."""
 _BREAKS = ("\n\n\n", "\n\n", "\n", ". ", "。", " ")
@@ -47,6 +49,9 @@ def place_in(text: str, unit: str, at: int) -> str:
     """Such as "line 12" or "page 3". Empty before a document's first heading."""
     if unit == "line":
         return f"line {text.count('\n', 0, at) + 1}"
+    if unit == "diff":
+        ends = (it for it in lines_of(text) if it.start + len(it.text) + 1 > at)
+        return next((f"line {it.number}" for it in ends), "")
     opening, end = "#" if unit == "section" else f"[{unit} ", at + 8
     while (end := text.rfind(opening, 0, end)) >= 0:
         if end <= at and (mark := _MARKS[unit].match(text, end)):

@@ -7,8 +7,23 @@ LONGEST_ELISION = 600
 _ALIKE = str.maketrans("‘’‚′“”„«»‐‑‒–—−İ", "'" * 4 + '"' * 5 + "-" * 6 + "i")
 _LIGATURES = {"ffi": "ﬃ", "ffl": "ﬄ", "ff": "ﬀ", "fi": "ﬁ", "fl": "ﬂ"}
 _SPELT_OUT = str.maketrans({ligature: letters for letters, ligature in _LIGATURES.items()})
-_GAP = r"(?:\n[ \t]*+(?:#++|//++|>|\*(?= ))|[\s\xad\u200b`]|\\(?=\W)|\*\*|-\n)"
-"""What layout puts between two characters: space, a comment's margin, escapes, a broken word."""
+_LAYOUT = (
+    r"\n[ \t]*+(?:#++|//++|>|[*-](?= )|\d++\.(?= ))",  # The margin of a comment or a list.
+    r"[\s\xad\u200b`|]|-\n",
+    r"\\(?=\W)|\\[nt]",  # Escapes, in Markdown and in JSON.
+    r"\*\*|(?<![\w*])\*(?=\w)|(?<=[\w.,])\*(?![\w*])",
+    r"\[(?=[^\]\n]{1,200}\]\()|\]\([^)\s]*\)",  # Around a link's words.
+    r"~~[^~\n]{1,200}~~",
+)
+_GAP = f"(?:{'|'.join(_LAYOUT)})"
+"""What may stand between two characters of a quotation without being quoted."""
+_LETTER = "[a-zà-ɏͰ-֏Ḁ-῿]"
+"""Of the scripts whose words stand apart."""
+_INSIDE = re.compile(
+    rf"(?<={_LETTER})(?:{_LETTER}|'t\b)|(?<=\bnon-)\w|(?<=\d)[.,^]?\d|(?<=\d[.,])\d"
+    r"|(?<=[\s(|$€£][-.])\d|(?<=^[-.])\d"
+)
+_THOUSANDS = re.compile(r"(?<![\d.,])\d{1,3}(?:[ \xa0\u202f]\d{3})+(?!\d)")
 _MARKUP = re.compile(r"\*\*|[`\xad\u200b]|\\(?=\W)")
 _ELLIPSIS = re.compile(r"\[?(?:\.\.\.|…)\]?")
 
@@ -21,7 +36,8 @@ def folded(text: str) -> str:
 def find_quote(text: str, quote: str) -> tuple[int, int] | None:
     """Where a `folded` text holds these words. An ellipsis may stand for a few more."""
     parts = [
-        it.strip().strip(".,;:") for it in _ELLIPSIS.split(folded(quote).translate(_SPELT_OUT))
+        re.sub(r"^[.,;:]+(?!\d)", "", it.strip()).rstrip(".,;:")
+        for it in _ELLIPSIS.split(folded(quote).translate(_SPELT_OUT))
     ]
     if not (parts := [part for part in parts if any(map(str.isalnum, part))]):
         return None
@@ -51,6 +67,12 @@ def _pattern(words: str) -> str:
 
 
 def _is_whole(text: str, start: int, end: int) -> bool:
-    """ "Safe" is not in "unsafe", nor 400 in 1,400. Scripts with no spaces have no such edges."""
-    inside = re.compile(r"(?<=[a-zà-ÿ])[a-zà-ÿ]|(?<=\d)[.,^]?\d|(?<=\d[.,])\d")
-    return not (inside.match(text, start) or inside.match(text, end))
+    """ "Safe" is not in "unsafe", nor 400 in 1,400, and struck text says nothing."""
+    if _INSIDE.match(text, start) or _INSIDE.match(text, end):
+        return False
+    for at in (start, end):
+        numbers = _THOUSANDS.finditer(text, max(at - 24, 0), at + 24)
+        if any(it.start() < at < it.end() for it in numbers):
+            return False
+    line = text[max(start - 400, 0) : start].rpartition("\n")[2]
+    return not (line.count("~~") % 2 and "~~" in text[start : start + 400].partition("\n")[0])

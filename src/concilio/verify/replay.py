@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from concilio.ceremony.kinds import kind_of
+from concilio.ceremony.steps import UniteConfig
 from concilio.engine.people import authorise
 from concilio.errors import ConcilioError, Forbidden
 from concilio.journal import events as e
@@ -14,6 +15,7 @@ from concilio.journal.keys import Key
 from concilio.journal.phrases import listed, step_name
 from concilio.journal.record import Step
 from concilio.journal.recorder import Recorder
+from concilio.journal.spots import Locator
 from concilio.journal.values import FINISHED, Ranking
 from concilio.rules.adoption import refusal
 from concilio.rules.moves import Halt, Take
@@ -74,6 +76,8 @@ class Replay:
                 return self._ranking(self._recorder.steps[event.key.place], event.ranking)
             case e.Proposed() | e.Joined() if event.citations is not None and not record.rejudges:
                 return self._citations(event)
+            case e.Listed():
+                return self._remarks(event)
             case e.Grouped(seats=None):
                 return self._grouping(self._recorder.steps[event.key.place], event)
             case e.StepEnded(failed=False):
@@ -110,6 +114,18 @@ class Replay:
             self._unchecked.append(f"the citations in {event.key}, which rest on erased text")
         else:
             return f"the sources do not give the citations recorded for {event.key}"
+        return None
+
+    def _remarks(self, event: e.Listed) -> str | None:
+        config = self.record.definition.step(event.key.step).config
+        assert isinstance(config, UniteConfig)
+        locator = Locator(self.record, self._evidence, config)
+        if all(locator.located(it, event.passages) == it for it in event.remarks):
+            self.recomputed.update("citation" for it in event.remarks if it.quote)
+        elif self._redacted:
+            self._unchecked.append(f"the quotations in {event.key}, which rest on erased text")
+        else:
+            return f"the sources do not give the places recorded for {event.key}"
         return None
 
     def _grouping(self, step: Step, recorded: e.Grouped) -> str | None:

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from concilio.ceremony.council import Setup
 from concilio.engine.waiting import Waiting
 from concilio.journal.phrases import money
 from concilio.journal.record import Call, Record
@@ -16,10 +17,8 @@ def spent_by(record: Record) -> float:
 class Budget:
     """Each call reserves its maximum cost before it is sent, and settles its real cost after."""
 
-    def __init__(self, record: Record) -> None:
-        self._setup = record.setup
-        self._calls = record.usage.calls
-        self._spent = spent_by(record)
+    def __init__(self, setup: Setup, calls: int, spent: float) -> None:
+        self._setup, self._calls, self._spent = setup, calls, spent
         self._reserved = 0.0
         self._in_flight = 0
         self._settled = asyncio.Event()

@@ -18,7 +18,7 @@ from concilio.prompts.prompt import Prompt
 from concilio.prompts.replies import ReplyText
 from concilio.text.json_values import Unreadable
 
-MAY_LOOK_UP = ("draft", "critique", "brief")
+MAY_LOOK_UP = ("draft", "critique", "brief", "find", "refute")
 
 
 @dataclass
@@ -62,7 +62,9 @@ class Consultation[T]:
             nonlocal made_at, offered
             made_at = reader.narrowings
             tools = (tool for tool, _ in self.lookups.tools.values())
-            offer = evidence.offer(bool(made_at and prompt.on_sources), tools, turns)
+            offer = evidence.offer(
+                bool(made_at and (prompt.on_sources or prompt.searches)), tools, turns
+            )
             offered = bool(offer)
             return replace(reader.fitted(prompt, self._found), offer=offer)
 

@@ -68,7 +68,12 @@ class Library:
         return self._spans(_within(later, room))
 
     def parts(
-        self, names: Collection[str], of: Sequence[Span] | None, room: int, most: int, query: str
+        self,
+        names: Collection[str],
+        of: Sequence[Span] | None,
+        room: int,
+        most: int | None,
+        query: str,
     ) -> list[list[Span]]:
         """These sources, or stretches `of` them, in parts that each fit.
 
@@ -79,8 +84,8 @@ class Library:
             for it in self._passages
             if it.source in names and (of is None or any(_holds(span, it) for span in of))
         ]
-        whole = most * (room - passages.SIZE)
-        if sum(it.size for it in wanted) > whole:
+        whole = (most or 0) * (room - passages.SIZE)
+        if most and sum(it.size for it in wanted) > whole:
             among = set(wanted)
             chosen = set(
                 _within([*filter(among.__contains__, self._matching(query)), *wanted], whole)

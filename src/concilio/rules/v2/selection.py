@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any
 
+from concilio.ceremony.casting import provider_of
 from concilio.journal.confidence import above_chance
 from concilio.journal.record import Position, Record, Step, seat_order
 from concilio.journal.values import Ranking
@@ -190,15 +191,18 @@ def _by_the_table(record: Record, step: Step, names: Sequence[str], verdicts: Ve
 def _may_decide(
     record: Record, step: Step, leader: str, largest: Sequence[str], verdicts: Verdicts
 ) -> bool:
-    """Whether the judges clearly prefer the leader, not counting any that failed its exam."""
-    failed = {
-        exam.judge
+    """Whether the judges clearly prefer the leader, not counting any that failed its exam.
+
+    A model small enough to run in this process counts only once it has passed one.
+    """
+    passed = {
+        exam.judge: above_chance(exam.low)
         for exam in record.calibrations
-        if exam.method == step.council.method and not above_chance(exam.low)
+        if exam.method == step.council.method
     }
     used = [(c.panel, c.judge) for c in step.comparisons]
     used += [(r.panel, r.judge) for proposal in step.proposals for r in proposal.ratings]
-    if without := {panel for panel, judge in used if judge in failed}:
+    if without := {n for n, judge in used if not passed.get(judge, provider_of(judge) != "local")}:
         verdicts = Verdicts.of(record, contest(step), without)
     met = verdicts.duels.get(leader, {})
     return bool(met) and verdicts.clearly_best(leader) and (leader in largest or largest[0] in met)

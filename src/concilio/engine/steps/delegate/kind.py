@@ -24,8 +24,11 @@ from concilio.text.strings import count
 class Delegate(DelegateConfig):
     """Workers answer briefs from the sources, and the answers that pass their checks are joined."""
 
-    needs_sources = True
     large_sources = "split"
+
+    @property
+    def needs_sources(self) -> bool:
+        return True
 
     def lint(self, step: Step, ceremony: Ceremony, checks: Checks) -> Iterator[Problem]:
         yield from twice((brief.id for brief in self.briefs), ("briefs",), "brief")

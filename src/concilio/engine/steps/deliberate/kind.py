@@ -7,13 +7,13 @@ from typing import Any
 from concilio.ceremony.casting import ModelPicker
 from concilio.ceremony.checks import Checks
 from concilio.ceremony.contract import evidence_of
-from concilio.ceremony.council import Council, Seat
+from concilio.ceremony.council import Council
 from concilio.ceremony.estimate import Calls, Sizes
 from concilio.ceremony.model import Ceremony, Step
 from concilio.ceremony.steps import DeliberateConfig, Judge
 from concilio.ceremony.window import LOOK_UP_TURNS
+from concilio.engine.personas import seats_of
 from concilio.engine.steps.deliberate.lint import problems
-from concilio.engine.steps.deliberate.personas import seated
 from concilio.engine.steps.deliberate.protocol import deliberate
 from concilio.engine.steps.deliberate.rounds import MOST_DRAFTS
 from concilio.engine.steps.deliberate.visit import Deliberation
@@ -46,11 +46,7 @@ class Deliberate(DeliberateConfig):
             evidence_of(self.output_contract.evidence, inputs, sources)
 
     def cast(self, models: ModelPicker) -> Council:
-        seats = tuple(
-            Seat(id=f"p{n}", name=name, persona=persona, model=model)
-            for n, (who, name, persona) in enumerate(seated(self), 1)
-            for model in [None if who.human else models.next(who.model)]
-        )
+        seats = seats_of(self, models)
         judge, fallbacks = self.judge or Judge(), models.fallbacks(self.fallback)
         ranks = judge.enabled and (len(seats) > 1 or bool(self.baseline))
         if not (ranks or judge.threshold is not None or self._questions(claims=1)):

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
-from concilio.ceremony.steps import DeliberateConfig, Participant
+from concilio.ceremony.casting import ModelPicker
+from concilio.ceremony.council import Seat
+from concilio.ceremony.steps import DeliberateConfig, Participant, UniteConfig
 
 PERSPECTIVES = {
     "pragmatist": "Prefer what is simplest to carry out with what is at hand.",
@@ -16,7 +18,15 @@ PERSPECTIVES = {
 }
 
 
-def seated(config: DeliberateConfig) -> Iterator[tuple[Participant, str, str]]:
+def seats_of(config: DeliberateConfig | UniteConfig, models: ModelPicker) -> tuple[Seat, ...]:
+    return tuple(
+        Seat(id=f"p{n}", name=name, persona=persona, model=model)
+        for n, (who, name, persona) in enumerate(seated(config), 1)
+        for model in [None if who.human else models.next(who.model)]
+    )
+
+
+def seated(config: DeliberateConfig | UniteConfig) -> Iterator[tuple[Participant, str, str]]:
     """Each participant with its name and perspective, all distinct."""
     labels = {who.name for who in config.participants}
     spare = ((name, text) for name, text in _perspectives() if name not in labels)

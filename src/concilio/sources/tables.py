@@ -1,0 +1,126 @@
+"""A file of cases as rows of text: CSV, a workbook, or JSON Lines."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from concilio.errors import UsageError
+from concilio.sources.converter import Converter
+from concilio.sources.files import MAX_FILE_BYTES
+from concilio.sources.formats import OFFICE, plain_text
+from concilio.text.decoding import read_bytes
+from concilio.text.json_values import Unreadable, json_at
+from concilio.text.strings import count
+
+MOST_ROWS = 100_000
+
+
+class Row(NamedTuple):
+    place: str
+    """Such as "line 12"."""
+    cells: dict[str, Any]
+
+
+class Table(NamedTuple):
+    columns: list[str]
+    rows: list[Row]
+    unread: list[str]
+
+
+def column_key(name: str) -> str:
+    """Equal for "Order ID", "order-id" and "order_id"."""
+    return re.sub(r"[\s_\-\u200b\ufeff]+", " ", name).strip().casefold()
+
+
+def read_table(path: Path, wanted: set[str]) -> Table:
+    """The headings are the first row that has a `wanted` key, so a title may stand above them."""
+    data, name = read_bytes(path.expanduser(), MAX_FILE_BYTES), str(path)
+    if data.startswith(OFFICE):
+        with Converter() as converter:
+            book = converter.convert("a workbook", data, name)
+        grids = [[(f"row {n}", row) for n, row in enumerate(it, 1)] for it in book.tables]
+        table = _headed(name, grids, wanted)._replace(unread=book.unread)
+    else:
+        text = plain_text(data, name)
+        if text.text.lstrip().startswith(("{", "[")) and path.suffix.lower() != ".csv":
+            rows = list(_json_rows(text.text, name))
+            table = Table(list({key: None for it in rows for key in it.cells}), rows, [])
+        else:
+            table = _headed(name, [list(_csv_rows(text.text, name, wanted))], wanted)
+        table = table._replace(unread=text.unread)
+    if not 0 < len(table.rows) <= MOST_ROWS:
+        raise UsageError(f"{name} has {count(len(table.rows), 'case')}, not 1 to {MOST_ROWS:,}")
+    return table
+
+
+def _json_rows(text: str, name: str) -> Iterator[Row]:
+    for number, line in enumerate(text.split("\n"), 1):
+        if not (line := line.strip().lstrip("\ufeff")):
+            continue
+        try:
+            cells, end = json_at(line, 0, strict=False)
+            if not isinstance(cells, dict) or line[end:]:
+                raise Unreadable("it is not one JSON object")
+        except Unreadable as error:
+            raise UsageError(
+                f"{name}:{number}: {error}", "Write one object on each line."
+            ) from None
+        yield Row(f"line {number}", cells)
+
+
+def _csv_rows(text: str, name: str, wanted: set[str]) -> Iterator[tuple[str, list[str]]]:
+    csv.field_size_limit(MAX_FILE_BYTES)
+    stated = re.match(r'(?i)"?sep=(.)"?\n', text)
+
+    def fit(separator: str) -> tuple[int, int]:
+        top = csv.reader(text[:20_000].split("\n")[:20], delimiter=separator, skipinitialspace=True)
+        named = [row for row in top if wanted.intersection(map(column_key, row))] or [[]]
+        return len(wanted.intersection(map(column_key, named[0]))), len(named[0])
+
+    separator = stated[1] if stated else max(",;\t|", key=fit)
+    text = text.replace(stated[0], "\n", 1) if stated else text
+    # Strictly, a space after a closing quotation mark would be an error.
+    rows, line = (
+        csv.reader(io.StringIO(f"{text}\n\0"), delimiter=separator, skipinitialspace=True),
+        1,
+    )
+    for row in rows:
+        if row and row[-1].endswith("\0"):
+            if row == ["\0"]:
+                return
+            fix = 'Close it, and write each " inside a cell twice.'
+            raise UsageError(f"{name}:{line}: a quotation mark is never closed", fix)
+        yield f"line {line}", row
+        line = rows.line_num + 1
+
+
+def _headed(name: str, grids: list[list[tuple[str, list[str]]]], wanted: set[str]) -> Table:
+    def top_of(grid: list[tuple[str, list[str]]]) -> int | None:
+        tops = (n for n, (_, row) in enumerate(grid[:20]) if wanted & set(map(column_key, row)))
+        return next(tops, None)
+
+    found = [grid[top:] for grid in grids if (top := top_of(grid)) is not None]
+    if found[1:]:
+        raise UsageError(f"{name} has cases on {len(found)} sheets", "Put them on one.")
+    filled = [it for it in (found or grids or [[]])[0] if any(map(str.strip, it[1]))]
+    (_, headings), *rest = filled or [("", [])]
+    headings, rows = [it.strip() for it in headings], []
+    used = {n for _, row in rest for n, cell in enumerate(row) if cell.strip()}
+    columns = {n: it or f"column {n + 1}" for n, it in enumerate(headings) if it or n in used}
+    keys = [column_key(it) for it in columns.values()]
+    if twice := next((it for it in keys if keys.count(it) > 1), None):
+        raise UsageError(f"{name} has two columns named `{twice}`", "Rename one.")
+    for place, row in rest:
+        if any(map(str.strip, row[len(headings) :])):
+            said = (
+                f"{name}, {place}: {len(row)} cells stand under {count(len(headings), 'heading')}"
+            )
+            raise UsageError(said, "Put quotation marks around a cell that holds the separator.")
+        if [it.strip() for it in row] != headings:  # As where two files were joined.
+            rows.append(
+                Row(place, {it: row[n] if n < len(row) else "" for n, it in columns.items()})
+            )
+    return Table(list(columns.values()), rows, [])
