@@ -12,7 +12,9 @@ from concilio.audit.explanation import explain
 from concilio.audit.minutes import minutes
 from concilio.audit.pages import page
 from concilio.journal.phrases import dissent, firmness
+from concilio.journal.values import Calibration
 from concilio.mcp.progress import Progress
+from concilio.rules.v2.selection import rank
 from concilio.testing import (
     Scripted,
     always,
@@ -529,3 +531,18 @@ async def test_a_winner_that_no_seat_could_review_waits_for_a_person(run):
     record = await run(ceremony, seats("x"), prefers("for x"), answer)
 
     assert "no other seat could review it" in record.reason and record.status == "waiting"
+
+
+@pytest.mark.parametrize(("low", "position"), [(None, "x"), (0.4, "x"), (0.6, "y")])
+async def test_a_local_judge_overrules_only_after_passing_an_exam(engine, low, position):
+    record = await decide(engine, seats(*"xxy"), prefers("for y"))
+    [step], judge = record.steps, "local:small"
+    for comparison in step.comparisons:
+        comparison.judge = judge
+    marks = {"pairs": 99, "accuracy": 0.7, "high": 0.8, "ties": 0, "at": 0}
+    if low:
+        record.calibrations = [
+            Calibration(judge=judge, method="pairwise", exam="e", low=low, **marks)
+        ]
+
+    assert step.position_of(rank(record, step).winner).text == position
