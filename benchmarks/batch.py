@@ -1,4 +1,4 @@
-"""`concilio batch` under the fault mix, killed half-way and started again, against the simulator."""
+"""`concilio batch` under the fault mix, killed half-way and started again, on the simulator."""
 
 import argparse
 import asyncio
