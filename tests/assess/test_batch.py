@@ -107,6 +107,22 @@ def test_a_server_that_refuses_everything_stops_it_early(sim, command):
     assert "in a row failed" in report["stopped"] and report["statuses"]["not started"] > 25
 
 
+def test_rows_that_always_fail_do_not_hold_up_new_ones(sim, command, tmp_path):
+    sim("--context", 1500, "--positions", "aaa", "--tokens", 20)
+    cases = "ticket_text\n" + "".join(f"{'long ' * 2000}{n}\nShort {n}\n" for n in range(14))
+    concilio(*command(cases), "--at-once", 1, status=1)
+    report = concilio_json(*command(cases + "New\n"), "--at-once", 1, status=1)
+
+    assert report["statuses"] == {"failed": 14, "completed": 15}
+
+
+def test_another_file_is_not_replaced(command, tmp_path):
+    (file := tmp_path / "notes.csv").write_text("precious,data\n1,2\n")
+
+    assert "other than results" in concilio(*command(numbered(1), file, "noop"), status=2).stderr
+    assert file.read_text().startswith("precious")
+
+
 def test_no_cell_can_become_a_formula(command, tmp_path):
     cells = ["=1+1", "@SUM(A1)", "-2+3", "a;=1+1", "-5", "bell\a"]
     cases = "ticket_text,=note\n" + "".join(f"{cell},x\n" for cell in cells)
@@ -147,7 +163,7 @@ def test_a_mistake_is_named_before_anything_is_run(command, cases, output, said)
     [
         'id,Need\n1,"Café, ""big""\nnow"\n'.encode(),
         'sep=;\r\nid;Need;\r\n\r\n1;"Café, ""big""\r\nnow";\r\n;;\r\n'.encode("cp1252"),
-        'Orders\n\nid\tNeed\n1\t"Café, ""big""\nnow"'.encode("utf-16"),
+        'Need\n\nid\tNeed\n1\t"Café, ""big""\nnow"'.encode("utf-16"),
         b'\xef\xbb\xbf{"id": "1", "Need": "Caf\\u00e9, \\"big\\"\\nnow"}\r\n\r\n',
     ],
 )
@@ -164,6 +180,7 @@ def test_a_file_as_people_save_it(tmp_path, data):
     [
         ('need\nTea\n"Milk\nBread\n', ":3: a quotation mark is never closed"),
         ("need\nTea, hot\n", "line 2: 2 cells stand under 1 heading"),
+        ('id\tneed\n1\t"Help\n2\t5" disk\n', ":2: a quotation mark"),
         ("need,Need\na,b\n", "two columns"),
         ('{"need": 1}\n{"need": \n', ":2: its JSON is not valid"),
     ],
@@ -193,7 +210,15 @@ def test_a_workbook_gives_its_cells_as_they_are_shown(tmp_path):
 
 @pytest.mark.parametrize(
     ("said", "expected", "right"),
-    [("It is $3,240.", "3240", True), ("3240, not 270", "270", False), ("not yes", "yes", False)],
+    [
+        ("It is $3,240.", "3240", True),
+        ("3240, not 270", "270", False),
+        ("not yes", "yes", False),
+        ("-$5", "5", False),
+        ("−5", "-$5", True),
+        ("5 million", "5", False),
+        (".5", "0.50", True),
+    ],
 )
 def test_what_counts_as_the_expected_answer(said, expected, right):
     assert is_expected(said, expected) == right

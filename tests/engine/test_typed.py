@@ -44,7 +44,8 @@ async def test_a_run_with_no_decision_says_why_and_can_be_resumed(engine):
 
     with pytest.raises(ConcilioError, match="it is down"):
         print(record.output)
-    assert (await engine.resume(record.id)).output_as(Choice).vendor is Vendor.ZENITH
+    async with Engine(models={"scripted": seat}, validators={"Choice": Choice}) as another:
+        assert (await another.resume(record.id)).output_as(Choice).vendor is Vendor.ZENITH
     with pytest.raises(UsageError, match="output="):
         await engine.deliberate("Which?", council=[seat], config={"output_contract": Choice})
 

@@ -133,6 +133,8 @@ def test_a_review_that_could_not_be_made_never_passes(repository, council):
 
     [run] = json.loads(done.stdout)["runs"]
     assert "results" not in run and run["invocations"][0]["executionSuccessful"] is False
+    assert "3 findings" in review(repository, "--resume=last", "--max-calls=50", status=4).stdout
+    assert "blank" in review(repository, "--base", "", status=2).stderr
 
 
 async def test_nor_does_one_that_lacks_a_seat_and_resuming_asks_only_that_seat(repository, engine):
@@ -189,6 +191,39 @@ async def test_a_seat_searches_the_rest_and_may_mend_a_quotation(repository, eng
     assert [(it.place, it.status) for it in record.steps[0].findings] == [
         ("till.py, line 3", "open")
     ]
+
+
+@pytest.mark.parametrize(
+    ("quotes", "place"),
+    [
+        (["..."], "big.py, line 102"),
+        (["first = 1"], "big.py, line 1"),
+        (["run(sql)"], "big.py, line 103 or 105"),
+        (["run(sql)", "def unsafe():\n    run(sql)"], "big.py, line 104"),
+    ],
+)
+async def test_a_true_quotation_finds_its_place(empty, engine, quotes, place):
+    old = "first = 1\n" + "pass\n" * 100
+    empty.commit({"big.py": old})
+    empty.write({"big.py": f"{old}...\nrun(sql)\ndef unsafe():\n    run(sql)\n"})
+    seat = Scripted(find=[findings(("change/big.py", it, "Wrong.")) for it in quotes])
+    record = await empty.reviewed(engine, seat, *[Scripted(find=findings())] * 2)
+
+    assert [it.place for it in record.steps[0].open_findings] == [place]
+
+
+def test_line_ends_a_renamed_file_of_secrets_and_a_large_picture(empty):
+    empty.commit({"run.sh": "ls\n", "prod.env": "PASSWORD=swordfish\n"})
+    empty.git("mv", "prod.env", "settings.txt")
+    empty.write({"run.sh": "ls\r\n", "a.jpg": bytes(range(256)) * 20_000})
+    empty.write({"deploy": b"#!/bin/sh\nls\n" + bytes(200)})
+
+    diffs = empty.diffs()
+    assert "now end in CRLF" in diffs["run.sh"].text and diffs["a.jpg"].unread == ("it is binary",)
+    assert all(
+        diffs[it].unread[0].startswith("all of its text") for it in ("deploy", "settings.txt")
+    )
+    assert "swordfish" not in str(read_change(empty.root, None))
 
 
 async def test_verify_looks_the_places_up_again_and_a_redacted_review_verifies(repository, engine):

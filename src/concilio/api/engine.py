@@ -19,7 +19,7 @@ from concilio.api.adhoc import Asking, Deliberating, Seat
 from concilio.api.archive import Archive
 from concilio.api.intake import AnswerOptions, ModelLike, Options, Sources, UserObjects
 from concilio.api.screening import Screen
-from concilio.api.typed import TypedRecord, as_typed, contract_of
+from concilio.api.typed import TypedRecord, as_check, as_typed, contract_of
 from concilio.api.wiring import Wiring
 from concilio.ceremony import loading
 from concilio.ceremony.casting import cast
@@ -84,7 +84,7 @@ class Engine(Archive):
         config: str | PathLike[str] | None = None,
         env: Mapping[str, str] | None = None,
         models: Mapping[str, UserModel] | None = None,
-        validators: Mapping[str, Check] | None = None,
+        validators: Mapping[str, Check | type[BaseModel]] | None = None,
         executors: Mapping[str, Callable[[Job], Any]] | None = None,
         watchers: Sequence[Watcher] = (),
         stream: bool = False,
@@ -95,7 +95,8 @@ class Engine(Archive):
         self.wiring = Wiring(self.settings, executors or {}, notify)
         self.watchers = [*watchers, following.Teller(), *self.wiring.telemetry.watchers]
         self._objects = UserObjects(
-            {f"python:{n}": m for n, m in (models or {}).items()}, dict(validators or {})
+            {f"python:{n}": m for n, m in (models or {}).items()},
+            {name: as_check(it) for name, it in (validators or {}).items()},
         )
         self._objects_of: dict[str, UserObjects] = {}
         self._options, self._stream = options, stream

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, PydanticUserError
 from concilio.api.intake import UserObjects
 from concilio.errors import UsageError
 from concilio.journal.record import Record
+from concilio.ports import Check
 from concilio.text.json_values import Unreadable, read_model
 
 
@@ -46,16 +47,26 @@ def contract_of(
         if "enum" in _defined(schema, field.get("$ref", "")):  # So that it counts as the position.
             field.update(_defined(schema, field.pop("$ref")))
 
+    checks = [*config.get("validators", ()), output.__name__]
+    objects.checks[output.__name__] = as_check(output)
+    return {"output_contract": {"json_schema": schema}, "validators": checks}
+
+
+def as_check(given: Check | type[BaseModel]) -> Check:
+    """A pydantic class passes the texts that it can be made from."""
+    if not (isinstance(given, type) and issubclass(given, BaseModel)):
+        return given
+    model = given
+
     def fits(text: str) -> bool | str:
         try:
-            read_model(text, output)
+            read_model(text, model)
         except Unreadable as error:
             return str(error)
         return True
 
-    fits.__name__ = output.__name__
-    checks = [*config.get("validators", ()), objects.check(fits)]
-    return {"output_contract": {"json_schema": schema}, "validators": checks}
+    fits.__name__ = model.__name__
+    return fits
 
 
 def _defined(schema: Mapping[str, Any], pointer: str) -> dict[str, Any]:

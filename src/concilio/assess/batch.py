@@ -77,7 +77,8 @@ class Batch:
     async def run(self, limits: Setup, at_once: int, done: Callable[[Result], None]) -> None:
         """What earlier commands spent on these cases counts against the limits."""
         self.engine.shared_budget = Budget(limits, self._used.calls, self._used.spent)
-        pending = iter(self._pending)
+        # Rows that failed before come last, so that they cannot hold the others up.
+        pending = iter(sorted(self._pending, key=lambda it: self.results[it[0]].status == "failed"))
 
         async def work() -> None:
             for number, run in pending:
@@ -94,7 +95,7 @@ class Batch:
             await asyncio.wait(workers)
 
     async def _run(self, number: int, run: str, limits: Setup) -> Result:
-        case = self.cases.cases[number]
+        case, failed_before = self.cases.cases[number], self.results[number].status == "failed"
         if self.results[number].run_id:
             record = await self.engine.resume_with(run, limits)
         else:
@@ -104,7 +105,7 @@ class Batch:
         no_reply = record.status == "failed" and (
             not record.steps or any(s.gaps for s in record.steps)
         )
-        self._failures = self._failures + 1 if no_reply else 0
+        self._failures = self._failures + 1 if no_reply and not failed_before else 0
         if record.status == "waiting" and not record.waiting_for:
             self.stopped = record.reason
         elif self._failures >= FAILURES_IN_A_ROW:

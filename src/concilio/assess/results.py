@@ -14,7 +14,8 @@ from concilio.text.json_values import comparable
 from concilio.values import CompactModel
 
 COLUMNS = ("status", "position", "agreement", "outcome", "open_blockers", "cost", "run_id")
-_NUMBER = re.compile(r"(?<![\w.])-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?")
+_NUMBER = re.compile(r"(?<![\w.])-?(?:(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?|\.\d+)")
+_SCALED = re.compile(r"\d ?(?:k|bn|hundred|thousand|[mb]illion)\b", re.IGNORECASE)
 
 
 @dataclass(slots=True)
@@ -76,10 +77,11 @@ def is_expected(said: str, expected: str) -> bool:
     """The same words; or, where a number is expected, that number and no other."""
     if comparable(said) == comparable(expected):
         return True
-    if not _NUMBER.fullmatch(wanted := expected.strip("$€£% ")):
+    said, expected = (re.sub("[$€£%]", "", it).replace("−", "-") for it in (said, expected))
+    if not _NUMBER.fullmatch(expected.strip()) or _SCALED.search(said):
         return False
     numbers = {Decimal(it.replace(",", "")) for it in _NUMBER.findall(said)}
-    return numbers == {Decimal(wanted.replace(",", ""))}
+    return numbers == {Decimal(expected.replace(",", ""))}
 
 
 class Accuracy(CompactModel):

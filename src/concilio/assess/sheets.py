@@ -5,13 +5,17 @@ import io
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 lazy import openpyxl
 
 from concilio.assess.cases import Cases
 from concilio.assess.results import Result
-from concilio.sources.tables import column_key
+from concilio.errors import UsageError
+from concilio.sources.files import MAX_FILE_BYTES
+from concilio.sources.tables import column_key, read_table
 from concilio.text.json_values import spelt
 from concilio.text.strings import escape_controls
 
@@ -32,6 +36,16 @@ def rows_of(cases: Cases, results: Sequence[Result]) -> Rows:
     yield headings
     for case, result in zip(cases.cases, results, strict=True):
         yield [*map(case.row.cells.get, cases.columns), *result.cells(scored).values()]
+
+
+def holds_results(file: Path) -> bool:
+    """Whether an earlier batch wrote it."""
+    if file.stat().st_size > MAX_FILE_BYTES:
+        with file.open("rb") as large:
+            return b"run_id" in large.readline()
+    with suppress(UsageError):
+        return any(it.endswith("run_id") for it in read_table(file, {"run id"}).columns)
+    return False
 
 
 def _as_text(cell: Any) -> str:

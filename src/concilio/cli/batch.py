@@ -15,7 +15,7 @@ from concilio.api.intake import UserObjects
 from concilio.assess.batch import Batch
 from concilio.assess.cases import read_cases
 from concilio.assess.results import Accuracy, Result, accuracies
-from concilio.assess.sheets import WRITERS, rows_of
+from concilio.assess.sheets import WRITERS, holds_results, rows_of
 from concilio.ceremony.estimate import Estimate
 from concilio.cli.arguments import inputs_given, sources_given
 from concilio.cli.ceiling import agreed, may_ask
@@ -124,6 +124,8 @@ def _check_output(output: Path, cases: Path) -> None:
         raise UsageError(f"{output} holds the cases", "Give another --output.")
     if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
         raise UsageError(f"{output} cannot be written", "Give another --output.")
+    if path.is_file() and path.stat().st_size and not holds_results(path):
+        raise UsageError(f"{output} holds something other than results", "Give another --output.")
 
 
 class _Bar(Progress):

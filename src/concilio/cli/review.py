@@ -32,6 +32,7 @@ def review(
     fail_on: FailOn = "blocker",
     format: Literal["md", "sarif", "json"] | None = None,
     ceremony: Path | None = None,
+    resume: str | None = None,
     dry_run: bool = False,
     flags: RunFlags = RunFlags(),  # noqa: B008
 ) -> int:
@@ -47,10 +48,22 @@ def review(
         Markdown for a comment, SARIF 2.1.0 or JSON, in place of the terminal's view.
     ceremony
         Your own copy of the ceremony. Never take it from the change that is under review.
+    resume
+        A review that was not finished, to go on with in place of a new one.
     dry_run
         Estimate calls, tokens and price; spend nothing.
     """
-    change, format = read_change(Path(), base), format or ("json" if flags.json else None)
+    format = format or ("json" if flags.json else None)
+    if resume:
+
+        async def go_on(engine: Engine) -> Record:
+            if not any(it.kind == "unite" for it in (await engine.record(resume)).definition.steps):
+                raise UsageError(f"run `{resume}` is not a review")
+            return await engine.resume(resume, **flags.options())
+
+        record = drive_with_progress(flags, go_on)
+        return _present(Review.of(record, record.inputs.get("scope", ""), fail_on), format)
+    change = read_change(Path(), base)
 
     async def prepare(engine: Engine) -> Prepared:
         loaded = engine.load(ceremony or REVIEW)
@@ -72,6 +85,10 @@ def review(
         return show_estimate(replace(flags, json=format == "json"), prepare)
     else:
         made = Review.of(drive_with_progress(flags, begin), change.scope, fail_on)
+    return _present(made, format)
+
+
+def _present(made: Review, format: str | None) -> int:
     match format:
         case "md":
             sys.stdout.buffer.write(markdown(made).encode())
@@ -103,5 +120,5 @@ def _view(made: Review) -> Iterator[RenderableType]:
     yield from (line((said, "yellow")) for said in filter(None, [*made.caveats, made.reason]))
     yield line((made.verdict, COLOURS[made.verdict]), f": {made.summary}")
     if made.run:
-        act = "resume" if made.verdict == "unfinished" else "why"
+        act = "review --resume" if made.verdict == "unfinished" else "why"
         yield line((f"{phrases.spending(made.usage)} · concilio {act} {made.run[:8]}", "dim"))

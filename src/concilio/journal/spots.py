@@ -1,6 +1,7 @@
 """Finding the file and the line of what a seat quotes. `verify` runs the same code again."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Sequence
 from functools import lru_cache
 
 from concilio.ceremony.steps import UniteConfig
@@ -26,8 +27,10 @@ class Locator:
         if not (remark.quote and (self._sources or self._evidence.results)):
             return remark.model_copy(update={"spot": None, "founded": not self._config.subject})
         name = remark.source or ""
-        named = self._by_file.get(name) or filter(None, [self._evidence.source(name)])
-        for source in [*named, *(self._sources[it.source] for it in passages)]:
+        named = list(self._by_file.get(name) or filter(None, [self._evidence.source(name)]))
+        named += [self._sources[it.source] for it in passages]
+        same_file = (it for one in named if one.origin for it in self._by_file.get(one.origin, ()))
+        for source in {it.id: it for it in (*named, *same_file)}.values():
             if spot := self._spot(source, remark.quote, passages):
                 return remark.model_copy(update={"spot": spot, "founded": True})
         return remark.model_copy(update={"spot": None, "founded": False})
@@ -37,7 +40,7 @@ class Locator:
         if source.unit == "diff":
             return _in_a_diff(source, file, quote, own)
         for start, end in [*((it.start, it.end) for it in own), (0, len(source.text))]:
-            if found := find_quote(folded(source.text[start:end]), quote):
+            if found := _find(source.text[start:end], quote):
                 first, last = (source.text.count("\n", 0, start + at) + 1 for at in found)
                 place = place_in(source.text, source.unit, start + found[0])
                 return Spot(
@@ -63,17 +66,17 @@ def _in_a_diff(source: Source, file: str, quote: str, passages: Sequence[Span]) 
     for lines in (read, every):
         for signs in ("+", "-", "+ ", "- ", "+- "):
             side = [it for it in lines if it.sign in signs]
-            rows = (
-                it.sign * (len(signs) == 3) + it.text for it in side
-            )  # Signs may be quoted too.
-            if held := _holding(side, rows, quote):
+            if held := _holding(side, signs, quote):
                 first = next((it for it in held if it.sign != " "), held[0])
                 was = f" (deleted; it was line {first.old_number})" * (first.sign == "-")
+                again = _holding(side[side.index(held[-1]) + 1 :], signs, quote)
+                also = f" or {again[0].number}" if again else ""
                 return Spot(
                     source=source.id,
+                    ambiguous=bool(again),
                     start=first.start,
                     file=file,
-                    place=f"{file}, line {first.number}{was}",
+                    place=f"{file}, line {first.number}{also}{was}",
                     line=first.number,
                     last_line=max(it.number for it in held),
                     deleted=bool(was),
@@ -83,7 +86,17 @@ def _in_a_diff(source: Source, file: str, quote: str, passages: Sequence[Span]) 
     return None
 
 
-def _holding(lines: Sequence[Line], rows: Iterable[str], quote: str) -> Sequence[Line]:
-    if not (found := find_quote(text := folded("\n".join(rows)), quote)):
+def _holding(lines: Sequence[Line], signs: str, quote: str) -> Sequence[Line]:
+    """Where the lines are of every kind, their signs may be quoted too."""
+    text = "\n".join(it.sign * (len(signs) == 3) + it.text for it in lines)
+    if not (found := _find(text, quote)):
         return []
     return lines[text.count("\n", 0, found[0]) : text.count("\n", 0, found[1]) + 1]
+
+
+def _find(text: str, quote: str) -> tuple[int, int] | None:
+    """In code, marks alone may be the fault."""
+    if any(map(str.isalnum, quote)):
+        return find_quote(folded(text), quote)
+    found = re.search(r"\s*".join(map(re.escape, quote.split())), text)
+    return found.span() if found else None

@@ -186,6 +186,8 @@ class Spot(Value):
     last_line: int | None = None
     deleted: bool = False
     """A change removed them. `line` is then where they would now stand."""
+    ambiguous: bool = False
+    """They stand again further down."""
 
 
 class Remark(Value):

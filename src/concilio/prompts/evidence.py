@@ -95,7 +95,9 @@ def _described(source: Source) -> str:
     parts = found if source.unit == "sheet" else marks(source.text, "section") if headed else []
     lacks = f"not read: {'; '.join(source.unread)}" if source.unread else ""
     about = filter(None, [size, lacks, "; ".join(name for _, name in parts[:500])])
-    return f"{source.id} ({', '.join(about) or 'a document'})"
+    return (
+        f"{source.id} ({', '.join(about) or ('a diff' if source.unit == 'diff' else 'a document')})"
+    )
 
 
 def offer(searching: bool, tools: Iterable[Tool], turns: int) -> tuple[str, ...]:

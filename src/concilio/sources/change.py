@@ -1,6 +1,7 @@
 """A change in a git repository as sources: a diff for each file, and the rest to search."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -55,20 +56,29 @@ def read_change(folder: Path, base: str | None) -> Change:
     against = f"The change against {base} ({start[:8]})" if base else "The uncommitted work"
     scope = fix_surrogates(f"{against} in {root.name}: {count(len(diffs), 'file')}")
     room = min(MAX_TEXT - sum(len(it.text) for it in diffs) - len(scope), OTHERS_IN_ALL)
-    return Change(scope, [*diffs, *_others(root, files, room)] if diffs else [])
+    others = _others(root, files, room)
+    unread = {f"repository/{it.origin}" for it in diffs if it.unread}
+    shown = (it for it in others if isinstance(it, SkippedFile) or it.id not in unread)
+    return Change(scope, [*diffs, *shown] if diffs else [])
 
 
 def _text(data: bytes, path: str) -> str:
+    """A lone carriage return is shown, since git starts no line at it."""
     refuse_secret_file(path)
+    data = data if b"\0" in data else re.sub(rb"\r(?!\n)", rb"\\r", data)
     refuse_secrets(text := plain_text(data, path).text, path)
     return text
 
 
-def _is_binary(data: bytes) -> bool:
-    """A stray NUL does not make a script so, or it would hide the script from its reviewers."""
-    sample = data[:8192].decode(errors="replace")
-    odd = sum(it == "\ufffd" or not (it.isprintable() or it.isspace()) for it in sample)
-    return "\0" in sample and odd > len(sample) / 10
+def _is_binary(path: Path) -> bool:
+    """NULs alone do not make it so, or they would hide a script from its reviewers."""
+    with suppress(OSError), path.open("rb") as file:
+        start = file.read(8192)
+        sample = start.replace(b"\0", b"").decode(errors="replace")
+        odd = sum(it == "\ufffd" or not (it.isprintable() or it.isspace()) for it in sample)
+        like_text = start.startswith(b"#!") or (len(sample) > 12 and odd <= len(sample) / 10)
+        return b"\0" in start and not like_text
+    return False
 
 
 def _diff(root: Path, file: ChangedFile, old: bytes | None) -> Source | None:
@@ -84,11 +94,16 @@ def _diff(root: Path, file: ChangedFile, old: bytes | None) -> Source | None:
             raise UsageError(f"it was larger than the limit of {LONGEST_CHANGED >> 20} MiB")
         elif old != new:
             body = hunks(_text(old or b"", file.old_path), _text(new, file.path))
+            if old and new and (b"\r\n" in old) != (b"\r\n" in new):
+                body = f"Its lines now end in {'CRLF' if b'\r\n' in new else 'LF'}.\n{body}"
         elif (file.path, file.mode) == (file.old_path, file.old_mode):
             return None
+        else:
+            refuse_secret_file(file.old_path)
+            refuse_secret_file(file.path)
     except UsageError as error:
         cause = one_line(error.message.replace(str(path), "it").replace(file.path, "it", 1))
-        if new and _is_binary(new):
+        if file.mode not in (ABSENT, LINK) and _is_binary(path):
             unread = "it is binary"
         elif file.mode == ABSENT:
             unread = "what it held before it was deleted"

@@ -31,6 +31,8 @@ def _ask(root: Path, *arguments: str) -> str | None:
 
 def start_of(root: Path, base: str | None) -> str:
     """Where the change began: the commit at which HEAD left `base`, or else the empty tree."""
+    if base is not None and not base.strip():
+        raise UsageError("the base is blank", "Is the variable that names it set?")
     git(root, "rev-parse", "--git-dir")  # It says why, if git will not work here.
     head = _ask(root, "rev-parse", "--verify", "HEAD^{commit}")
     first_commit = base in ("HEAD^", "HEAD~", "HEAD~1") and (

@@ -36,7 +36,7 @@ def column_key(name: str) -> str:
 
 
 def read_table(path: Path, wanted: set[str]) -> Table:
-    """The headings are the first row that has a `wanted` key, so a title may stand above them."""
+    """The headings are the row with most `wanted` keys, so a title may stand above them."""
     data, name = read_bytes(path.expanduser(), MAX_FILE_BYTES), str(path)
     if data.startswith(OFFICE):
         with Converter() as converter:
@@ -45,7 +45,8 @@ def read_table(path: Path, wanted: set[str]) -> Table:
         table = _headed(name, grids, wanted)._replace(unread=book.unread)
     else:
         text = plain_text(data, name)
-        if text.text.lstrip().startswith(("{", "[")) and path.suffix.lower() != ".csv":
+        suffix = path.suffix.lower()
+        if "json" in suffix or (suffix not in (".csv", ".tsv") and text.text.lstrip()[:1] == "{"):
             rows = list(_json_rows(text.text, name))
             table = Table(list({key: None for it in rows for key in it.cells}), rows, [])
         else:
@@ -77,30 +78,33 @@ def _csv_rows(text: str, name: str, wanted: set[str]) -> Iterator[tuple[str, lis
 
     def fit(separator: str) -> tuple[int, int]:
         top = csv.reader(text[:20_000].split("\n")[:20], delimiter=separator, skipinitialspace=True)
-        named = [row for row in top if wanted.intersection(map(column_key, row))] or [[]]
-        return len(wanted.intersection(map(column_key, named[0]))), len(named[0])
+        return max((_fit(row, wanted) for row in top), default=(0, 0))
 
     separator = stated[1] if stated else max(",;\t|", key=fit)
     text = text.replace(stated[0], "\n", 1) if stated else text
-    # Strictly, a space after a closing quotation mark would be an error.
-    rows, line = (
-        csv.reader(io.StringIO(f"{text}\n\0"), delimiter=separator, skipinitialspace=True),
-        1,
-    )
-    for row in rows:
-        if row and row[-1].endswith("\0"):
-            if row == ["\0"]:
-                return
-            fix = 'Close it, and write each " inside a cell twice.'
-            raise UsageError(f"{name}:{line}: a quotation mark is never closed", fix)
-        yield f"line {line}", row
-        line = rows.line_num + 1
+    rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    # A lenient reader would join rows at a stray mark. A space after a closing one is harmless.
+    tidied = io.StringIO(re.sub(rf'(?m)" +(?={re.escape(separator)}|$)', '"', text))
+    strict, line = csv.reader(tidied, delimiter=separator, skipinitialspace=True, strict=True), 1
+    try:
+        for _, row in zip(strict, rows, strict=False):
+            yield f"line {line}", row
+            line = rows.line_num + 1
+    except csv.Error:
+        said = f"{name}:{line}: a quotation mark is never closed, or not at the end of its cell"
+        raise UsageError(said, 'Put marks around the cell, and write each " in it twice.') from None
+
+
+def _fit(row: list[str], wanted: set[str]) -> tuple[int, int]:
+    """How like the headings a row is: the inputs that it names, and then its filled cells."""
+    named = len(wanted.intersection(map(column_key, row)))
+    return named, sum(bool(cell.strip()) for cell in row) if named else 0
 
 
 def _headed(name: str, grids: list[list[tuple[str, list[str]]]], wanted: set[str]) -> Table:
     def top_of(grid: list[tuple[str, list[str]]]) -> int | None:
-        tops = (n for n, (_, row) in enumerate(grid[:20]) if wanted & set(map(column_key, row)))
-        return next(tops, None)
+        fits = [_fit(row, wanted) for _, row in grid[:20]]
+        return fits.index(max(fits)) if any(map(any, fits)) else None
 
     found = [grid[top:] for grid in grids if (top := top_of(grid)) is not None]
     if found[1:]:

@@ -77,14 +77,14 @@ async def _list(
     if not (first := await visit.call(key, seat.name, seat.model, prompt, read)):
         return None
     remarks, model = first
-    if false := [it for it in remarks if not it.founded]:
+    if false := [it for it in remarks if not it.founded or (it.spot and it.spot.ambiguous)]:
         again = said.requote(prompt, false)
         if not (
             second := await visit.call(Key.of(key, "cite"), seat.name, seat.model, again, read)
         ):
             return None
         mended = {comparable(it.text) for it in second[0] if it.founded}
-        remarks = [it for it in remarks if it.founded or comparable(it.text) not in mended]
+        remarks = [it for it in remarks if it not in false or comparable(it.text) not in mended]
         remarks += [it for it in second[0] if it.founded]
     unique = tuple(dict.fromkeys(remarks))
     return visit.run.add(
