@@ -40,11 +40,12 @@ async def test_minutes_read_as_a_decision_record(engine):
     for expected in (
         "> Use two **LiPo** packs of 10 Ah each.\n>\n> - It flies for 47 minutes.",
         "from Bo: 38 minutes is short of the 45 asked for. → **fixed and confirmed**: Two packs",
-        "<del>38</del> <ins>47</ins> minutes.",
         "| Cy | python:cy |  | could not win, as it failed max_words |",
         "python:prefers has no calibration result",
     ):
         assert expected in text
+    assert "not_empty" not in text.replace("\\", "") and "<ins>" not in text
+    assert literal("Set `max_wal_size[0]` *now*") == r"Set `max_wal_size[0]` \*now\*"
 
 
 async def test_minutes_of_a_failed_run_claim_no_decision(engine):
@@ -80,8 +81,9 @@ def test_no_text_gets_out_of_its_quotation_or_its_cell(text):
     row = CODE_HOST.render(f"| a | b |\n|-|-|\n| {literal(text)} | After. |")
 
     assert tags(quotation) <= LAYOUT and quotation.endswith("</blockquote>\n<p>After.</p>\n")
-    assert tags(row) == {"table", "thead", "tbody", "tr", "th", "td"} and ">After.<" in row
-    assert tags(CODE_HOST.render(f"- {literal(text)}")) == {"ul", "li"}
+    assert tags(row) - {"code"} == {"table", "thead", "tbody", "tr", "th", "td"}
+    assert ">After.<" in row
+    assert tags(CODE_HOST.render(f"- {literal(text)}")) - {"code"} == {"ul", "li"}
     assert tags(as_html(text)) <= LAYOUT
 
 

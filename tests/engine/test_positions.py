@@ -546,3 +546,10 @@ async def test_a_local_judge_overrules_only_after_passing_an_exam(engine, low, p
         ]
 
     assert step.position_of(rank(record, step).winner).text == position
+
+
+async def test_drafts_stay_together_when_their_case_takes_another_option(engine):
+    lines = {"revise": revision("Now y.", position="y"), "confirm": confirmation(agrees=False)}
+    record = await decide(engine, seats(*"xxx", **lines), config={"options": ["x", "y"]})
+
+    assert [(it.text, len(it.seats)) for it in record.steps[0].positions] == [("x", 2), ("y", 1)]

@@ -36,6 +36,7 @@ class Asking(Options, total=False):
     baseline: bool
     tools: Sequence[str]
     inputs: Mapping[str, Any] | None
+    follow: str | None
     sources: Sources
 
 

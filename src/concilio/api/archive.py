@@ -13,12 +13,12 @@ from typing import Self
 from concilio.api.wiring import open_store
 from concilio.engine import people
 from concilio.engine.journal_writer import notify_watchers
-from concilio.errors import StoreError, Untrusted
+from concilio.errors import NoSuchRun, StoreError, Untrusted
 from concilio.journal.journal import Journal
 from concilio.journal.record import Record
 from concilio.journal.signatures import Signer
 from concilio.journal.stored import Batch, Stored
-from concilio.journal.summary import Query, Summary
+from concilio.journal.summary import Query, Summary, links_of, successor
 from concilio.journal.values import Person
 from concilio.ports import Store, Watcher
 from concilio.settings import Settings
@@ -36,6 +36,8 @@ def record_in(stored: Stored, trusted: Collection[str] | None = None) -> Record:
     journal = Journal.open(stored, trusted)
     if journal.record.status == "running" and not stored.attended:
         journal.show_as_interrupted()
+    journal.record.superseded_by = successor(stored.later)
+    journal.record.followed_by = [it.later for it in stored.later if it.kind == "follows"]
     return journal.record
 
 
@@ -104,12 +106,27 @@ class Archive:
 
     async def trusted_record(self, run: str) -> Record:
         """The record, if trusted keys wrote all of it. Use it for whatever a new run will copy."""
-        journal = await asyncio.to_thread(Journal.open, await self.stored(run), self.trusted_keys)
+        journal = await asyncio.to_thread(
+            Journal.open, stored := await self.stored(run), self.trusted_keys
+        )
         journal.require_trust()
+        journal.record.superseded_by = successor(stored.later)
         if journal.record.attribution != "trusted":
             message = f"run {journal.record.id[:8]} was adopted, so no other run may build on it"
             raise Untrusted(message, "Start a new run.")
         return journal.record
+
+    async def linked(self, run: str) -> list[str]:
+        """The stored runs that share text with this one, by any chain of links."""
+        found = [await self.store.find(run)]
+        for each in found:
+            with suppress(NoSuchRun):
+                stored = await self.store.read(each)
+                others = [it.later for it in stored.later]
+                with suppress(Untrusted):
+                    others += [it.earlier for it in links_of(record_in(stored))]
+                found += [it for it in dict.fromkeys(others) if it not in found]
+        return [it for it in found[1:] if await self.store.count(it)]
 
     async def runs(self, query: Query | None = None) -> list[Summary]:
         return await self.store.summaries(query or Query())

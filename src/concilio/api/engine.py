@@ -14,7 +14,7 @@ from typing import Any, Unpack, overload
 from pydantic import BaseModel
 
 from concilio import __version__
-from concilio.api import adhoc, following, intake
+from concilio.api import adhoc, following, intake, lineage
 from concilio.api.adhoc import Asking, Deliberating, Seat
 from concilio.api.archive import Archive
 from concilio.api.intake import AnswerOptions, ModelLike, Options, Sources, UserObjects
@@ -37,6 +37,7 @@ from concilio.errors import Conflict, StoreError, UsageError
 from concilio.journal import events as e
 from concilio.journal.journal import Journal
 from concilio.journal.record import Record
+from concilio.journal.summary import EARLIER
 from concilio.journal.values import FINISHED, GOING, Person, QuestionKind
 from concilio.ports import Check, Job, Price, Stale, Store, UserModel, Watcher
 from concilio.providers.prices import free
@@ -162,11 +163,13 @@ class Engine(Archive):
         rounds: int = 1,
         inputs: Mapping[str, Any] | None = None,
         sources: Sources = (),
+        follow: str | None = None,
         **how: Any,
     ) -> Record:
         """Put one question to a council. With `options`, every seat takes one of them.
 
         With `output`, a pydantic class, the decision is such an object, in `record.output`.
+        With `follow`, a run, the seats get its question, decision, dissent and sources.
         """
         terms = {name: how.pop(name) for name in adhoc.TERMS if name in how}
         by, objects = how.pop("by", None), self._objects.copy()
@@ -174,8 +177,51 @@ class Engine(Archive):
         size, names = setup.council_size, list(inputs or {})
         definition = adhoc.question(question, seats, rounds, size, names, **terms)
         definition["steps"][0]["config"] |= contract_of(output, objects, {})
-        prepared = await self.prepare_with(setup, objects, definition, inputs, sources, by)
+        prepared = await self.prepare_with(setup, objects, definition, inputs, sources, by, follow)
         return as_typed(await self.start(prepared), output)
+
+    async def revisit(
+        self,
+        run: str,
+        inputs: Mapping[str, Any] | None = None,
+        sources: Sources = (),
+        *,
+        without: Collection[str] = (),
+        by: str | Person | None = None,
+        **options: Unpack[Options],
+    ) -> Record:
+        """Decide anew, on its files as they are today. Once this completes it supersedes `run`.
+
+        `inputs` and `sources` replace those of the same name, and `without` leaves sources out.
+        """
+        earlier = await self.trusted_record(run)
+        return await self.start(
+            await self.prepare_revisit(earlier, inputs, sources, without, by=by, **options)
+        )
+
+    async def prepare_revisit(
+        self,
+        earlier: Record,
+        inputs: Mapping[str, Any] | None = None,
+        sources: Sources = (),
+        without: Collection[str] = (),
+        *,
+        may_read: Callable[[Path], bool] = lambda _: True,
+        by: str | Person | None = None,
+        **options: Unpack[Options],
+    ) -> Prepared:
+        """Its own models and limits hold, as on resuming, unless `options` has others."""
+        lineage.check_revisit(earlier)
+        objects = self._objects.copy()
+        setup = intake.setup_of(options, objects, earlier.setup)
+        setup = setup.model_copy(update={"ceiling": setup.ceiling or self.settings.ceiling})
+        material = await asyncio.to_thread(
+            lambda: lineage.carried(earlier, intake.read(sources), without, may_read)
+        )
+        ceremony, given = earlier.definition.expanded(), earlier.inputs | dict(inputs or {})
+        prepared = await self.prepare_with(setup, objects, ceremony, given, material, by)
+        revisit = lineage.revisit_of(earlier, prepared.start)
+        return prepared.with_start(supersedes=earlier.id, revisit=revisit, follows=earlier.follows)
 
     @overload
     async def deliberate(
@@ -249,12 +295,13 @@ class Engine(Archive):
         sources: Sources = (),
         *,
         by: str | Person | None = None,
+        follow: str | None = None,
         **options: Unpack[Options],
     ) -> Prepared:
         """Check a run and choose its councils. Nothing is stored, loaded or called."""
         objects = self._objects.copy()
         return await self.prepare_with(
-            self.setup(options, objects), objects, ceremony, inputs, sources, by
+            self.setup(options, objects), objects, ceremony, inputs, sources, by, follow
         )
 
     async def prepare_with(
@@ -265,8 +312,13 @@ class Engine(Archive):
         inputs: Mapping[str, Any] | None = None,
         sources: Sources = (),
         by: str | Person | None = None,
+        follow: str | None = None,
     ) -> Prepared:
         ceremony, screen = self.load(ceremony, objects), Screen(self.settings.keys)
+        if earlier := await self.trusted_record(follow) if follow is not None else None:
+            ceremony, inputs = lineage.taking_a_briefing(ceremony), {**(inputs or {})}
+            inputs[EARLIER] = lineage.briefing(earlier)
+            sources = lineage.carried(earlier, await asyncio.to_thread(intake.read, sources))
         given = intake.inputs_of(ceremony, inputs or {}, screen)
         if sources:
             read, skipped = await asyncio.to_thread(intake.sources_of, ceremony, sources, screen)
@@ -292,6 +344,7 @@ class Engine(Archive):
             rules=CURRENT,
             versions={"concilio": __version__, **self.wiring.price_list_version(_models(councils))},
             requested_by=self.settings.person(by),
+            follows=earlier.id if earlier else None,
         )
         return Prepared(start, ceremony, objects)
 

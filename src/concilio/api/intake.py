@@ -144,10 +144,8 @@ def _not_data(value: Any) -> NoReturn:
     raise UsageError(f"an input cannot hold a {type(value).__name__}", "Give text, a Path or JSON.")
 
 
-def sources_of(
-    ceremony: Ceremony, given: Sources, screen: Screen
-) -> tuple[tuple[Source, ...], tuple[SkippedFile, ...]]:
-    found: list[Source | SkippedFile] = [files.source_of_text(*s) for s in ceremony.sources.items()]
+def read(given: Sources) -> list[Source | SkippedFile]:
+    found: list[Source | SkippedFile] = []
     given = [given] if isinstance(given, str | PathLike) else given
     named: Iterable[tuple[str | None, Any]]
     named = given.items() if isinstance(given, Mapping) else ((None, item) for item in given)
@@ -160,6 +158,13 @@ def sources_of(
             raise UsageError(f"a source cannot be a {type(item).__name__}", "Give text or a Path.")
         else:
             found += [part for parts in files.read_sources(Path(item), name) for part in parts]
+    return found
+
+
+def sources_of(
+    ceremony: Ceremony, given: Sources, screen: Screen
+) -> tuple[tuple[Source, ...], tuple[SkippedFile, ...]]:
+    found = [*(files.source_of_text(*it) for it in ceremony.sources.items()), *read(given)]
     sources: dict[str, Source] = {}
     for source in (item for item in found if isinstance(item, Source)):
         if source.id in sources or not source.id.strip():

@@ -13,9 +13,10 @@ from concilio.journal.journal import Journal
 from concilio.journal.stored import Stored
 from concilio.journal.texts import base64url
 
-Format = Literal["md", "html", "json"]
+Format = Literal["md", "adr", "html", "json"]
 MEDIA_TYPES: dict[Format, str] = {
     "md": "text/markdown; charset=utf-8",
+    "adr": "text/markdown; charset=utf-8",
     "html": "text/html; charset=utf-8",
     "json": "application/json",
 }
@@ -28,6 +29,10 @@ def export(stored: Stored, format: Format, trusted: Collection[str] | None = Non
             from concilio.audit.minutes import minutes
 
             return minutes(record_in(stored, trusted))
+        case "adr":
+            from concilio.audit.adr import decision_record
+
+            return decision_record(record_in(stored, trusted))
         case "html":
             from concilio.audit.pages import page
 

@@ -2,16 +2,14 @@
 
 from collections.abc import Iterator
 
-from concilio.audit.changes import Piece, abridged
 from concilio.audit.explanation import Explanation, StepExplanation, decided, explain
 from concilio.audit.history import ProposalHistory, checked
-from concilio.audit.prose import as_markdown, fenced, literal, quoted, table
+from concilio.audit.prose import as_markdown, bullets, document, fenced, literal, quoted, table
 from concilio.journal import phrases
 from concilio.journal.record import Objection, Record
 from concilio.text.strings import count, excerpt
 
 LONGEST_INPUT = 2000
-LONGEST_PIECE = 400
 MOST_SOURCES = 50
 
 
@@ -20,7 +18,7 @@ def minutes(record: Record, step: str | None = None) -> str:
     why = explain(record, step)
     if step is not None:
         told = [part for account in why.steps for part in _step(account, whole=True)]
-        return _joined([*_heading(why), *told, *_approvals(why)])
+        return document([*_heading(why), *told, *_approvals(why)])
     parts = [*_heading(why), *_decision(why), *_context(record), *_approvals(why), *_course(why)]
     for account in why.steps:
         parts += _step(account, whole=not account.decisive)
@@ -31,22 +29,14 @@ def minutes(record: Record, step: str | None = None) -> str:
         f"`concilio export {record.id[:8]} --format json` writes a file that "
         "`concilio verify` checks.",
     ]
-    return _joined(parts)
-
-
-def _joined(parts: list[str]) -> str:
-    return "\n\n".join(filter(None, parts)) + "\n"
-
-
-def _bullets(lines: list[str]) -> str:
-    return "\n".join(f"- {line}" for line in lines)
+    return document(parts)
 
 
 def _heading(why: Explanation) -> Iterator[str]:
     yield f"# {literal(why.ceremony)}: {literal(excerpt(why.about, 90))}"
     by = f", requested by {literal(why.requested_by)}" if why.requested_by else ""
     took = [phrases.duration(why.seconds)] if why.seconds is not None else []
-    yield _bullets(
+    yield bullets(
         [
             f"**Status:** {why.status}",
             f"**Date:** {why.started:%Y-%m-%d}{by}",
@@ -65,7 +55,7 @@ def _decision(why: Explanation) -> Iterator[str]:
     yield from _result(decision)
     if decision.open_objections:
         yield "### Objections still open"
-        yield _bullets([_objection(objection) for objection in decision.open_objections])
+        yield bullets([_objection(objection) for objection in decision.open_objections])
     elif decision.reviewed:
         yield "No objection is still open."
 
@@ -76,11 +66,11 @@ def _result(account: StepExplanation) -> Iterator[str]:
     yield from map(literal, account.dissent)
     yield quoted(as_markdown(account.text)) if account.text else ""
     yield from ["Citations, each looked up:"] if account.citations else []
-    yield _bullets([literal(phrases.cited(it)) for it in account.citations])
+    yield bullets([literal(phrases.cited(it)) for it in account.citations])
     yield from (
         ["Notes:"] if account.citations and not all(it.routine for it in account.notes) else []
     )
-    yield _bullets([literal(note.text) for note in account.notes if not note.routine])
+    yield bullets([literal(note.text) for note in account.notes if not note.routine])
     for answer in account.better_answers:
         yield from ["The answer that beat it:", quoted(as_markdown(answer))]
     routine = "; ".join(note.text for note in account.notes if note.routine)
@@ -104,7 +94,7 @@ def _context(record: Record) -> Iterator[str]:
     files = [f"Source {literal(s.id)}, SHA-256 {literal(s.sha256[:12])}" for s in record.sources]
     files += [f"Skipped {literal(f.path)}: {literal(f.reason)}" for f in record.skipped]
     more = [f"and {len(files) - MOST_SOURCES:,} more"] if len(files) > MOST_SOURCES else []
-    yield _bullets([*files[:MOST_SOURCES], *more])
+    yield bullets([*files[:MOST_SOURCES], *more])
 
 
 def _approvals(why: Explanation) -> Iterator[str]:
@@ -115,7 +105,7 @@ def _approvals(why: Explanation) -> Iterator[str]:
         when = f", {decision.at:%Y-%m-%d %H:%M} UTC" if decision else ""
         lines.append(literal(f"{question.subject}: {decided(question)}{when}. {said}"))
     lines += map(literal, why.acts)
-    yield from ["## People", _bullets(lines)] if lines else []
+    yield from ["## People", bullets(lines)] if lines else []
 
 
 def _course(why: Explanation) -> Iterator[str]:
@@ -143,8 +133,8 @@ def _step(account: StepExplanation, *, whole: bool) -> Iterator[str]:
     if whole:
         yield from _result(account)
     yield fenced(account.reason) if account.reason else ""
-    yield _bullets([f"No reply from {literal(gap)}" for gap in account.gaps])
-    yield _bullets(list(map(literal, account.lookups)))
+    yield bullets([f"No reply from {literal(gap)}" for gap in account.gaps])
+    yield bullets(list(map(literal, account.lookups)))
     if account.standings:
         rows = [
             [
@@ -158,7 +148,7 @@ def _step(account: StepExplanation, *, whole: bool) -> Iterator[str]:
         yield table(["Proposal", "Model", "Score", "Fate"], rows)
     for standing in account.standings:
         yield from _standing(standing)
-    yield _bullets(
+    yield bullets(
         [
             literal(f"Brief {brief.id}, {brief.question} Accepted: {brief.answer}")
             if brief.accepted
@@ -176,25 +166,17 @@ def _standing(standing: ProposalHistory) -> Iterator[str]:
         details = [
             *map(_objection, entry.objections),
             *(literal(checked(verdict)) for verdict in entry.failed),
-            *([f"Change: {_changes(entry.changes)}"] if entry.changes and standing.won else []),
         ]
         lines[-1] += "".join(f"\n  - {detail}" for detail in details)
     lines += map(literal, standing.skipped)
-    lines += [literal(f"Check {checked(verdict)}") for verdict in standing.verdicts]
+    lines += [
+        literal(f"Check {checked(verdict)}") for verdict in standing.verdicts if not verdict.passed
+    ]
     lines += map(literal, standing.reasons)
     if standing.won:
-        yield from [f"How {literal(standing.author)}'s proposal got there:", _bullets(lines)]
+        yield from [f"How {literal(standing.author)}'s proposal got there:", bullets(lines)]
         return
     raised = count(sum(len(entry.objections) for entry in standing.ledger), "objection")
     yield f"<details><summary>Alternative {standing.id}, with {raised}</summary>"
     yield f"By {literal(standing.author)}:"
-    yield from [quoted(as_markdown(standing.text)), _bullets(lines), "</details>"]
-
-
-def _changes(pieces: list[Piece]) -> str:
-    tags = {"same": "{}", "removed": "<del>{}</del>", "added": "<ins>{}</ins>"}
-    return " ".join(
-        tags[piece.kind].format(literal(excerpt(piece.text, LONGEST_PIECE)))
-        for piece in abridged(pieces)
-        if piece.text.strip()
-    )
+    yield from [quoted(as_markdown(standing.text)), bullets(lines), "</details>"]

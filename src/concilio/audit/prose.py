@@ -1,6 +1,7 @@
 """Sanitises a model's Markdown: formatting is kept; HTML, links, images and mentions are not."""
 
 import re
+from collections.abc import Iterable
 from functools import cache
 
 from markdown_it import MarkdownIt
@@ -16,6 +17,8 @@ DEEPEST = 12
 
 _SPECIAL = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])")
 _OPENS_A_BLOCK = re.compile(r"^(\d*)((?<!\d)[#+=:-]|(?<=\d)[.)](?!\S))")
+_CODE_SPAN = re.compile(r"(?<!`)(`[^`|]+`)(?!`)")
+"""It is kept as it is. A bar in one would end a table's cell."""
 _NOTIFIES = re.compile(r"(?<!\w)@(?=\w)|#(?=\d)|:(?=//)|\bwww(?=\.)")
 
 
@@ -55,7 +58,9 @@ def as_markdown(text: str) -> str:
 
 def literal(text: str) -> str:
     """Escape text as one Markdown line. Word joiners stop a code host's autolinks and mentions."""
-    return _OPENS_A_BLOCK.sub(r"\1\\\2", _escaped(one_line(escape_controls(text))))
+    parts = _CODE_SPAN.split(one_line(escape_controls(text)))
+    parts[::2] = map(_escaped, parts[::2])
+    return _OPENS_A_BLOCK.sub(r"\1\\\2", "".join(parts))
 
 
 def _escaped(text: str) -> str:
@@ -69,6 +74,14 @@ def fenced(text: str, language: str = "") -> str:
 
 def quoted(markdown: str) -> str:
     return "\n".join(f"> {line}".rstrip() for line in markdown.split("\n"))
+
+
+def bullets(lines: Iterable[str]) -> str:
+    return "\n".join(f"- {line}" for line in lines)
+
+
+def document(parts: Iterable[str]) -> str:
+    return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def table(headings: list[str], rows: list[list[str]]) -> str:

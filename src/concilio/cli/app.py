@@ -15,6 +15,7 @@ COMMANDS = {
     "Decide": {
         "ask": ("decide:ask", "Put one question to a council."),
         "run": ("decide:run", "Run a ceremony: a file, or a name from the catalogue."),
+        "revisit": ("decide:revisit", "Decide anew, on today's sources, and supersede the run."),
         "review": ("review:review", "Review a change in this git repository."),
         "batch": ("batch:batch", "Run a ceremony on each row of a spreadsheet."),
         "models": ("models:models", "List the providers and what each lacks, or try a model."),
@@ -35,8 +36,9 @@ COMMANDS = {
         "show": ("browse:show", "Reopen a run."),
         "why": ("explain:why", "Explain a run or a step, from the record alone."),
         "diff": ("explain:diff", "Compare two runs."),
+        "stale": ("stale:stale", "Find the decisions whose sources have changed."),
         "stats": ("explain:stats", "Find the poor deliberations among many runs."),
-        "export": ("records:export", "Write a run as Markdown minutes, a page or JSON."),
+        "export": ("records:export", "Write a run as minutes, a decision record, a page or JSON."),
         "verify": ("records:verify", "Check a run's chain, seals and results."),
         "redact": ("records:redact", "Mask a text wherever it occurs in a finished run."),
         "delete": ("records:delete", "Delete a run."),

@@ -10,8 +10,9 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from concilio.api.archive import Archive, within
+from concilio.cli.exported import record_at
 from concilio.cli.report import present
-from concilio.cli.terminal import Json, Run, badge, emit, grid, line, out, print_json, say
+from concilio.cli.terminal import Json, RunOrFile, badge, emit, grid, line, out, print_json, say
 from concilio.journal.phrases import money
 from concilio.journal.summary import Query, Summary
 from concilio.journal.values import RunStatus
@@ -73,7 +74,7 @@ def _table(runs: list[Summary]) -> RenderableType:
         "run": [line((run.id[:8], "bold")) for run in runs],
         "started": [line(f"{run.started.astimezone():%Y-%m-%d %H:%M}") for run in runs],
         "ceremony": [line(excerpt(run.ceremony, 24)) for run in runs],
-        "status": [badge(run.status) for run in runs],
+        "status": [_status(run) for run in runs],
         "outcome": [_outcome(run) for run in runs],
         "cost": [line(("unknown", "dim") if r.cost is None else money(r.cost)) for r in runs],
     }
@@ -94,12 +95,17 @@ def _table(runs: list[Summary]) -> RenderableType:
     return table
 
 
+def _status(run: Summary) -> Text:
+    later = run.superseded_by
+    return line((f"superseded by {later[:8]}", "yellow")) if later else badge(run.status)
+
+
 def _outcome(run: Summary) -> Text:
     notes = [run.attendance, "noop" if "noop" in run.models.split(", ") else None]
     return line(badge(run.outcome), *((f" ({note})", "yellow") for note in notes if note))
 
 
-def show(run: Run = "last", /, *, json: Json = False) -> int:
+def show(run: RunOrFile = "last", /, *, json: Json = False) -> int:
     """Reopen a run: what it was given, each step's result, and the decision."""
-    present(with_archive(lambda archive: archive.record(run)), json=json, whole=True)
+    present(with_archive(lambda archive: record_at(archive, run)), json=json, whole=True)
     return 0

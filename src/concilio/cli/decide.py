@@ -14,11 +14,12 @@ from concilio.ceremony.model import Inputs
 from concilio.cli.arguments import inputs_given, sources_given, text_argument
 from concilio.cli.ceiling import within_means
 from concilio.cli.session import EngineCall, RunFlags, drive_and_present, with_engine
-from concilio.cli.terminal import By, Run, emit, grid, line, print_json
+from concilio.cli.terminal import By, Run, emit, grid, line, print_json, say
 from concilio.errors import UsageError
 from concilio.journal.phrases import money
 from concilio.journal.record import Record
 from concilio.settings import Settings
+from concilio.text.strings import excerpt
 lazy from concilio.verify import adoption
 
 
@@ -49,6 +50,7 @@ def ask(
     constraint: list[str] | None = None,
     criteria: list[str] | None = None,
     tool: list[str] | None = None,
+    follow: str | None = None,
     seats: int | None = None,
     rounds: int = 1,
     baseline: bool = False,
@@ -68,6 +70,8 @@ def ask(
         What the judge compares by. May be repeated.
     tool
         A tool in concilio.toml that the seats may look things up with. May be repeated.
+    follow
+        An earlier run. The seats get its question, decision, dissent and sources.
     seats
         Three, or one for each --model if there are more.
     rounds
@@ -92,7 +96,10 @@ def ask(
         tools=tool or (),
     )
     return _begin(
-        start, lambda engine: engine.prepare(definition, inputs, sources_given(start.source))
+        start,
+        lambda engine: engine.prepare(
+            definition, inputs, sources_given(start.source), follow=follow
+        ),
     )
 
 
@@ -113,6 +120,30 @@ def run(ceremony: str, /, *, example: bool = False, start: Start = Start()) -> i
         inputs = examples.examples | inputs_given(start.input)
         sources = sources_given(start.source) or examples.example_sources
         return await engine.prepare(loaded, inputs, sources)
+
+    return _begin(start, prepare)
+
+
+def revisit(run: Run, /, *, without: list[str] | None = None, start: Start = Start()) -> int:
+    """Run a decision's ceremony again, on today's sources. Once it completes, it supersedes.
+
+    Parameters
+    ----------
+    without
+        The id of a source to leave out. May be repeated.
+    """
+
+    async def prepare(engine: Engine) -> Prepared:
+        earlier, inputs = await engine.trusted_record(run), inputs_given(start.input)
+        given = sources_given(start.source)
+        prepared = await engine.prepare_revisit(
+            earlier, inputs, given, without or (), **start.options()
+        )
+        if kept := [
+            it.id for it in prepared.start.sources if not it.path and it in earlier.sources
+        ]:
+            say(f"As stored, since no file is recorded: {excerpt(', '.join(kept), 300)}")
+        return prepared
 
     return _begin(start, prepare)
 

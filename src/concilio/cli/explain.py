@@ -6,7 +6,8 @@ from cyclopts import Parameter, validators
 
 from concilio.api.archive import Archive
 from concilio.cli.browse import UNFILTERED, Filters, Words, nothing_found, with_archive
-from concilio.cli.terminal import Json, Run, emit, print_json
+from concilio.cli.exported import record_at
+from concilio.cli.terminal import Json, RunOrFile, emit, print_json
 from concilio.journal.record import Record
 lazy from concilio.audit.difference import compare
 lazy from concilio.audit.explanation import explain
@@ -17,7 +18,7 @@ lazy from concilio.cli.why_view import explanation_parts
 
 
 def why(
-    run: Run = "last",
+    run: RunOrFile = "last",
     step: Annotated[str | None, Parameter(help="A step's id; STEP/2 for its second visit.")] = None,
     /,
     *,
@@ -27,7 +28,7 @@ def why(
     json: Json = False,
 ) -> int:
     """Explain a run or a step, from the record alone: who objected, what changed, who won."""
-    explanation = explain(with_archive(lambda archive: archive.record(run)), step)
+    explanation = explain(with_archive(lambda archive: record_at(archive, run)), step)
     if json:
         print_json(explanation)
     else:
@@ -35,11 +36,11 @@ def why(
     return 0
 
 
-def diff(first: Run, second: Run = "last", /, *, json: Json = False) -> int:
+def diff(first: RunOrFile, second: RunOrFile = "last", /, *, json: Json = False) -> int:
     """Compare two runs: ceremony, inputs, sources, models, winners, results and cost."""
 
     async def both(archive: Archive) -> tuple[Record, Record]:
-        return await archive.record(first), await archive.record(second)
+        return await record_at(archive, first), await record_at(archive, second)
 
     difference = compare(*with_archive(both))
     if json:

@@ -1,7 +1,5 @@
 """`export`, `verify`, `redact` and `delete`."""
 
-import os
-import re
 import shlex
 import sys
 from collections.abc import Iterator
@@ -15,18 +13,19 @@ lazy from rich.prompt import Confirm
 from concilio.api.archive import Archive
 from concilio.audit import exports
 from concilio.cli.browse import with_archive
+from concilio.cli.exported import exported, names_a_run, stored_at
 from concilio.cli.outputs import write_output
-from concilio.cli.terminal import By, Json, Run, emit, line, out, print_json, say
+from concilio.cli.terminal import By, Json, Run, RunOrFile, emit, line, out, print_json, say
 from concilio.errors import UsageError
 from concilio.journal.integrity import Stretch
 from concilio.journal.phrases import listed
 from concilio.journal.stored import Stored
 from concilio.journal.summary import Query, Summary
 from concilio.stores.signing import public_key
-from concilio.text.decoding import read_bytes, read_stream
 from concilio.text.strings import count, excerpt, one_line
 from concilio.verify import verification
 from concilio.verify.verification import Known, Verification
+lazy from concilio.cli.adr_folder import file_decision
 lazy from concilio.cli.arguments import text_argument
 lazy from concilio.verify import redaction
 
@@ -35,28 +34,30 @@ SUFFIXES: dict[str, exports.Format] = {
     **dict.fromkeys((".html", ".htm"), "html"),
     ".json": "json",
 }
-LARGEST_EXPORT = 2**29
 WORDS_SHOWN = 20
 RUNS_SHOWN = 20
 
 
 def export(
-    run: Run = "last",
+    run: RunOrFile = "last",
     /,
     *,
     format: Annotated[
         exports.Format | None, Parameter(help="By default the output's suffix says, or else md.")
     ] = None,
     output: Annotated[
-        Path | None, Parameter(alias="-o", help="A file to write, in place of standard output.")
+        Path | None, Parameter(alias="-o", help="A file to write; for adr, also a folder.")
     ] = None,
 ) -> int:
-    """Write a run as Markdown minutes, as one page that opens offline, or as verifiable JSON."""
+    """Write a run as minutes, a decision record, a page that opens offline, or verifiable JSON."""
     suffix = output.suffix.lower() if output else ""
     if not (format := format or SUFFIXES.get(suffix)):
         fix = "Use .md, .html or .json, or give --format. For a PDF, print the page."
         raise UsageError(f"there is no export to {suffix}", fix)
     stored, known = with_archive(lambda archive: _stored_and_keys(archive, run))
+    if format == "adr" and output and (output.expanduser().is_dir() or not suffix):
+        file_decision(stored, known.trusted, output.expanduser())
+        return 0
     data = exports.export(stored, format, known.trusted).encode()
     if output is None:
         sys.stdout.buffer.write(data)
@@ -68,7 +69,7 @@ def export(
 
 
 async def _stored_and_keys(archive: Archive, run: str) -> tuple[Stored, Known]:
-    return await archive.stored(run), Known(archive.own_key, archive.trusted_keys)
+    return await stored_at(archive, run), Known(archive.own_key, archive.trusted_keys)
 
 
 def _how_to_check(stored: Stored, known: Known, file: str) -> str:
@@ -102,27 +103,16 @@ def verify(
     """Check a run's chain and seals, and recompute its results from its verdicts. Works offline."""
 
     keys = [public_key(given) for given in trust]
-    if re.fullmatch(r"(?i)last|[0-9a-f]{1,32}", target) and not os.path.isfile(target):
+    if names_a_run(target):
         stored, known = with_archive(lambda archive: _stored_and_keys(archive, target))
         result = verification.verify(stored, keys, known)
     else:
-        result = verification.verify_export(_exported(target), keys)
+        result = verification.verify_export(exported(target), keys)
     if json:
         print_json(result)
     else:
         emit(_verification_parts(result))
     return 0 if result.verified else 1
-
-
-def _exported(name: str) -> bytes:
-    if name == "-":
-        data = read_stream(sys.stdin.buffer, "standard input", LARGEST_EXPORT)
-    else:
-        data = read_bytes(Path(name).expanduser(), LARGEST_EXPORT)
-    if data.startswith((b"<!doctype", b"# ")):
-        fix = "Only the JSON export holds the journal: concilio export RUN --format json"
-        raise UsageError(f"{name} is a page or minutes, which cannot be verified", fix)
-    return data
 
 
 def _verification_parts(result: Verification) -> Iterator[RenderableType]:
@@ -179,6 +169,7 @@ def redact(
         return erasure, [other for search in searches for other in await archive.runs(search)]
 
     erasure, found = with_archive(work)
+    _name_copies(with_archive(lambda archive: archive.linked(erasure.run)))
     if json:
         print_json(erasure if dry_run else erasure.model_dump(exclude={"words"}))
         return 0
@@ -194,11 +185,18 @@ def redact(
     return 0
 
 
+def _name_copies(linked: list[str]) -> None:
+    if linked:
+        named = listed([run[:8] for run in linked])
+        say(f"Linked runs hold copies of its text, and are left as they are: {named}.")
+
+
 def delete(
     run: Run, /, *, yes: Annotated[bool, Parameter(help="Do not ask at a terminal.")] = False
 ) -> int:
     """Delete a run for good, with its texts and its place in the search index."""
     whole_id = with_archive(lambda archive: archive.store.find(run))
+    _name_copies(with_archive(lambda archive: archive.linked(whole_id)))
     if not yes and sys.stdin.isatty() and out.is_terminal:
         try:
             agreed = Confirm.ask(f"Delete run {whole_id[:8]} for good?", default=False)

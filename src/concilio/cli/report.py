@@ -207,4 +207,8 @@ def _next_steps(record: Record, whole: bool) -> Iterator[tuple[str, str]]:
         yield "Go on", f"concilio resume {run} {'--max-calls N' if calls else '--budget USD'}"
     elif record.status in ("failed", "interrupted") and not is_stuck(record):
         yield "Go on", f"concilio resume {run}"
+    if record.superseded_by:
+        yield "What stands now", f"concilio show {record.superseded_by[:8]}"
+    if record.supersedes and record.status == "completed":
+        yield "What changed", f"concilio diff {record.supersedes[:8]} {run}"
     yield ("Explain", f"concilio why {run}") if whole else ("Reopen", f"concilio show {run}")

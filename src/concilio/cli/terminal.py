@@ -19,6 +19,7 @@ from concilio.text.strings import escape_controls
 Json = Annotated[bool, Parameter(help="Print JSON.")]
 By = Annotated[str | None, Parameter(help="Your name, if not the one you log in with.")]
 Run = Annotated[str, Parameter(help="An id, the start of one, or `last`.")]
+RunOrFile = Annotated[str, Parameter(help="An id, the start of one, `last`, or a JSON export.")]
 
 out = Console(highlight=False, markup=False, emoji=False)
 err = Console(highlight=False, markup=False, emoji=False, stderr=True)

@@ -15,7 +15,7 @@ from concilio.errors import ConcilioError, Conflict, Forbidden, UsageError
 from concilio.hosting.ceremony_registry import CeremonyRegistry, RegisteredCeremony
 from concilio.hosting.dispatch import Dispatcher
 from concilio.hosting.policy import Policy, configured_endpoints
-from concilio.hosting.requests import Choices, DeliberationRequest, RunRequest
+from concilio.hosting.requests import Choices, DeliberationRequest, Revisiting, RunRequest
 from concilio.journal.record import Record
 from concilio.journal.values import Person
 from concilio.text.strings import count, excerpt, fix_surrogates
@@ -89,7 +89,7 @@ class Admission:
 
     async def submit(
         self,
-        request: RunRequest,
+        request: RunRequest | Revisiting,
         by: Person,
         *,
         key: str | None = None,
@@ -116,8 +116,10 @@ class Admission:
                 return Admitted(prepared.start.id, replayed=False)
         return await self._replay(prepared.start.id, request, by)
 
-    async def plan(self, request: RunRequest, by: Person) -> Plan:
+    async def plan(self, request: RunRequest | Revisiting, by: Person) -> Plan:
         """Every check but that of the queue. Nothing is stored or loaded."""
+        if isinstance(request, Revisiting):
+            return await self._plan_revisit(request, by)
         self._check_choices(request)
         entry = await asyncio.to_thread(self.registry.resolve, request.ceremony)
         if entry.origin == "submitted" and self.registry.imitates(entry.ceremony):
@@ -134,8 +136,31 @@ class Admission:
             "max_calls": request.max_calls or self.policy.max_calls,
         }
         prepared = await self.engine.prepare(
-            entry.ceremony, request.inputs, sources, by=by, **options
+            entry.ceremony, request.inputs, sources, by=by, follow=request.follow, **options
         )
+        return await self._granted(prepared, entry)
+
+    async def _plan_revisit(self, request: Revisiting, by: Person) -> Plan:
+        """It has the operator's rights only while the operator has that very ceremony."""
+        self._check_choices(changes := request.changes)
+        earlier, most = await self.engine.trusted_record(request.run), self.policy.max_calls
+        sources = [*request.read, *await asyncio.to_thread(changes.read_sources)]
+        calls = changes.max_calls or min(earlier.setup.max_calls or most, most)
+        options = changes.run_options() | {"max_calls": calls}
+        prepared = await self.engine.prepare_revisit(
+            earlier,
+            changes.inputs,
+            sources,
+            changes.without,
+            may_read=request.may_read,
+            by=by,
+            **options,
+        )
+        return await self._granted(
+            prepared, await asyncio.to_thread(self.registry.recognise, prepared.ceremony)
+        )
+
+    async def _granted(self, prepared: Prepared, entry: RegisteredCeremony) -> Plan:
         if entry.origin != "operator":
             self._check_grants(prepared)
         estimate = await asyncio.to_thread(self.engine.estimate, prepared)
@@ -183,7 +208,10 @@ class Admission:
         finally:
             self._entering -= 1
 
-    async def _replay(self, run: str, request: RunRequest, by: Person) -> Admitted:
+    async def _replay(self, run: str, request: RunRequest | Revisiting, by: Person) -> Admitted:
+        revisits = request.run if isinstance(request, Revisiting) else None
+        if revisits and (await self.engine.record(run)).supersedes == revisits:
+            return Admitted(run, replayed=True)  # Once it has superseded, it cannot be planned.
         plan = await self.plan(request, by)
         first, again = await self.engine.record(run), plan.prepared.journal().record
         # The operator may have edited a named ceremony between a request and its retry.

@@ -10,8 +10,9 @@ from typing import Any, Literal
 
 from concilio.ceremony import loading
 from concilio.ceremony.checks import Checks, find_checks
+from concilio.ceremony.lint import check_names
 from concilio.ceremony.model import Ceremony
-from concilio.errors import UsageError, suggest
+from concilio.errors import Forbidden, UsageError, suggest
 from concilio.hosting.policy import Policy
 from concilio.text.strings import excerpt
 
@@ -81,6 +82,18 @@ class CeremonyRegistry:
                 size := size + len(step.model_dump_json(exclude_none=True)), LONG_FORM_BYTES
             )
         return RegisteredCeremony(ceremony.name, "submitted", ceremony)
+
+    def recognise(self, stored: Ceremony) -> RegisteredCeremony:
+        """A stored run's ceremony: the operator's if it is still the same, and else a caller's."""
+        for name in self._own():
+            with suppress(UsageError):
+                if (entry := self.named(name)).ceremony.model_copy(
+                    update={"sources": {}}
+                ) == stored:
+                    return entry
+        if withheld := check_names(stored) - self._granted_checks(check_names(stored)).keys():
+            raise Forbidden(f"the check `{min(withheld)}` was not granted")
+        return RegisteredCeremony(stored.name, "submitted", stored)
 
     def imitates(self, ceremony: Ceremony) -> bool:
         """Whether it has the name of one of the operator's ceremonies, but other content."""

@@ -2,7 +2,9 @@
 
 import base64
 import binascii
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
@@ -23,6 +25,11 @@ Definition = Annotated[
         description="A name that the server knows, or a definition: an object, or YAML as text.",
         examples=[{"steps": [{"id": "decide", "config": {"prompt": "Which battery?"}}]}],
     ),
+]
+RunId = Annotated[str, Field(pattern=r"^[0-9a-f]{4,32}$")]
+Follow = Annotated[
+    RunId | None,
+    Field(description="An earlier run. The seats get its question, decision, dissent and sources."),
 ]
 
 
@@ -103,6 +110,7 @@ class RunRequest(Material):
     inputs: dict[str, JsonValue] = Field(
         default={}, description="By name. A value that is not text is shown to the seats as JSON."
     )
+    follow: Follow = None
 
 
 class ReadAlready(RunRequest):
@@ -114,6 +122,22 @@ class ReadAlready(RunRequest):
         return [*self.read, *super().read_sources()]
 
 
+class RevisitRequest(Material):
+    """What is to differ from the earlier run. All else is as it was stored."""
+
+    inputs: dict[str, JsonValue] = Field(default={}, description="Those that have changed.")
+    without: list[Name] = Field(default=[], description="The ids of sources to leave out.")
+
+
+@dataclass(frozen=True)
+class Revisiting:
+    run: str
+    changes: RevisitRequest
+    read: Sequence[Source | SkippedFile] = ()
+    may_read: Callable[[Path], bool] = lambda _: False
+    """A server opens no path for a caller."""
+
+
 class DeliberationRequest(Material):
     """One question for one council, with no ceremony."""
 
@@ -123,6 +147,7 @@ class DeliberationRequest(Material):
     options: list[str] = Field(default=[], description="The choices. Every seat takes one.")
     constraints: list[str] = Field(default=[], description="Shown to every seat and judge.")
     criteria: list[str] = Field(default=[], description="What the judge compares by.")
+    follow: Follow = None
 
     def as_run(self, models: int) -> RunRequest:
         ceremony = adhoc.question(
@@ -136,4 +161,4 @@ class DeliberationRequest(Material):
             criteria=self.criteria,
         )
         material = {name: getattr(self, name) for name in Material.model_fields}
-        return RunRequest(ceremony=ceremony, **material)
+        return RunRequest(ceremony=ceremony, follow=self.follow, **material)

@@ -26,6 +26,7 @@ from concilio.journal.values import (
     Ranking,
     Reaction,
     Remark,
+    Revisit,
     RunStatus,
     SkippedFile,
     Source,
@@ -68,6 +69,9 @@ class RunStarted(Timed):
     requested_by: Person | None = None
     rejudges: str | None = None
     """The run whose proposals this one judges again."""
+    follows: str | None = None
+    supersedes: str | None = None
+    revisit: Revisit | None = None
     traceparent: Text | None = None
     correlation_id: Text | None = None
     causation_id: Text | None = None

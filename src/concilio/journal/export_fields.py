@@ -53,8 +53,9 @@ _V1 = {
     "report": "model reply reasons",
 }
 _ADDED_IN_V2 = {
-    "record": "resumptions:resumption adoptions:adoption masked",
-    "source": "unit unread",
+    "record": "resumptions:resumption adoptions:adoption masked follows supersedes revisit:revisit",
+    "revisit": "position changes",
+    "source": "unit unread path in_repository folder",
     "usage": "reserved",
     "setup": "ceiling usual_council usual_judges",
     "resumption": "by:person at changed",

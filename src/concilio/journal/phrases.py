@@ -338,6 +338,8 @@ def looked_up(lookup: Lookup) -> str:
 def caveats(record: Record) -> list[str]:
     """What a reader must know before trusting this run at all."""
     notes = []
+    if record.superseded_by:
+        notes.append(f"Superseded by run {record.superseded_by[:8]}: this no longer stands.")
     if record.attribution == "unattributed":
         notes.append("No key that is trusted here wrote this run: any of it may be forged.")
     for adoption in record.adoptions:
@@ -364,7 +366,32 @@ def caveats(record: Record) -> list[str]:
         notes += [said for step in record.steps if (said := partly_read(step))][-MOST_PLACES:]
     if record.redactions:
         notes.append("Some text in this record was redacted.")
-    return notes + weaknesses(record)
+    return notes + weaknesses(record) + lineage(record)
+
+
+def lineage(record: Record) -> list[str]:
+    """How the run stands to those before and after it."""
+    said = [f"It follows run {record.follows[:8]}."] if record.follows else []
+    if later := [run[:8] for run in record.followed_by]:
+        said.append(f"It is followed up in {listed(later[-MOST_PLACES:])}.")
+    if not (record.supersedes and record.revisit):
+        return said
+    verb = "supersedes" if record.status == "completed" else "revisits"
+    changes = "; ".join(record.revisit.changes) or "nothing"
+    said.append(f"It {verb} run {record.supersedes[:8]}. Changed since then: {changes}.")
+    return said + (
+        [_held_or_changed(step, record.revisit.position)] if (step := record.decisive) else []
+    )
+
+
+def _held_or_changed(step: Step, before: str | None) -> str:
+    if not (before and step.position):
+        return "There are no two positions to compare: `concilio diff` shows how the texts differ."
+    if comparable(before) == comparable(step.position):
+        return f"The position held: {step.position}"
+    by_value = step.winning and step.winning.stance and step.winning.stance.value
+    how = "changed" if by_value else "changed, at least in its words,"
+    return f'The position {how} from "{before}" to "{step.position}".'
 
 
 class Act(NamedTuple):

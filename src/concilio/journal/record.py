@@ -28,6 +28,7 @@ from concilio.journal.values import (
     Quote,
     Ranking,
     Remark,
+    Revisit,
     RunStatus,
     Severity,
     SkippedFile,
@@ -674,6 +675,13 @@ class Record(CompactModel):
     """When it last stopped."""
     requested_by: Person | None
     rejudges: str | None
+    follows: str | None = None
+    supersedes: str | None = None
+    """The run that it revisits, and replaces once it has completed."""
+    revisit: Revisit | None = None
+    followed_by: list[str] = Field(default_factory=list)
+    superseded_by: str | None = None
+    """These two are known to the store, and are no part of this run's journal."""
     inputs: dict[str, str]
     sources: list[Source]
     skipped: list[SkippedFile]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from concilio.journal.summary import Index
+from concilio.journal.summary import Index, Link
 from concilio.journal.texts import SaltedText
 
 
@@ -16,6 +16,8 @@ class Stored:
     texts: list[SaltedText]
     attended: bool
     """A live process drives it, or it is queued for one."""
+    later: Sequence[Link] = ()
+    """The runs that build on it, oldest first."""
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
 """The row kept beside each journal, so that listing and searching need not read journals."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal, NamedTuple, get_args
 
 from concilio.journal.figures import figures_of
 from concilio.journal.record import Record
@@ -26,6 +27,32 @@ class Summary(CompactModel):
     ended: datetime | None
     calls: int
     cost: float | None
+    superseded_by: str | None = None
+
+
+LinkKind = Literal["follows", "supersedes", "rejudges"]
+EARLIER = "earlier_decision"
+"""The input in which a follow-up is told of the run that it follows."""
+
+
+class Link(NamedTuple):
+    """From a later run to the one that it builds on, whose text it holds copies of."""
+
+    earlier: str
+    later: str
+    kind: LinkKind
+    completed: bool = False
+
+
+def successor(links: Iterable[Link]) -> str | None:
+    """Of the links to one run, oldest first."""
+    found = [it.later for it in links if it.kind == "supersedes" and it.completed]
+    return found[-1] if found else None
+
+
+def links_of(record: Record) -> list[Link]:
+    earlier = ((getattr(record, kind), kind) for kind in get_args(LinkKind))
+    return [Link(run, record.id, kind) for run, kind in earlier if run]
 
 
 @dataclass(frozen=True)
@@ -35,6 +62,7 @@ class Index:
     """What a text search looks in, case-folded. None leaves it and the figures as they were."""
     figures: dict[str, Any]
     """What statistics are computed from, as JSON values."""
+    links: Sequence[Link] = ()
 
 
 @dataclass(frozen=True)
@@ -55,7 +83,10 @@ class Query:
 
 def about(record: Record) -> str:
     """What the run was asked: its first input, or else its first step's task."""
-    given = next(iter(record.inputs.values()), None)
+    inputs = (
+        text for name, text in record.inputs.items() if not (record.follows and name == EARLIER)
+    )
+    given = next(inputs, None)
     return given or record.definition.steps[0].config.task or ""
 
 
@@ -82,6 +113,7 @@ def summary_of(record: Record) -> Summary:
         models=", ".join(record.models),
         started=record.started,
         ended=record.ended,
+        superseded_by=record.superseded_by,
         **_progress(record),
     )
 
@@ -99,6 +131,11 @@ def index_of(record: Record) -> Index:
         *(step.config.task or "" for step in record.definition.steps),
         *(step.text or "" for step in record.steps),
         *(step.position or "" for step in record.steps),
+        *(it for step in record.definition.steps for it in getattr(step.config, "options", ())),
+        *(held.text for step in record.steps for held in step.positions),
     ]
     search = "\n".join(text[:SEARCHED_CHARACTERS] for text in searched).casefold()
-    return Index(summary_of(record), search, figures_of(record))
+    # With these, `stale` need not open a run whose files are as they were.
+    files = [[it.path, it.in_repository, it.sha256, it.depth] for it in record.sources if it.path]
+    figures = figures_of(record) | ({"files": files} if files else {})
+    return Index(summary_of(record), search, figures, links_of(record))

@@ -83,6 +83,25 @@ class Source(Value):
     """What a place in it is counted by. Its text marks each page, slide and sheet."""
     unread: tuple[Text, ...] = ()
     """What the file holds and its text does not, such as scanned pages."""
+    path: Text | None = None
+    """Where it was read from, if it is one of the user's own files."""
+    in_repository: Text | None = None
+    """The same from the top of its git repository, which holds in any clone."""
+    folder: Text | None = None
+    """The id of the folder that it was read with. Its own id goes on from that."""
+
+    @property
+    def depth(self) -> int:
+        """How far below that folder it lies; 0 for a file that was named alone."""
+        return self.id.removeprefix(self.folder).count("/") if self.folder else 0
+
+
+class Revisit(Value):
+    """What a run knows of the decision that it makes anew. None of this is shown to its seats."""
+
+    position: Text | None = None
+    changes: tuple[Text, ...] = ()
+    """How its inputs, sources and models differ from that one's."""
 
 
 class SkippedFile(Value):

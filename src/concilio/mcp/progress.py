@@ -6,16 +6,19 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, field_validator
 
+from concilio.api.archive import Archive
+from concilio.errors import Untrusted
 from concilio.journal import phrases
 from concilio.journal.record import Question, Record, Step
-from concilio.journal.summary import title_of
+from concilio.journal.summary import Summary, title_of
 from concilio.journal.values import RunStatus, SkippedFile, Source
 from concilio.rules.versions import is_stuck
-from concilio.text.strings import count, escape_controls
+from concilio.text.strings import count, escape_controls, excerpt
 from concilio.values import Outcome
 
 WAIT = "Call `wait` with this id."
 MOST_LISTED = 20
+MOST_FOUND = 10
 
 
 class Shown(BaseModel):
@@ -105,6 +108,41 @@ class Progress(Shown):
         more = f" and {len(skipped) - MOST_LISTED:,} more" if len(skipped) > MOST_LISTED else ""
         caveat = f"The council does not see {', '.join(named)}{more}."
         return self.model_copy(update={"caveats": [*self.caveats, caveat]})
+
+
+class EarlierDecision(Shown):
+    id: str
+    date: str
+    question: str
+    position: str | None
+    decision: str = Field(description="Its opening. `explain` has the rest.")
+    turned_down: list[str]
+    superseded_by: str | None = Field(description="If set, this no longer stands: read that run.")
+
+
+class Decisions(BaseModel):
+    decisions: list[EarlierDecision] = Field(description="Newest first.")
+
+
+async def earlier_decision(archive: Archive, run: Summary) -> EarlierDecision | None:
+    """None for one that no trusted key wrote, since an assistant would act on it."""
+    try:
+        record = await archive.trusted_record(run.id)
+    except Untrusted:
+        return None
+    if not (step := record.decisive):
+        return None
+    options = getattr(record.definition.step(step.id).config, "options", ())
+    others = [*(it.text for it in step.positions if step.agreement), *options]
+    return EarlierDecision(
+        id=record.id,
+        date=f"{record.started:%Y-%m-%d}",
+        question=run.title,
+        position=step.position,
+        decision=excerpt(step.text or "", 600),
+        turned_down=[it for it in dict.fromkeys(others) if it != step.position],
+        superseded_by=record.superseded_by,
+    )
 
 
 def _doubts(result: Step | None) -> list[str]:

@@ -5,13 +5,14 @@ import os
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
 from concilio.errors import Forbidden, Untrusted, UsageError
 from concilio.hosting.admission import Admission, run_id
 from concilio.hosting.following import Feeds
-from concilio.hosting.requests import RunRequest
+from concilio.hosting.requests import Revisiting, RunRequest
 from concilio.journal.record import Record
 from concilio.journal.values import GOING, SkippedFile, Source
 from concilio.mcp.progress import WAIT, Progress
@@ -49,7 +50,7 @@ class Runs:
             task.cancel()
         await asyncio.gather(*self._starting.values(), return_exceptions=True)
 
-    async def start(self, request: RunRequest) -> Progress:
+    async def start(self, request: RunRequest | Revisiting) -> Progress:
         run = run_id(self.person.name, key := secrets.token_hex(16))
         submitting = self.admission.submit(request, self.person, key=key)
         self._starting[run] = asyncio.create_task(submitting)
@@ -126,6 +127,11 @@ class Runs:
             sources, skipped = read_sources(file, name)
             found |= {it.id: it for it in sources} | {it.path: it for it in skipped}
         return list(found.values())
+
+    def may_read(self, path: Path) -> bool:
+        with suppress(Forbidden):
+            return bool(self._inside(str(path)))
+        return False
 
     def change(self, base: str | None) -> Change:
         if repository_of(root := self._opened) not in (root, None):

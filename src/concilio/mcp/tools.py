@@ -15,10 +15,17 @@ from concilio import __version__
 from concilio.audit.minutes import minutes
 from concilio.errors import ConcilioError, UsageError
 from concilio.hosting.listing import Ceremonies, Checked
-from concilio.hosting.requests import DeliberationRequest, ReadAlready
+from concilio.hosting.requests import (
+    DeliberationRequest,
+    Follow,
+    ReadAlready,
+    Revisiting,
+    RevisitRequest,
+)
 from concilio.journal.phrases import spending
 from concilio.journal.record import Record
-from concilio.mcp.progress import Progress
+from concilio.journal.summary import Query
+from concilio.mcp.progress import MOST_FOUND, Decisions, Progress, earlier_decision
 from concilio.mcp.runs import LONGEST_WAIT, Moved, Runs
 
 CUT_OFF = 44
@@ -33,6 +40,7 @@ did not, and keeps a record that the user can defend \
 later. Use it for a choice with real stakes and no obvious answer, not for facts or routine edits: \
 one question takes 8 to 24 model calls, which the user pays for.
 
+Before you propose a course, `search_decisions` shows whether the team has already settled it. \
 Use `ask` for one question, or `list_ceremonies` and `start` for a decision of several steps. \
 `review` examines a code change. The council otherwise \
 sees only what you pass, so give it the context. Then call `wait` until the status is no \
@@ -146,6 +154,7 @@ def build(runs: Runs) -> MCPServer:
         ] = None,
         sources: Sources = None,
         files: Files = None,
+        follow: Follow = None,
         seats: Annotated[int | None, Field(description="By default three.")] = None,
         models: Models = None,
         seconds: Seconds = LONGEST_WAIT,
@@ -163,6 +172,7 @@ def build(runs: Runs) -> MCPServer:
                 options=options or [],
                 constraints=constraints or [],
                 criteria=criteria or [],
+                follow=follow,
                 seats=seats,
                 sources={**(sources or {})},
                 model=models,
@@ -217,6 +227,40 @@ def build(runs: Runs) -> MCPServer:
                 ceremony="review", inputs={"scope": change.scope}, read=change.sources, model=models
             )
             return await runs.wait((await runs.start(request)).id, until, _reporter(ctx))
+
+    @tool(SPENDS)
+    async def revisit(
+        run: Run,
+        inputs: Annotated[
+            dict[str, JsonValue] | None, Field(description="Those that have changed, by name.")
+        ] = None,
+        sources: Sources = None,
+        files: Files = None,
+    ) -> Progress:
+        """Decide an earlier question anew, on today's facts, and supersede it. Then call `wait`.
+
+        Its files in the user's opened folder are read again. Its other sources are as they were,
+        unless you give new ones under the same ids.
+        """
+        async with _answering():
+            read = await asyncio.to_thread(runs.read, files or [])
+            changes = RevisitRequest(inputs=inputs or {}, sources={**(sources or {})})
+            request = Revisiting(await runs.engine.store.find(run), changes, read, runs.may_read)
+            return (await runs.start(request)).without(read)
+
+    @tool(READS)
+    async def search_decisions(
+        words: Annotated[str, Field(description="A few words, all of which must occur.")],
+    ) -> Decisions:
+        """Find what this team has already decided, and which options it turned down.
+
+        Do so before you propose a design, a tool or a vendor. It calls no model.
+        """
+        async with _answering():
+            found = await runs.engine.runs(Query(status="completed", text=words, limit=MOST_FOUND))
+            return Decisions(
+                decisions=[it for run in found if (it := await earlier_decision(runs.engine, run))]
+            )
 
     @tool(READS)
     async def wait(run: Run, ctx: Context[Any, Any], seconds: Seconds = LONGEST_WAIT) -> Progress:

@@ -36,9 +36,10 @@ def refusal(record: Record) -> str | None:
 def may_act_on(record: Record, source: Step) -> bool:
     """Whether a step's result can go to an executor without a further question.
 
-    After an adoption, a person must since have approved that very text.
+    After an adoption, a person must since have approved that very text. So too in a revisit,
+    since the first run may already have acted.
     """
-    return not record.adoptions or any(
+    return not (record.adoptions or record.supersedes) or any(
         question.kind == "approval"
         and (question.state, question.visit) == (source.state, source.visit)
         and (decision := question.decision)
@@ -47,5 +48,5 @@ def may_act_on(record: Record, source: Step) -> bool:
             (source.text or "") in question.shown
             or (decision.choice and question.options_of == source.key)
         )
-        for question in _since_the_adoption(record)
+        for question in (_since_the_adoption(record) if record.adoptions else record.questions)
     )

@@ -9,7 +9,13 @@ from fastapi.responses import StreamingResponse
 from concilio.audit.exports import MEDIA_TYPES, Format, export
 from concilio.ceremony.estimate import Estimate
 from concilio.hosting.listing import Ceremonies, Checked, Described
-from concilio.hosting.requests import Choices, DeliberationRequest, RunRequest
+from concilio.hosting.requests import (
+    Choices,
+    DeliberationRequest,
+    Revisiting,
+    RevisitRequest,
+    RunRequest,
+)
 from concilio.journal.record import Record
 from concilio.journal.values import FINISHED
 from concilio.server import bodies
@@ -64,14 +70,36 @@ async def start_deliberation(
     return await _start(site, caller, request, response, key, traceparent)
 
 
+@router.post("/runs/{id}/revisit", status_code=202, tags=["start"])
+async def revisit_run(
+    caller: Runner,
+    site: Here,
+    run: RunId,
+    response: Response,
+    body: RevisitRequest | None = None,
+    key: Key = None,
+    traceparent: Trace = None,
+) -> Accepted:
+    """Decide anew, on the stored sources and any that are sent. Needs `run` and `read`."""
+    request = Revisiting(run, body or RevisitRequest())
+    return await _start(site, caller, request, response, key, traceparent)
+
+
+def _may_build_on(caller: Caller, request: RunRequest | Revisiting) -> None:
+    """The new run sends the earlier one's text wherever its caller says."""
+    if isinstance(request, Revisiting) or request.follow:
+        caller.must("read")
+
+
 async def _start(
     site: Site,
     caller: Caller,
-    request: RunRequest,
+    request: RunRequest | Revisiting,
     response: Response,
     key: str | None,
     traceparent: str | None,
 ) -> Accepted:
+    _may_build_on(caller, request)
     run = await site.admission.submit(request, caller.person, key=key, traceparent=traceparent)
     response.headers["Location"] = f"/v1/runs/{run.id}"
     if run.replayed:
@@ -82,6 +110,7 @@ async def _start(
 @router.post("/estimates", tags=["start"])
 async def estimate_run(caller: Runner, site: Here, body: RunRequest) -> Estimate:
     """Check a run and say what it would take. Nothing is stored or called. Needs `run`."""
+    _may_build_on(caller, body)
     return (await site.admission.plan(body, caller.person)).estimate
 
 
@@ -138,7 +167,8 @@ async def export_run(_: Reader, site: Here, run: RunId, format: Format = "json")
     """Minutes, a page that stands alone, or JSON for `concilio verify`. Needs `read`."""
     stored, trusted = await site.engine.store.read(run), site.engine.trusted_keys
     text = await asyncio.to_thread(export, stored, format, trusted)
-    headers = {"Content-Disposition": f'attachment; filename="concilio-{run[:8]}.{format}"'}
+    name = f"concilio-{run[:8]}.{'md' if format == 'adr' else format}"
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
     return Response(text, media_type=MEDIA_TYPES[format], headers=headers)
 
 

@@ -43,9 +43,10 @@ def read_sources(path: Path, name: str | None) -> tuple[list[Source], list[Skipp
     """A file's id defaults to its stem. In a folder it is the path from the folder down."""
     path = path.expanduser()
     if not path.is_dir():
-        return [source_of_bytes(name or path.stem, read_bytes(path, MAX_FILE_BYTES), path.name)], []
+        source = source_of_bytes(name or path.stem, read_bytes(path, MAX_FILE_BYTES), path.name)
+        return [_from(path.resolve(), source, None) if path.is_file() else source], []
     sources, skipped, size = [], [], 0
-    name, code = name or path.resolve().name, bool(repository_of(path.resolve()))
+    name, code = name or path.resolve().name, bool(repository_of(real := path.resolve()))
     with Converter() as converter:
         for file, reason in walk(path):
             inside = f"{name}/{file.relative_to(path).as_posix()}"
@@ -55,13 +56,22 @@ def read_sources(path: Path, name: str | None) -> tuple[list[Source], list[Skipp
                     SkippedFile(path=fix_surrogates(inside), reason=fix_surrogates(found))
                 )
                 continue
-            sources.append(found)
+            sources.append(_from(real / file.relative_to(path), found, name))
             if (size := size + len(found.text)) > MAX_TEXT or len(sources) > MAX_SOURCES:
                 limits = f"{MAX_SOURCES:,} files or {MAX_TEXT >> 20} MiB of text"
                 raise UsageError(f"{path} holds more than {limits}", "Name a smaller folder.")
     if not sources:
         raise UsageError(f"{path} holds no file with readable text ({len(skipped)} skipped)")
     return sources, skipped
+
+
+def _from(path: Path, source: Source, folder: str | None) -> Source:
+    root = repository_of(path)
+    place = {"path": str(path), "in_repository": root and path.relative_to(root).as_posix()}
+    safe = {
+        name: fix_surrogates(str(it)) for name, it in (place | {"folder": folder}).items() if it
+    }
+    return source.model_copy(update=safe)
 
 
 def _source(name: str, data: bytes, file: str, converter: Converter, code: bool = False) -> Source:

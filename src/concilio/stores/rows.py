@@ -12,15 +12,16 @@ from sqlalchemy import (
     Table,
     bindparam,
     delete,
+    inspect,
     select,
     update,
 )
 
 from concilio.errors import Damaged
 from concilio.journal.stored import Batch
-from concilio.journal.summary import Index, Query
+from concilio.journal.summary import Index, Link, Query
 from concilio.journal.texts import SaltedText
-from concilio.stores.schema import events, indexes, runs, texts
+from concilio.stores.schema import events, indexes, links, runs, texts
 from concilio.text.strings import fix_surrogates
 
 WORTH_PACKING = 400
@@ -41,7 +42,7 @@ def summary_row(batch: Batch) -> dict[str, Any]:
     assert batch.index
     summary = batch.index.summary
     row = {k: storable(v) if isinstance(v, str) else v for k, v in vars(summary).items()}
-    del row["id"]  # It never changes.
+    del row["id"], row["superseded_by"]  # One never changes, and the other is in `links`.
     ended = summary.ended.timestamp() if summary.ended else None
     last = batch.first + len(batch.bodies) - 1
     return row | {"started": summary.started.timestamp(), "ended": ended, "summarised": last}
@@ -100,12 +101,22 @@ def read(db: Connection, run: int) -> tuple[list[bytes], list[SaltedText]]:
         raise Damaged(f"a stored text is damaged: {error}", "Restore a backup.") from error
 
 
+def links_to(db: Connection, earlier: str | None = None) -> list[Link]:
+    """Oldest first; by default to any run. A read-only file may be older than their table."""
+    if db.dialect.name == "sqlite" and not inspect(db).has_table(links.name):
+        return []
+    wanted = select(links.c.earlier, runs.c.id, links.c.kind, runs.c.status == "completed")
+    wanted = wanted.join(runs, runs.c.number == links.c.run).order_by(links.c.run)
+    found = db.execute(wanted.where(links.c.earlier == earlier) if earlier else wanted)
+    return [Link(*row) for row in found]
+
+
 def holds(db: Connection, run: int, number: int) -> bool:
     return bool(db.scalar(select(1).where(events.c.run == run, events.c.number == number)))
 
 
 def erase(db: Connection, run: int) -> None:
-    for table in (events, texts, indexes):
+    for table in (events, texts, indexes, links):
         db.execute(delete(table).where(table.c.run == run))
     db.execute(delete(runs).where(runs.c.number == run))
 

@@ -13,7 +13,7 @@ from sqlalchemy import (
     event,
 )
 
-VERSION = "0003"
+VERSION = "0004"
 QUEUED = "queued"
 """In `runs.driver`: nobody drives the run yet, and any process may claim it."""
 
@@ -99,4 +99,12 @@ sign_outs = Table(
     metadata,
     Column("session", Text, primary_key=True),
     Column("until", Double, nullable=False),
+)
+
+links = Table(
+    "links",
+    metadata,
+    Column("run", Number, primary_key=True),
+    Column("kind", Text, primary_key=True),
+    Column("earlier", Digits, nullable=False, index=True),
 )

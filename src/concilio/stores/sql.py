@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 import time
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -24,13 +25,22 @@ from sqlalchemy.exc import IntegrityError
 
 from concilio.errors import ConcilioError, Conflict, NoSuchRun
 from concilio.journal.stored import Batch, Stored
-from concilio.journal.summary import Query, Summary
+from concilio.journal.summary import Query, Summary, successor
 from concilio.journal.values import GOING, Calibration, RunStatus
 from concilio.ports import Backlog, Claim, DriverStatus, Stale
 from concilio.stores import rows
 from concilio.stores.database import Database, Unavailable
 from concilio.stores.outbox import SqlOutbox
-from concilio.stores.schema import QUEUED, calibrations, events, indexes, runs, sign_outs, texts
+from concilio.stores.schema import (
+    QUEUED,
+    calibrations,
+    events,
+    indexes,
+    links,
+    runs,
+    sign_outs,
+    texts,
+)
 from concilio.stores.threads import Threads
 
 Append = tuple[Claim, Batch, "asyncio.Future[None]"]
@@ -83,6 +93,10 @@ class SqlStore:
             except IntegrityError:
                 raise Conflict(f"run {run} already exists") from None
             db.execute(insert(indexes), {"run": number, **rows.index_row(batch.index)})
+            for link in batch.index.links:
+                db.execute(
+                    insert(links), {"run": number, "kind": link.kind, "earlier": link.earlier}
+                )
             rows.write(db, [(number, batch)])
             if driver != QUEUED:
                 self._database.renew_leases(db, [number])
@@ -199,7 +213,8 @@ class SqlStore:
             bodies, stored_texts = rows.read(db, row.number)
             # Someone may have claimed it, and added events, since the row was read.
             now = row if row.attended else self._row(db, run)
-            return Stored(run, bodies, stored_texts, now.attended or now.epoch != row.epoch)
+            attended = now.attended or now.epoch != row.epoch
+            return Stored(run, bodies, stored_texts, attended, rows.links_to(db, run))
 
         return await self._read(work)
 
@@ -235,7 +250,12 @@ class SqlStore:
             found = db.execute(
                 rows.matching(select(runs, attended.label("attended")), query, attended)
             )
-            return list(map(_summary, found))
+            summaries, later = list(map(_summary, found)), defaultdict(list)
+            for link in rows.links_to(db):
+                later[link.earlier].append(link)
+            for summary in (it for it in summaries if it.id in later):
+                summary.superseded_by = successor(later[summary.id])
+            return summaries
 
         return await self._read(work)
 

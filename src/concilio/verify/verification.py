@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 from itertools import islice
 from typing import Any, NamedTuple
@@ -84,11 +85,19 @@ def verify(stored: Stored, trust: Collection[str] = (), known: Known | None = No
 
 
 def verify_export(data: bytes | str, trust: Collection[str] = ()) -> Verification:
+    return open_export(data, trust)[0]
+
+
+def open_export(
+    data: bytes | str, trust: Collection[str] = ()
+) -> tuple[Verification, Stored | None]:
+    """The verdict, and the run if that is good."""
     try:
         stored, claimed = _unpacked(data)
     except ValueError as error:
-        return Verification(faults=[_printable(str(error))])
-    return _verify(stored, trust, claimed, None)
+        return Verification(faults=[_printable(str(error))]), None
+    result = _verify(stored, trust, claimed, None)
+    return result, replace(stored, id=result.run or "") if result.verified else None
 
 
 def _verify(

@@ -74,16 +74,18 @@ class Execute(StepConfig):
 
 
 def _objection(visit: Visit[Execute], key: Key, source: record.Step) -> str | None:
-    """In an adopted run a person must first see the text. Returns their refusal, if they refuse."""
+    """In an adopted run or a revisit a person must first see the text. Returns any refusal."""
     run, name = visit.run, visit.config.executor
     if may_act_on(run.record, source):
         return None
+    adoptions = run.record.adoptions
+    why = "was adopted" if adoptions else "revisits one that may already have acted"
     answer = run.ask_person(
         e.Asked(
-            key=Key.of(key, run.record.adoptions[-1].nonce),
+            key=Key.of(key, adoptions[-1].nonce if adoptions else "revisit"),
             kind="confirmation",
             subject=visit.step.id,
-            prompt=f"This run was adopted, so `{name}` gets this text only if a person approves it",
+            prompt=f"This run {why}, so `{name}` gets this text only if a person approves it",
             shown=source.text or "",
         )
     )

@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from base64 import b64encode
+from contextlib import suppress
 from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import PurePath
@@ -15,10 +16,18 @@ from concilio.ceremony.steps import DeliberateConfig
 from concilio.errors import ConcilioError, UsageError
 from concilio.hosting.ceremony_registry import RegisteredCeremony
 from concilio.hosting.listing import Ceremonies, Described
-from concilio.hosting.requests import DeliberationRequest, RunRequest, UploadedFile
+from concilio.hosting.requests import (
+    DeliberationRequest,
+    Material,
+    Revisiting,
+    RevisitRequest,
+    RunRequest,
+    UploadedFile,
+)
+from concilio.journal.summary import summary_of
 from concilio.server.callers import Caller
 from concilio.server.problems import Details, details_of
-from concilio.server.site import Here, Reader, Runner, Site, find
+from concilio.server.site import Here, Reader, RunId, Runner, Site, find
 from concilio.server.web.forms import Form, SubmittedForm
 from concilio.server.web.frame import render, see
 from concilio.sources.files import text_of
@@ -66,12 +75,16 @@ async def _page(
     prefill: Prefill,
     refusal: Details | None = None,
 ) -> Response:
-    context = {
+    context: dict[str, Any] = {
         "typed": prefill.typed,
         "carried": list(prefill.sources),
         "nonce": secrets.token_hex(16),
         "admission": site.admission,
+        "earlier": None,
     }
+    with suppress(ConcilioError):
+        if run := prefill.typed.get("follow"):
+            context["earlier"] = summary_of(await site.engine.record(await find(site, run)))
     if entry:
         described = Described.of(entry)
         return await render(request, "start.html", refusal, it=described, entry=entry, **context)
@@ -86,10 +99,20 @@ async def _entry(site: Site, name: str | None) -> RegisteredCeremony | None:
 @router.get("/new")
 @router.get("/new/{name}")
 async def start_page(
-    request: Request, _: Reader, __: Runner, site: Here, like: str | None = None
+    request: Request,
+    _: Reader,
+    __: Runner,
+    site: Here,
+    like: str | None = None,
+    follow: str | None = None,
 ) -> Response:
     entry = await _entry(site, request.path_params.get("name"))
-    return await _page(request, site, entry, await _prefill(site, entry, like))
+    prefill = (
+        Prefill({"follow": await find(site, follow)})
+        if follow
+        else await _prefill(site, entry, like)
+    )
+    return await _page(request, site, entry, prefill)
 
 
 @router.post("/new")
@@ -125,15 +148,66 @@ async def _submit(
             options=form.items("options", "\n"),
             constraints=form.items("constraints", "\n"),
             criteria=form.items("criteria", "\n"),
+            follow=form.text("follow"),
             **material,
         )
         run = site.admission.deliberation(deliberation)
     else:
         raise UsageError("the question is blank")
-    # A double click sends the same form twice, and must pay once.
+    return (await site.admission.submit(run, caller.person, key=_key(form, run))).id
+
+
+def _key(form: SubmittedForm, request: Material) -> str | None:
+    """A double click sends the same form twice, and must pay once."""
     nonce = form.text("nonce")
-    key = nonce and nonce + sha256(run.model_dump_json().encode()).hexdigest()
-    return (await site.admission.submit(run, caller.person, key=key)).id
+    return nonce and nonce + sha256(request.model_dump_json().encode()).hexdigest()
+
+
+@router.get("/runs/{id}/revisit")
+async def revisit_page(request: Request, _: Reader, __: Runner, site: Here, run: RunId) -> Response:
+    return await _revisit_page(request, site, run)
+
+
+async def _revisit_page(
+    request: Request,
+    site: Site,
+    run: str,
+    typed: dict[str, str] | None = None,
+    refusal: Details | None = None,
+) -> Response:
+    record = await site.engine.trusted_record(run)
+    return await render(
+        request,
+        "revisit.html",
+        refusal,
+        record=record,
+        earlier=summary_of(record),
+        typed=typed or {f"input.{name}": text for name, text in record.inputs.items()},
+        nonce=secrets.token_hex(16),
+        admission=site.admission,
+    )
+
+
+@router.post("/runs/{id}/revisit")
+async def revisit(
+    request: Request, _: Reader, caller: Runner, site: Here, run: RunId, form: Form
+) -> Response:
+    try:
+        record = await site.engine.trusted_record(run)
+        typed = {name: form.text(f"input.{name}") or "" for name in record.inputs}
+        changes = RevisitRequest(
+            inputs={
+                name: it for name, it in typed.items() if it.split() != record.inputs[name].split()
+            },
+            without=[it.id for n, it in enumerate(record.sources) if form.text(f"without.{n}")],
+            sources={**await _uploaded(form)},
+            **vars(form.choices()),
+        )
+        key = _key(form, changes)
+        started = await site.admission.submit(Revisiting(run, changes), caller.person, key=key)
+    except (ConcilioError, ValidationError) as error:
+        return await _revisit_page(request, site, run, form.typed, details_of(error))
+    return see(f"/runs/{started.id}")
 
 
 async def _uploaded(form: SubmittedForm) -> dict[str, UploadedFile]:

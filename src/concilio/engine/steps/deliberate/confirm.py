@@ -57,7 +57,7 @@ def fork_if_it_left(visit: Deliberation, proposal: Proposal, said_to: bool = Fal
     *_, old, last = proposal.origins
     if last.kind == "repair" and new and old.stance and new.value is None:
         said_to = comparable(new.text) != comparable(old.stance.text)  # It was asked for no line.
-    if said_to or (new and new.value and new.value != _held_value(proposal)):
+    if said_to or _changed_its_value(proposal):
         fork(visit, proposal, len(proposal.versions) - 2, left=True)
 
 
@@ -94,10 +94,11 @@ def _words(line: str) -> set[str]:
     return {word[:6] for word in re.findall(r"\w+", line.casefold())}
 
 
-def _held_value(proposal: Proposal) -> str | None:
-    """The last value that it took before its newest version."""
+def _changed_its_value(proposal: Proposal) -> bool:
+    """From the last one that it took before its newest version."""
     earlier = (origin.stance for origin in reversed(proposal.origins[:-1]))
-    return next((stance.value for stance in earlier if stance), None)
+    held, new = next((stance.value for stance in earlier if stance), None), proposal.stance
+    return bool(new and new.value and new.value != held)
 
 
 def fork(visit: Deliberation, proposal: Proposal, version: int, *, left: bool) -> None:
@@ -122,6 +123,9 @@ async def _check_case(
     stated = by_line or (step.grouping == "positions" and bool(visit.form.options))
     drafts = [step.proposal(name) for name in case.draws_on or () if stated]
     found = await _check(visit, key, proposal, before, fixed, drafts, stated, number)
+    if found and (_changed_its_value(proposal) or _changed_its_line(visit, proposal, True)):
+        # The drafts are right to contradict a case that has left them, whatever the checker saw.
+        found = found.model_copy(update={"contradicted_by": ()})
     return found and visit.run.add(found)
 
 
