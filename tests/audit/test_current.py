@@ -167,6 +167,8 @@ async def test_a_revisit_waits_before_an_executor_and_until_then_the_old_run_sta
 
         assert (new.status, len(paid)) == ("waiting", 1)
         assert (await engine.record(old.id)).superseded_by is None
+        with pytest.raises(Conflict, match="already revisits"):
+            await engine.revisit(old.id, without=["sizes"])
         await engine.approve(new.id, "Pay again.")
         assert len(paid) == 2
         assert [it.superseded_by for it in await engine.runs()] == [None, new.id]
@@ -257,3 +259,43 @@ async def test_an_assistant_finds_what_was_turned_down_and_revisits_it(shop, sim
     assert "the source `sizes` changed" in done["caveats"][-2]
     assert done["caveats"][-1] == "The position held: Wait"
     assert f"It follows run {done['id'][:8]}." in later["caveats"]
+
+
+async def test_a_chain_of_revisits_of_the_folder_that_holds_its_records(deciding, shop):
+    (shop / "old.txt").write_text("Gone soon.")
+    first = await deciding.ask(QUESTION, options=["Shard", "Wait"], sources=[shop])
+    filing = ["--format", "adr", "--output", folder := shop / "decisions"]
+    concilio("export", *filing)
+    [page] = folder.glob("*.md")
+    page.write_text(page.read_text() + "Our note.\n")
+    concilio("export", *filing)
+    (shop / "sizes.txt").write_text(SIZES.replace("40 GB", "4 TB"))
+    await deciding.revisit(first.id, model="noop", judge="noop")
+    second = await deciding.revisit(first.id, without=["shop/old.txt"])
+    third = await deciding.revisit(second.id)
+    concilio("export", *filing)
+    concilio("delete", second.id)
+
+    assert [it.id for it in third.sources] == ["shop/sizes.txt"]
+    assert (await deciding.record(first.id)).superseded_by == third.id
+    assert "superseded by ADR-0002" in page.read_text() and "Our note." in page.read_text()
+    assert states(folder, status=0) == []
+
+
+async def test_a_revisit_neither_undoes_a_redaction_nor_guesses_the_clone(decided, shop, tmp_path):
+    (shutil.copytree(shop, tmp_path / "clone") / "sizes.txt").write_text("4 TB")
+    again = ["revisit", "last", "--model", "noop"]
+
+    assert "clone/sizes.txt differs" in concilio(*again, cwd=tmp_path / "clone", status=2).stderr
+    concilio("redact", "last", "--text", "backed up")
+    assert "was redacted" in concilio(*again, status=2).stderr
+
+
+async def test_a_source_from_another_repository_is_not_taken_for_ours(engine, shop, tmp_path):
+    (shutil.copytree(shop, other := tmp_path / "other") / "sizes.txt").write_text("Theirs.")
+    sources = {"ours": shop / "sizes.txt", "theirs": other / "sizes.txt"}
+    await engine.ask("Why?", sources=sources, model="noop")
+    concilio("export", "--output", shop / "run.json")
+
+    assert states(shop / "run.json", status=0) == ["not checked"]
+    assert "not opened" in states(shutil.copy(shop / "run.json", tmp_path), status=1)

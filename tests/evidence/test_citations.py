@@ -94,6 +94,7 @@ async def ask(engine, *drafts, sources=SURVEY, **options):
             )
         ),
         ('Yes [ID: survey: "212 asked", line 4] [survey: line 4].', [True]),
+        ("Yes [source: page 115], and so [Source: survey].", [False]),
         (f"```markdown\nYes {FALSE}.\n```", [False]),
         ('Dear [Recipient], 53% [calculated]. [Step 1] Set deps = [numpy] or [a, "b"].', []),
         (json.dumps({"why": [f"As {TRUE}"]}), [True]),

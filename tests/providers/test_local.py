@@ -8,7 +8,11 @@ import sys
 import pytest
 
 from concilio import Engine, UsageError
-from concilio.prompts.prompt import Prompt
+from concilio.ceremony.council import Seat
+from concilio.ceremony.steps import UniteConfig
+from concilio.prompts.evidence import CITE
+from concilio.prompts.findings import FindingPrompts
+from concilio.prompts.prompt import Prompt, Quoted, weave
 from concilio.providers.local import embedded
 from concilio.providers.small import Small
 from concilio.providers.weights import gguf_of
@@ -126,3 +130,15 @@ def test_a_small_model_may_end_only_where_a_sentence_does(text, whole):
     pattern = json.loads(grammar.partition("%json")[2])["properties"]["reason"]["pattern"]
 
     assert bool(re.match(pattern, text)) is whole
+
+
+def test_a_small_model_can_cite_only_its_sources_and_quote_only_their_lines():
+    part = [Quoted("source", "+a = 1\n-b = 2", {"id": "pay.py"})]
+    drafting = Prompt("draft", weave(*part), weave(CITE))
+    seat, config = Seat(id="p1", name="s", persona="s"), UniteConfig(prompt="Review.")
+    finding = FindingPrompts(config, (), False, True).find(seat, part)
+    prose, listing = (Small(None, "m").settings(it, False)["grammar"] for it in (drafting, finding))
+
+    assert '"[" (("pay.py") ": ' in prose
+    fields = json.loads(listing.partition("%json")[2])["properties"]["findings"]["items"]
+    assert fields["properties"]["quote"]["enum"] == ["+a = 1", "-b = 2"]

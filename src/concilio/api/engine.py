@@ -211,7 +211,7 @@ class Engine(Archive):
         **options: Unpack[Options],
     ) -> Prepared:
         """Its own models and limits hold, as on resuming, unless `options` has others."""
-        lineage.check_revisit(earlier)
+        lineage.check_revisit(earlier, (await self.store.read(earlier.id)).later)
         objects = self._objects.copy()
         setup = intake.setup_of(options, objects, earlier.setup)
         setup = setup.model_copy(update={"ceiling": setup.ceiling or self.settings.ceiling})
@@ -220,8 +220,7 @@ class Engine(Archive):
         )
         ceremony, given = earlier.definition.expanded(), earlier.inputs | dict(inputs or {})
         prepared = await self.prepare_with(setup, objects, ceremony, given, material, by)
-        revisit = lineage.revisit_of(earlier, prepared.start)
-        return prepared.with_start(supersedes=earlier.id, revisit=revisit, follows=earlier.follows)
+        return prepared.with_start(**lineage.revisiting(earlier, prepared.start))
 
     @overload
     async def deliberate(

@@ -1,21 +1,27 @@
 """What a follow-up and a revisit take from an earlier run."""
 
+import filecmp
 import os
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from concilio.ceremony.model import Ceremony
 from concilio.errors import Conflict, UsageError
 from concilio.journal import phrases
 from concilio.journal.events import RunStarted
 from concilio.journal.record import Record
-from concilio.journal.summary import EARLIER
-from concilio.journal.values import Revisit, SkippedFile, Source
+from concilio.journal.summary import EARLIER, Link, links_of
+from concilio.journal.values import FINISHED, REDACTED, Revisit, SkippedFile, Source
 from concilio.sources.files import read_sources
+from concilio.sources.git import repository_of
 from concilio.text.quotes import find_quote, folded
 
 type Material = list[Source | SkippedFile]
 MOST_NAMED = 10
+LEFT_OUT = "left out of the revisit"
 
 
 def briefing(earlier: Record) -> str:
@@ -39,8 +45,11 @@ def taking_a_briefing(ceremony: Ceremony) -> Ceremony:
     return ceremony.model_copy(update={"inputs": inputs})
 
 
-def check_revisit(earlier: Record) -> None:
+def check_revisit(earlier: Record, links: Sequence[Link]) -> None:
     run = earlier.id[:8]
+    for it in (it for it in links if it.kind == "supersedes" and it.status not in FINISHED):
+        fix = f"Finish that one, or end it with: concilio cancel {it.later[:8]}"
+        raise Conflict(f"run {it.later[:8]} already revisits {run}, and is {it.status}", fix)
     if later := earlier.superseded_by:
         raise Conflict(f"run {run} is superseded by {later[:8]}", "Revisit that one.")
     if earlier.rejudges or any(step.seats_then for step in earlier.steps):
@@ -62,33 +71,69 @@ def carried(
     names = {name for it in earlier.sources for name in (it.id, it.folder)}
     if unknown := set(without) - names:
         raise UsageError(f"run {earlier.id[:8]} has no source `{min(unknown)}`")
-    own = (it for it in given if isinstance(it, Source))
-    dropped = {*without, *(it.folder or it.id for it in own)}
-    kept: Material = []
-    read = set[str]()
-    for source in earlier.sources:
-        name = source.folder or source.id
-        path = source.path and Path(source.path).joinpath(*[".."] * source.depth)
-        place = Path(os.path.normpath(path)) if path else None
-        if name in dropped or name in read:
-            continue
+    given = [_in_place_of(it, earlier) if isinstance(it, Source) else it for it in given]
+    new = {it.folder or it.id for it in given if isinstance(it, Source)}
+    left_out = {*without, *(it.path for it in earlier.skipped if it.reason == LEFT_OUT)} - new
+    kept: Material = [SkippedFile(path=name, reason=LEFT_OUT) for name in sorted(left_out)]
+    dropped, read = left_out | new, set[str]()
+    for source in (it for it in earlier.sources if dropped.isdisjoint({it.id, it.folder})):
+        name, place = source.folder or source.id, _place_of(source)
+        fix = f"Say which to read, with --source {name}=PATH, or go on --without {name}."
         if not (place and may_read(place)):
             kept.append(source)
+        elif source.sha256 == REDACTED:
+            said = f"the source `{source.id}` was redacted, and reading it again would undo that"
+            raise UsageError(said, fix, "Give it anew.")
         elif not os.path.lexists(place):
-            fix = f"Give its new place with --source {name}=PATH, or go on --without {name}."
             raise UsageError(f"the source `{name}` is no longer at {place}", fix, "Give it anew.")
-        else:
+        elif twin := _other_copy(source):
+            raise UsageError(f"`{source.id}` was read from {source.path}, and {twin} differs", fix)
+        elif name not in read:
             read.add(name)
-            kept += [it for part in read_sources(place, name) for it in part]
+            sources, skipped = read_sources(place, name)
+            kept += [it for it in sources if it.id in names or not _is_a_decision(it)] + [*skipped]
     return [*(it for it in kept if isinstance(it, SkippedFile) or it.id not in dropped), *given]
 
 
-def revisit_of(earlier: Record, start: RunStarted) -> Revisit:
+def _in_place_of(given: Source, earlier: Record) -> Source:
+    """An upload has only a file's name, by which it replaces the one source that had it."""
+    same = [it for it in earlier.sources if it.origin and Path(it.origin).name == given.origin]
+    return (
+        given.model_copy(update={"id": same[0].id}) if len(same) == 1 and not given.path else given
+    )
+
+
+def _place_of(source: Source) -> Path | None:
+    """Its file, or the folder that it was read with."""
+    return [path := Path(source.path), *path.parents][source.depth] if source.path else None
+
+
+def _other_copy(source: Source) -> Path | None:
+    """The same file in the clone that the user is now in, if that is not as the first is."""
+    if not (source.path and source.in_repository and (root := repository_of(Path.cwd()))):
+        return None
+    with suppress(OSError):
+        return None if filecmp.cmp(twin := root / source.in_repository, source.path) else twin
+    return None
+
+
+def _is_a_decision(source: Source) -> bool:
+    """One that was filed in a source's folder since would show the seats the old answer."""
+    return bool(
+        re.search(r'(?m)^- Run `[0-9a-f]{32}`: |\A\{\s*"format": "concilio-export', source.text)
+    )
+
+
+def revisiting(earlier: Record, start: RunStarted) -> dict[str, Any]:
+    """The fields of its start. An echo only tries the flow, and supersedes no real decision."""
     changes = list(_changes(earlier, start))
     changes[MOST_NAMED:] = [f"{len(changes) - MOST_NAMED:,} more"] * (len(changes) > MOST_NAMED)
-    return Revisit(
-        position=step.position if (step := earlier.result) else None, changes=tuple(changes)
-    )
+    if "noop" not in earlier.models and any("noop" in it.models for it in start.cast.values()):
+        return {"revisit": Revisit()}
+    before = [it.earlier for it in links_of(earlier) if it.kind == "supersedes"]
+    position = step.position if (step := earlier.result) else None
+    revisit = Revisit(position=position, changes=tuple(changes), before=tuple(before))
+    return {"supersedes": earlier.id, "revisit": revisit, "follows": earlier.follows}
 
 
 def _changes(earlier: Record, start: RunStarted) -> Iterator[str]:

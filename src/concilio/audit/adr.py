@@ -29,7 +29,7 @@ def title(record: Record) -> str:
 def decision_record(record: Record, signed: str | None = None, earlier: str | None = None) -> str:
     """`signed` names its JSON beside it, and `earlier` the record that it supersedes."""
     parts = [_front_matter(record), f"# {literal(title(record))}", *_context(record)]
-    if step := record.decisive or record.result:
+    if step := record.proposed:
         parts += [*_options(record, step), *_outcome(record, step, signed), *_other_cases(step)]
     else:
         parts += [
@@ -74,7 +74,9 @@ def _front_matter(record: Record) -> str:
 
 def _context(record: Record) -> Iterator[str]:
     yield "## Context and Problem Statement"
-    task = (step.task if (step := record.result) else None) or ""
+    task = (
+        step.task if (step := record.proposed) else record.definition.steps[0].config.task
+    ) or ""
     for name, text in [("", task), *record.inputs.items()]:
         cut = text[:LONGEST_CONTEXT] + "…" * (len(text) > LONGEST_CONTEXT)
         yield f"**{literal(name)}**" if name else ""
@@ -108,9 +110,11 @@ def _options(record: Record, step: Step) -> Iterator[str]:
 
 def _outcome(record: Record, step: Step, signed: str | None) -> Iterator[str]:
     yield "## Decision Outcome"
-    chosen = f'Chosen option: "{step.position}". ' if step.position else ""
+    verb = "Chosen" if record.status == "completed" else "Proposed"
+    chosen = f'{verb} option: "{step.position}". ' if step.position else ""
     yield literal(f"{chosen}The result is {step.outcome}: {phrases.firmness(step)}.")
     yield quoted(as_markdown(step.text or ""))
+    yield "Its citations, each looked up:" if step.citations else ""
     yield bullets(literal(phrases.cited(it)) for it in step.citations)
     for question in record.questions:
         if (it := question.decision) and question.kind != "seat":
@@ -119,12 +123,13 @@ def _outcome(record: Record, step: Step, signed: str | None) -> Iterator[str]:
                 f"On {it.at:%Y-%m-%d}, {it.by.name} {verb} `{question.subject}`: {it.text}"
             )
     yield "### Consequences"
-    risks = [_risk(it) for it in step.open_objections]
+    risks = [_risk(it) for it in {it.text: it for it in step.open_objections}.values()]
     yield bullets(risks) or (
         "No objection is still open." if step.reviewed else "It was not critiqued."
     )
     cited = phrases.listed([*dict.fromkeys(it.place or "" for it in step.citations if it.found)])
-    assumed = re.findall(r"[^.!?\n\]]{8,300}[.!?]? ?(?=\[assumed\])", step.text or "")
+    sentences = re.split(r"(?<=[.!?])\s+(?!\[assumed)|\n", step.text or "")
+    assumed = [excerpt(it.replace(" [assumed]", ""), 400) for it in sentences if "[assumed]" in it]
     reversals = [
         *([f"The words that it cites change, at {cited}."] if cited else []),
         *(f"This assumption is false: {it.strip()}" for it in assumed),

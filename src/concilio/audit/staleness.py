@@ -1,8 +1,10 @@
 """Whether the sources beneath a decision are still as they were. No model is called."""
 
+import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any, Literal
 
 from concilio.audit.changes import Piece, abridged, changes
@@ -46,14 +48,35 @@ def own_place(path: str, in_repository: str | None) -> Place:
     return Place(file, file.parents[in_repository.count("/")] if in_repository else None)
 
 
-def place_in_clone(source: Source, root: Path | None) -> Place | None:
-    """For an export, which anyone may have written: only inside the repository that holds it."""
-    if not (root and source.in_repository):
+def place_in_clone(source: Source, root: Path | None, home: Path | None) -> Place | None:
+    """For an export, which anyone may have written: only inside the repository that holds it.
+
+    `home` is where that repository was when the run was made.
+    """
+    if not source.in_repository:
         return None
-    inside = PurePosixPath(source.in_repository)
+    if not root:
+        raise UsageError("the export is in no git repository, so its paths start nowhere")
+    inside = Path(source.in_repository)
+    if home and source.path:
+        if not Path(source.path).is_relative_to(home):
+            return None
+        inside = Path(source.path).relative_to(home)
     if inside.is_absolute() or ".." in inside.parts or source.depth > len(inside.parts):
         raise UsageError("its path leads out of the repository")
     return Place(root / inside, root)
+
+
+def _home(record: Record, root: Path | None) -> Path | None:
+    """Of the repositories that its sources came from: this one, or else the likest to it."""
+    likeness = Counter[Path]()
+    for it in record.sources:
+        if root and it.path and it.in_repository:
+            top = Path(it.path.removesuffix(it.in_repository))
+            likeness[top] += os.path.lexists(root / it.in_repository)
+    return max(
+        likeness, key=lambda top: (top == root, likeness[top], -len(top.parts)), default=None
+    )
 
 
 def is_unchanged(indexed: Sequence[Sequence[Any]], files: Files) -> bool:
@@ -76,10 +99,11 @@ def standing(
         dict[tuple[str, Path, Path | None], None](),
         _cited(record),
     )
+    home = _home(record, root)
     for source in record.sources:
         name = source.in_repository or source.path or source.id
         try:
-            place = place_in_clone(source, root) if export else _own(record, source)
+            place = place_in_clone(source, root, home) if export else _own(record, source)
             if place is None or source.sha256 == MASK:
                 drifts.append(Drift(source=name, state="not checked", reason=_why_not(source)))
                 continue

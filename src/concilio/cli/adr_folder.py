@@ -11,6 +11,7 @@ from concilio.cli.outputs import write_output
 from concilio.cli.terminal import say
 from concilio.errors import UsageError
 from concilio.journal.stored import Stored
+from concilio.journal.summary import links_of
 from concilio.text.strings import count
 
 
@@ -32,15 +33,19 @@ def file_decision(stored: Stored, trusted: Collection[str], folder: Path) -> Non
     number = max((int(it.name.partition("-")[0]) for it in numbered), default=0) + 1
     slug = "-".join(re.findall(r"[^\W_]+", title(record).lower())[:10])[:60] or "decision"
     page = page_of(record.id) or folder / f"{number:04}-{slug}.md"
-    signed, earlier = page.with_suffix(".json"), page_of(record.supersedes)
-    earlier = earlier if record.status == "completed" else None
-    whole = f"{count(len(record.sources), 'source')}, every input, prompt and reply"
-    say(f"{signed.name} will hold the whole of {whole}. Whoever can read it reads those.")
-    write_output(signed, export(stored, "json").encode())
-    write_output(
-        page, decision_record(record, signed.name, earlier.name if earlier else None).encode()
+    replaced = [it.earlier for it in links_of(record) if it.kind == "supersedes"]
+    earlier = list(filter(None, map(page_of, replaced if record.status == "completed" else ())))
+    signed, whole = page.with_suffix(".json"), count(len(record.sources), "source")
+    say(
+        f"{signed.name} will hold the whole of {whole} and their paths, and every prompt and reply."
     )
-    for old, new in ((earlier, page), (page, page_of(record.superseded_by))):
-        if old and new:
+    write_output(signed, export(stored, "json").encode())
+    if page in pages and not (record.redactions or b'status: "proposed"' in pages[page]):
+        say(f"{page} is already there, and is kept as it is. Delete it to have it written anew.")
+    else:
+        text = decision_record(record, signed.name, earlier[0].name if earlier else None)
+        write_output(page, text.encode())
+    for old, new in [*((it, page) for it in earlier), (page, page_of(record.superseded_by))]:
+        if new and b'status: "superseded by ADR' not in (data := old.read_bytes()):
             status = f'status: "superseded by ADR-{new.name.partition("-")[0]}"'.encode()
-            write_output(old, re.sub(rb"(?m)^status: [^\r\n]*", status, old.read_bytes(), count=1))
+            write_output(old, re.sub(rb"(?m)^status: [^\r\n]*", status, data, count=1))

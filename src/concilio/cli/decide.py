@@ -82,6 +82,8 @@ def ask(
     if os.path.isfile(question):  # As after `--source *.md`, which takes the first file alone.
         fix = f"Write @{question} to ask what it holds. --source takes one file, or a folder."
         raise UsageError(f"the question is the name of a file, {question}", fix)
+    if follow:
+        say(f"Its sources are taken as they were stored. `concilio stale {follow}` checks them.")
     inputs = inputs_given(start.input)
     definition = adhoc.question(
         text_argument(question),

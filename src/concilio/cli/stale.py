@@ -77,6 +77,7 @@ async def _named(
                 root = repository_of(export.parent.resolve()) if export else None
                 found[record.id] = standing(record, files, archive.settings.keys, export, root)
                 superseded |= {record.supersedes, record.superseded_by and record.id}
+                superseded.update(record.revisit.before if record.revisit else ())
     kept = [it for run, it in found.items() if run not in superseded]
     return len(kept), kept
 
@@ -102,7 +103,7 @@ def _view(report: Report) -> Iterator[RenderableType]:
             yield from [indented(2, marked(it.changes, full=False))] * bool(it.changes)
         if more := decision.sources[MOST_SOURCES:]:
             yield indented(1, line(f"and {count(len(more), 'more source')}"))
-        if decision.stale:
+        if any(it.state not in ("not opened", "not checked") for it in decision.sources):
             yield indented(1, line((f"Decide it anew: concilio revisit {decision.run[:8]}", "dim")))
     said = f"{report.stale:,} of {count(report.checked, 'standing decision')} stale"
     yield line((said, "bold red" if report.stale else "bold green"))

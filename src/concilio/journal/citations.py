@@ -64,7 +64,10 @@ def claims_in(text: str) -> Iterator[Claim]:
                     yield Claim(name, words, it[0], in_code or it["mark"][0] != ":")
             elif it["loose"]:
                 only_a_place = _A_PLACE.fullmatch(it["unmarked"])
-                yield Claim(it["loose"], None if only_a_place else it["unmarked"], it[0], True)
+                name, quote = it["loose"], None if only_a_place else it["unmarked"]
+                if name.lower() == "source" and quote:  # As in "[Source: survey]".
+                    name, quote = quote, None
+                yield Claim(name, quote, it[0], in_code or it["loose"].lower() != "source")
             elif not in_code:
                 yield Claim(it["after"] or it["bare"], it["before"], it[0])
 
@@ -136,7 +139,9 @@ class Evidence:
             return [it.id if it else name for it, name in zip(known, names, strict=True)]
         if claim.doubtful:
             return []
-        if claim.quote and claim.written.startswith("["):
+        if claim.written.startswith("[") and (
+            claim.quote or claim.written[:8].lower() == "[source:"
+        ):
             return [] if claim.source.lower().startswith("assum") else [claim.source]
         like_one = _LIKE_AN_ID.fullmatch(claim.source.lower() if claim.quote else claim.source)
         for_other_ends = _NO_SOURCE.fullmatch(claim.source) or self._is_theirs(claim.source)

@@ -54,7 +54,7 @@ _V1 = {
 }
 _ADDED_IN_V2 = {
     "record": "resumptions:resumption adoptions:adoption masked follows supersedes revisit:revisit",
-    "revisit": "position changes",
+    "revisit": "position changes before",
     "source": "unit unread path in_repository folder",
     "usage": "reserved",
     "setup": "ceiling usual_council usual_judges",

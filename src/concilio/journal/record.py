@@ -750,6 +750,12 @@ class Record(CompactModel):
         return last if verdicts[-1:] != [False] else None
 
     @property
+    def proposed(self) -> Step | None:
+        """Its result, or else the last one that it had, such as one that a person rejected."""
+        made = (it for it in reversed(self.steps) if it.text is not None and not it.acts)
+        return self.result or next(made, None)
+
+    @property
     def decisive(self) -> Step | None:
         """The step whose result is the decision. None unless the run completed."""
         return self.result if self.status == "completed" else None

@@ -41,17 +41,19 @@ class Link(NamedTuple):
     earlier: str
     later: str
     kind: LinkKind
-    completed: bool = False
+    status: RunStatus = "running"
+    """The later run's."""
 
 
 def successor(links: Iterable[Link]) -> str | None:
     """Of the links to one run, oldest first."""
-    found = [it.later for it in links if it.kind == "supersedes" and it.completed]
+    found = [it.later for it in links if it.kind == "supersedes" and it.status == "completed"]
     return found[-1] if found else None
 
 
 def links_of(record: Record) -> list[Link]:
-    earlier = ((getattr(record, kind), kind) for kind in get_args(LinkKind))
+    earlier = [(getattr(record, kind), kind) for kind in get_args(LinkKind)]
+    earlier += [(run, "supersedes") for run in (record.revisit.before if record.revisit else ())]
     return [Link(run, record.id, kind) for run, kind in earlier if run]
 
 

@@ -62,6 +62,7 @@ FINISHED: frozenset[RunStatus] = frozenset({"completed", "rejected", "cancelled"
 """A run that stopped in one of these is never driven again."""
 
 
+REDACTED = "[redacted]"
 WITHHELD = "all of its text"
 """A note in `Source.unread` opens so where a file has text, and none of it may be shown."""
 
@@ -102,6 +103,8 @@ class Revisit(Value):
     position: Text | None = None
     changes: tuple[Text, ...] = ()
     """How its inputs, sources and models differ from that one's."""
+    before: tuple[str, ...] = ()
+    """The runs that that one had superseded in its turn."""
 
 
 class SkippedFile(Value):

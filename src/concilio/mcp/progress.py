@@ -19,6 +19,7 @@ from concilio.values import Outcome
 WAIT = "Call `wait` with this id."
 MOST_LISTED = 20
 MOST_FOUND = 10
+DECIDED: tuple[RunStatus, ...] = ("completed", "rejected")
 
 
 class Shown(BaseModel):
@@ -117,6 +118,7 @@ class EarlierDecision(Shown):
     position: str | None
     decision: str = Field(description="Its opening. `explain` has the rest.")
     turned_down: list[str]
+    rejected: str | None = Field(description="If set, a person rejected this result, and why.")
     superseded_by: str | None = Field(description="If set, this no longer stands: read that run.")
 
 
@@ -130,7 +132,7 @@ async def earlier_decision(archive: Archive, run: Summary) -> EarlierDecision | 
         record = await archive.trusted_record(run.id)
     except Untrusted:
         return None
-    if not (step := record.decisive):
+    if not (step := record.proposed):
         return None
     options = getattr(record.definition.step(step.id).config, "options", ())
     others = [*(it.text for it in step.positions if step.agreement), *options]
@@ -141,6 +143,7 @@ async def earlier_decision(archive: Archive, run: Summary) -> EarlierDecision | 
         position=step.position,
         decision=excerpt(step.text or "", 600),
         turned_down=[it for it in dict.fromkeys(others) if it != step.position],
+        rejected=record.reason if record.status == "rejected" else None,
         superseded_by=record.superseded_by,
     )
 

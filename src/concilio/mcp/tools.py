@@ -25,7 +25,7 @@ from concilio.hosting.requests import (
 from concilio.journal.phrases import spending
 from concilio.journal.record import Record
 from concilio.journal.summary import Query
-from concilio.mcp.progress import MOST_FOUND, Decisions, Progress, earlier_decision
+from concilio.mcp.progress import DECIDED, MOST_FOUND, Decisions, Progress, earlier_decision
 from concilio.mcp.runs import LONGEST_WAIT, Moved, Runs
 
 CUT_OFF = 44
@@ -257,10 +257,11 @@ def build(runs: Runs) -> MCPServer:
         Do so before you propose a design, a tool or a vendor. It calls no model.
         """
         async with _answering():
-            found = await runs.engine.runs(Query(status="completed", text=words, limit=MOST_FOUND))
-            return Decisions(
-                decisions=[it for run in found if (it := await earlier_decision(runs.engine, run))]
-            )
+            queries = [Query(status=it, text=words, limit=MOST_FOUND) for it in DECIDED]
+            found = [run for query in queries for run in await runs.engine.runs(query)]
+            newest = sorted(found, key=lambda run: run.started, reverse=True)[:MOST_FOUND]
+            told = [await earlier_decision(runs.engine, run) for run in newest]
+            return Decisions(decisions=list(filter(None, told)))
 
     @tool(READS)
     async def wait(run: Run, ctx: Context[Any, Any], seconds: Seconds = LONGEST_WAIT) -> Progress:

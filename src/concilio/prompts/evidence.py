@@ -1,6 +1,8 @@
 """How sources are shown to a model, how it asks for more of them, and how it must cite them."""
 
+import html
 import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -69,6 +71,12 @@ def passage(source: Source, span: Span) -> Quoted:
     about = {"id": source.id, "from": span.place, "columns": columns}
     text = source.text[span.start : span.end].strip("\n")
     return Quoted("source", text, {name: value for name, value in about.items() if value})
+
+
+def source_ids(prompt: Prompt) -> list[str]:
+    """Of the sources that it shows, whole or in part."""
+    tags = (re.search(r'<source[-\d]* id="([^"]*)"[^<>]*>\n\Z', it[-2000:]) for it in prompt.parts)
+    return list(dict.fromkeys(html.unescape(tag[1]) for tag in tags if tag))
 
 
 def outline(sources: Sequence[Source], room: int) -> Quoted:

@@ -4,15 +4,18 @@ A grammar lets the model stop only at the end of a sentence, and makes it stop a
 a cap on tokens or characters, that never leaves a reply cut off.
 """
 
+import json
+from collections.abc import Sequence
 from dataclasses import replace
 
 import xllamacpp
 
-from concilio.prompts.prompt import Prompt
+from concilio.prompts.evidence import CITE, source_ids
+from concilio.prompts.prompt import Prompt, Quoted
 from concilio.prompts.stances import POSITION_LABEL
 from concilio.providers.chat import Chat
 from concilio.providers.http import Json
-from concilio.text.json_schema import Schema
+from concilio.text.json_schema import Schema, one_of
 
 ROOM = 640
 SENTENCES = 5
@@ -22,15 +25,15 @@ JUDGING = ("compare", "rate", "validate", "group", "confirm", "merge", "refute")
 ABBREVIATIONS = ("vs", "etc", "approx", "cf", "incl", "Inc", "Ltd", "Dr", "Mr", "Ms", "Mrs", "No")
 
 
-def _words(unwanted: str, quote: str) -> str:
+def _words(unwanted: str, quote: str, brackets: str | None = None) -> str:
     """A sentence without its closing mark: in GBNF if `quote` is `"`, else as a pattern.
 
     A full stop need not end one inside a word ("3.5", "Node.js") or after an abbreviation, and
     cannot end one inside brackets.
     """
     ways = [
-        rf"[^.!?({unwanted}\x00-\x1f]",
-        rf"[\x5b][^\x5d{unwanted}\x00-\x1f]*[\x5d]",
+        rf"[^.!?({unwanted}\x00-\x1f\x7f]",
+        brackets or rf"[\x5b][^\x5d{unwanted}\x00-\x1f]*[\x5d]",
         rf"[(][^){unwanted}\x00-\x1f]*[)]",
         "[.][a-z0-9]",
         "[.][a-zSK][.]",  # The end of "e.g." or "U.S."
@@ -55,13 +58,7 @@ line ::= [^\x00-\x20] word* [.!?]?
 word ::= {_WORD}"""
 
 # Left to itself it indents its JSON, and every indent is a token to wait for.
-_ONE_LINE = {
-    "x-guidance": {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
-}
-_REST = _words(r'"\\', "") + "+[.!?]"
-_SENTENCE = f"({_FIRST}|[0-9]){_REST}"
-_LINE = r'^([^"\\\x00-\x1f]|[\\]["\\]){1,200}$'
-_MORE_SENTENCES = {"rewritten": f"1,{SENTENCES - 1}", "answer": f"0,{SENTENCES - 1}"}
+_ONE_MORE_SENTENCES = {"rewritten": f"1,{SENTENCES - 1}", "answer": f"0,{SENTENCES - 1}"}
 """How many may follow the first, by field. A one-sentence proposal is nearly always a stub."""
 
 
@@ -70,13 +67,17 @@ class Small(Chat):
 
     def settings(self, prompt: Prompt, stream: bool) -> Json:
         if prompt.schema:
-            prompt = replace(prompt, schema=_bounded(prompt.schema, "", prompt.strict))
+            schema = _bounded(prompt.schema, "", prompt.strict)
+            prompt = replace(
+                prompt,
+                schema=_quoting(schema, prompt.subject) if prompt.phase == "find" else schema,
+            )
         settings = super().settings(prompt, stream)
         if prompt.schema and prompt.strict:
             del settings["response_format"]
             settings["grammar"] = xllamacpp.json_schema_to_grammar(prompt.schema | _ONE_LINE)
         elif not prompt.schema:
-            settings["grammar"] = _CLOSED_PROSE if prompt.closing else _PROSE
+            settings["grammar"] = _citing(_CLOSED_PROSE if prompt.closing else _PROSE, prompt)
         # A verdict should be the likeliest one, but a second try must not repeat a rambling first.
         greedy = prompt.phase in JUDGING and (prompt.max_tokens or 0) <= ROOM
         return settings | {"temperature": 0 if greedy else 0.6}
@@ -87,6 +88,25 @@ class Tiny(Small):
 
     def settings(self, prompt: Prompt, stream: bool) -> Json:
         return super().settings(prompt, stream) | {"dry_multiplier": 0.8, "dry_penalty_last_n": 96}
+
+
+def _quoting(schema: Schema, part: Sequence[Quoted]) -> Schema:
+    """A finding can only quote a line that is there, since a slip in copying would lose it."""
+    lines = [line.strip()[:200] for it in part for line in it.text.split("\n") if line.strip(" +-")]
+    if lines:
+        fields = schema["properties"]["findings"]["items"]["properties"]
+        fields["source"] = one_of(dict.fromkeys(it.attributes["id"] for it in part))
+        fields["quote"] = one_of(dict.fromkeys(lines))
+    return schema
+
+
+def _citing(grammar: str, prompt: Prompt) -> str:
+    """Where it is to cite, brackets can only hold a citation. Else it invents a page's number."""
+    if not (CITE in prompt.text and (ids := source_ids(prompt))):
+        return grammar
+    names = " | ".join(json.dumps(name, ensure_ascii=False) for name in ids)
+    citation = rf'"[" (({names}) ": \"" [^"\x5d\x00-\x1f]{{3,160}} "\"" | "assumed") "]"'
+    return grammar.replace(_WORD, _words(r"\x5b", '"', citation))
 
 
 def _bounded(schema: Schema, name: str, ours: bool) -> Schema:
@@ -101,8 +121,6 @@ def _bounded(schema: Schema, name: str, ours: bool) -> Schema:
             few = OBJECTIONS if ours and name == "objections" else ITEMS
             most = min(schema.get("maxItems", few), max(schema.get("minItems", 0), few))
             return {**schema, "items": _bounded(item, name, ours), "maxItems": most}
-        case _ if ours and name in ("source", "quote") and "enum" not in schema:
-            return {**schema, "pattern": _LINE}
         case {"type": "string"} if name == "position" and "enum" not in schema:
             return {**schema, "pattern": f"^{_REST}?$"}
         case {"type": "string"} if ours and "enum" not in schema:

@@ -39,7 +39,7 @@ def may_act_on(record: Record, source: Step) -> bool:
     After an adoption, a person must since have approved that very text. So too in a revisit,
     since the first run may already have acted.
     """
-    return not (record.adoptions or record.supersedes) or any(
+    return not (record.adoptions or record.revisit) or any(
         question.kind == "approval"
         and (question.state, question.visit) == (source.state, source.visit)
         and (decision := question.decision)

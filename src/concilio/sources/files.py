@@ -44,7 +44,9 @@ def read_sources(path: Path, name: str | None) -> tuple[list[Source], list[Skipp
     path = path.expanduser()
     if not path.is_dir():
         source = source_of_bytes(name or path.stem, read_bytes(path, MAX_FILE_BYTES), path.name)
-        return [_from(path.resolve(), source, None) if path.is_file() else source], []
+        return [
+            _from(path.parent.resolve() / path.name, source, None) if path.is_file() else source
+        ], []
     sources, skipped, size = [], [], 0
     name, code = name or path.resolve().name, bool(repository_of(real := path.resolve()))
     with Converter() as converter:

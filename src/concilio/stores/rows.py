@@ -105,7 +105,7 @@ def links_to(db: Connection, earlier: str | None = None) -> list[Link]:
     """Oldest first; by default to any run. A read-only file may be older than their table."""
     if db.dialect.name == "sqlite" and not inspect(db).has_table(links.name):
         return []
-    wanted = select(links.c.earlier, runs.c.id, links.c.kind, runs.c.status == "completed")
+    wanted = select(links.c.earlier, runs.c.id, links.c.kind, runs.c.status)
     wanted = wanted.join(runs, runs.c.number == links.c.run).order_by(links.c.run)
     found = db.execute(wanted.where(links.c.earlier == earlier) if earlier else wanted)
     return [Link(*row) for row in found]

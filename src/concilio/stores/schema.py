@@ -106,5 +106,5 @@ links = Table(
     metadata,
     Column("run", Number, primary_key=True),
     Column("kind", Text, primary_key=True),
-    Column("earlier", Digits, nullable=False, index=True),
+    Column("earlier", Digits, primary_key=True, index=True),
 )

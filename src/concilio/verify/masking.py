@@ -13,8 +13,9 @@ from typing import Any, Final
 from concilio.ceremony.model import Ceremony
 from concilio.ceremony.part import RENAMED
 from concilio.errors import UsageError
+from concilio.journal.values import REDACTED
 
-MASK = "[redacted]"
+MASK = REDACTED
 LONGEST = 10_000
 _ESCAPE = r"\\{1,8}"
 """A reply is JSON, and may itself hold JSON or be quoted in some."""

@@ -12,5 +12,5 @@ def upgrade() -> None:
         "links",
         Column("run", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
         Column("kind", Text, primary_key=True),
-        Column("earlier", digits, nullable=False, index=True),
+        Column("earlier", digits, primary_key=True, index=True),
     )
