@@ -58,7 +58,12 @@ line ::= [^\x00-\x20] word* [.!?]?
 word ::= {_WORD}"""
 
 # Left to itself it indents its JSON, and every indent is a token to wait for.
-_ONE_MORE_SENTENCES = {"rewritten": f"1,{SENTENCES - 1}", "answer": f"0,{SENTENCES - 1}"}
+_ONE_LINE = {
+    "x-guidance": {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+}
+_REST = _words(r'"\\', "") + "+[.!?]"
+_SENTENCE = f"({_FIRST}|[0-9]){_REST}"
+_MORE_SENTENCES = {"rewritten": f"1,{SENTENCES - 1}", "answer": f"0,{SENTENCES - 1}"}
 """How many may follow the first, by field. A one-sentence proposal is nearly always a stub."""
 
 
