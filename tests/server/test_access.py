@@ -46,6 +46,9 @@ NEEDS = {
         "POST /new/{name}",
         "POST /runs/{id}/cancel",
         "POST /runs/{id}/resume",
+        "POST /v1/runs/{id}/revisit",
+        "GET /runs/{id}/revisit",
+        "POST /runs/{id}/revisit",
     ],
     "approve": [
         "POST /v1/runs/{id}/approve",
