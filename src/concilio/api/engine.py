@@ -14,7 +14,7 @@ from typing import Any, Unpack, overload
 from pydantic import BaseModel
 
 from concilio import __version__
-from concilio.api import adhoc, following, intake, lineage
+from concilio.api import adhoc, following, intake
 from concilio.api.adhoc import Asking, Deliberating, Seat
 from concilio.api.archive import Archive
 from concilio.api.intake import AnswerOptions, ModelLike, Options, Sources, UserObjects
@@ -43,6 +43,7 @@ from concilio.ports import Check, Job, Price, Stale, Store, UserModel, Watcher
 from concilio.providers.prices import free
 from concilio.rules.versions import CURRENT, rules_of
 from concilio.settings import Settings
+lazy from concilio.api import lineage
 
 log = logging.getLogger("concilio")
 

@@ -2,19 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from concilio.engine.calls.budget import Budget, spent_by
-from concilio.engine.evidence.library import Library
 from concilio.engine.journal_writer import JournalWriter
 from concilio.engine.waiting import Waiting
 from concilio.journal import events as e
-from concilio.journal.citations import Evidence
 from concilio.journal.journal import Journal
 from concilio.journal.record import Record
 from concilio.ports import Check, Deployment, Executor, ToolServer
 from concilio.rules.versions import rules_of
 from concilio.text.secrets import masked, masked_in_error
 from concilio.text.strings import fix_surrogates
+lazy from concilio.engine.evidence.library import Library
+lazy from concilio.journal.citations import Evidence
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,12 @@ class Run:
         self.budget = adapters.budget or Budget(
             self.record.setup, self.record.usage.calls, spent_by(self.record)
         )
-        self.evidence = Evidence(self.record)
         self.libraries: dict[tuple[str, ...], Library] = {}
         """By the ids of their sources, so that steps which see the same ones share an index."""
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        return Evidence(self.record)
 
     def add[Added: e.Event](self, event: Added) -> Added:
         self.writer.add(event)

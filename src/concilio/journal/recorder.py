@@ -7,10 +7,11 @@ from typing import assert_never
 
 from concilio.ceremony.model import Ceremony
 from concilio.journal import events as e
-from concilio.journal import findings, proposals, reading
+from concilio.journal import proposals, reading
 from concilio.journal import record as r
 from concilio.journal.keys import Key
 from concilio.journal.usage import add_call
+lazy from concilio.journal import findings
 
 
 def moment(at: float) -> datetime:

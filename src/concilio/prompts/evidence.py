@@ -13,8 +13,8 @@ from concilio.journal.record import fault_in
 from concilio.journal.values import Citation, LookupKind, Source, Span
 from concilio.prompts.prompt import Prompt, Quoted, bulleted, weave
 from concilio.text.json_values import Unreadable, read_json
-from concilio.text.passages import columns_at, marks
 from concilio.text.strings import count, excerpt
+lazy from concilio.text.passages import columns_at, marks
 
 MOST_REQUESTS = 4
 

@@ -7,10 +7,10 @@ from contextlib import suppress
 from typing import Any
 
 from concilio.ceremony.choice import ChoiceForm
-from concilio.journal.citations import without_citations
 from concilio.journal.values import Stance
 from concilio.text.json_values import Unreadable, comparable, read_json, read_object, spelt
 from concilio.text.strings import excerpt
+lazy from concilio.journal.citations import without_citations
 
 POSITION_LABEL = "My position:"
 NO_CHOICE = "none"
@@ -70,7 +70,9 @@ def stance_of(text: str, stated: str | None, form: ChoiceForm) -> Stance | None:
     if stated is None and not form.numbers:
         return None
     return Stance(
-        text=excerpt(without_citations(stated or text), LONGEST_LINE),
+        text=excerpt(
+            without_citations(line) if "[" in (line := stated or text) else line, LONGEST_LINE
+        ),
         value="" if form.numbers else None,
         no_choice=comparable(stated or "") in (NO_CHOICE, "no choice", "n/a"),
     )

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from concilio.errors import UsageError
 from concilio.journal.values import SkippedFile, Source
-from concilio.sources.converter import Converter
-from concilio.sources.folders import walk
-from concilio.sources.formats import document_of
-from concilio.sources.git import repository_of
 from concilio.text.decoding import read_bytes
 from concilio.text.secrets import refuse_secrets
 from concilio.text.strings import fix_surrogates
+lazy from concilio.sources.converter import Converter
+lazy from concilio.sources.folders import walk
+lazy from concilio.sources.formats import document_of
+lazy from concilio.sources.git import repository_of
 
 MAX_FILE_BYTES = 64 * 2**20
 MAX_TEXT = 32 * 2**20

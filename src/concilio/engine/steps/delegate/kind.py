@@ -13,12 +13,12 @@ from concilio.ceremony.lint import twice
 from concilio.ceremony.model import Ceremony, Step
 from concilio.ceremony.steps import DelegateConfig, Participant
 from concilio.ceremony.window import MOST_PARTS
-from concilio.engine.steps.delegate.protocol import Delegation, delegate
 from concilio.engine.visit import Visit
 from concilio.errors import Problem, UsageError, suggest
 from concilio.journal import events as e
 from concilio.journal import record
 from concilio.text.strings import count
+lazy from concilio.engine.steps.delegate.protocol import Delegation, delegate
 
 
 class Delegate(DelegateConfig):

@@ -17,9 +17,9 @@ from concilio.engine.visit import Visit
 from concilio.errors import Problem, UsageError
 from concilio.journal import events as e
 from concilio.journal import phrases, record
-from concilio.journal.findings import remarks_of
 lazy from concilio.engine.steps.unite.protocol import unite
 lazy from concilio.engine.steps.unite.visit import Union
+lazy from concilio.journal.findings import remarks_of
 
 MANY_FINDINGS = 4
 """From one seat about one part, for the high end of an estimate."""
