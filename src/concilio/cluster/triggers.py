@@ -1,6 +1,7 @@
 """Messages that start runs. The event's id is the idempotency key, so a repeat starts nothing."""
 
 import logging
+from typing import ClassVar
 
 from pydantic import Field, ValidationError
 
@@ -18,6 +19,8 @@ SENDER = Person(name="NATS trigger")
 
 
 class Trigger(RunRequest):
+    follow: ClassVar[None] = None  # type: ignore[misc]
+    """Whoever publishes has no right to read a run, and so cannot follow one up."""
     event_id: str = Field(min_length=1, max_length=LONGEST_NAME)
     correlation_id: str | None = Field(default=None, max_length=LONGEST_NAME)
     # The rest of an event's envelope is allowed, and not kept.
