@@ -553,3 +553,10 @@ async def test_drafts_stay_together_when_their_case_takes_another_option(engine)
     record = await decide(engine, seats(*"xxx", **lines), config={"options": ["x", "y"]})
 
     assert [(it.text, len(it.seats)) for it in record.steps[0].positions] == [("x", 2), ("y", 1)]
+
+
+async def test_a_stray_word_for_a_revisions_line_does_not_become_the_position(engine):
+    council = seats(*["It takes 3 bolts"] * 3, revise=revision("Two and one.", position="fixed"))
+    [step] = (await decide(engine, council)).steps
+
+    assert (step.position, step.agreement) == ("It takes 3 bolts", "unanimous")

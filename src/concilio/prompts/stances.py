@@ -16,7 +16,7 @@ POSITION_LABEL = "My position:"
 NO_CHOICE = "none"
 LONGEST_LINE = 300
 
-_LINE = re.compile(r"(?:\A|\n|(?<=[.!?]) )[^\w\n]{0,8}my position[*_ ]{0,4}:(.*)\Z", re.IGNORECASE)
+_LINE = re.compile(r"(?:\A|\n|(?<=[.!?]) ?)[^\w\n]{0,8}my position[*_ ]{0,4}:(.*)\Z", re.IGNORECASE)
 _AMOUNT = re.compile(r"[-$€£¥ ]{0,3}\d[\d,. ]*(?:[%$€£]|[A-Z]{3})?")
 _OPENING = re.compile(r"[.:;,!]\s|\n| [-–—] ")
 

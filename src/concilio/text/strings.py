@@ -62,6 +62,11 @@ def same_words(one: str, other: str) -> bool:
     return one.split() == other.split()
 
 
+def stems(text: str) -> set[str]:
+    """Each word by its first letters, so that "monolith" and "monolithic" are one."""
+    return {word[:6] for word in re.findall(r"\w+", text.casefold())}
+
+
 def excerpt(text: str, length: int) -> str:
     """The start of a text on one line, marked where it was cut."""
     line = one_line(text[: length * 4])

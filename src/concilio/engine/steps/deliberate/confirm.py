@@ -10,7 +10,7 @@ from concilio.journal.record import Objection, Proposal
 from concilio.prompts.deliberation import NewCase
 from concilio.prompts.replies import ReplyText, says_yes
 from concilio.text.json_values import comparable, read_object, words
-from concilio.text.strings import same_words
+from concilio.text.strings import same_words, stems
 
 _NEGATIVE = re.compile(r"(?:(?:we|you|they|it) )?(?:no\b|never|\w+n['’]t|(?:\w+ )?not\b|cannot)")
 
@@ -76,9 +76,9 @@ def _changed_its_line(visit: Deliberation, proposal: Proposal, checked: bool) ->
         return True
     if bool(_NEGATIVE.match(line)) != bool(_NEGATIVE.match(comparable(held.text))):
         return True
-    new, own = _words(proposal.stance.text), _words(held.text)
+    new, own = stems(proposal.stance.text), stems(held.text)
     now, before = _numbers(proposal.stance.text), _numbers(held.text)
-    rivals = (_words(group.text) for group in visit.step.groups)
+    rivals = (stems(group.text) for group in visit.step.groups)
     return bool(now - before and before - now) or any(
         len(new & (rival - own)) >= max(1, len(new & own)) and not new & (own - rival)
         for rival in rivals
@@ -87,11 +87,6 @@ def _changed_its_line(visit: Deliberation, proposal: Proposal, checked: bool) ->
 
 def _numbers(line: str) -> set[float]:
     return {float(it.replace(",", "")) for it in re.findall(r"\d+(?:,\d{3})*(?:\.\d+)?", line)}
-
-
-def _words(line: str) -> set[str]:
-    """Each by its first letters, so that "monolith" and "monolithic" are one."""
-    return {word[:6] for word in re.findall(r"\w+", line.casefold())}
 
 
 def _changed_its_value(proposal: Proposal) -> bool:

@@ -17,7 +17,7 @@ from concilio.prompts.refusals import raise_if_refusal
 from concilio.prompts.replies import ReplyText, read_objections, read_revision
 from concilio.prompts.stances import split_position, stance_of
 from concilio.text.json_values import Unreadable, read_json
-from concilio.text.strings import same_words
+from concilio.text.strings import same_words, stems
 
 MOST_RIVALS = 5
 
@@ -125,6 +125,12 @@ def as_shown(visit: Deliberation, proposal: Proposal) -> str:
     return "\n\n".join([proposal.text, *([] if named else [f"Option taken: {option}"]), *notes])
 
 
+def _is_stray(line: str, texts: Sequence[str]) -> bool:
+    """A lone word that none of the texts has, as when a model writes "fixed" for its position."""
+    words, known = stems(line), stems(" ".join([*texts, "yes no none neither both"]))
+    return len(words) == 1 and line.strip(".").isalpha() and line.isascii() and not words & known
+
+
 async def revise(
     visit: Deliberation, key: Key, drafts: Sequence[Proposal], objections: Sequence[Objection]
 ) -> e.Proposed | None:
@@ -143,6 +149,8 @@ async def revise(
         text, stated, reactions = read_revision(reply, len(objections), before)
         text = _as_proposed(visit, text, model)
         kept = own.position if visit.form.line or visit.form.options else None
+        if visit.form.line and stated and _is_stray(stated, [text, kept or "", *revision.rivals]):
+            stated = None
         stance = stance_of(text, (stated if choice else None) or kept, visit.form)
         unmoved = same_words(text, before) or (stance and stance.no_choice)
         return e.Proposed(
