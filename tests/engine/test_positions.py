@@ -555,8 +555,9 @@ async def test_drafts_stay_together_when_their_case_takes_another_option(engine)
     assert [(it.text, len(it.seats)) for it in record.steps[0].positions] == [("x", 2), ("y", 1)]
 
 
-async def test_a_stray_word_for_a_revisions_line_does_not_become_the_position(engine):
-    council = seats(*["It takes 3 bolts"] * 3, revise=revision("Two and one.", position="fixed"))
+@pytest.mark.parametrize("line", ["fixed", "direct response to task requirements"])
+async def test_a_revisions_stray_line_does_not_become_the_position(engine, line):
+    council = seats(*["It takes 3 bolts"] * 3, revise=revision("Two and one.", position=line))
     [step] = (await decide(engine, council)).steps
 
     assert (step.position, step.agreement) == ("It takes 3 bolts", "unanimous")

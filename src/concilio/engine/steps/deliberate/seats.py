@@ -126,9 +126,13 @@ def as_shown(visit: Deliberation, proposal: Proposal) -> str:
 
 
 def _is_stray(line: str, texts: Sequence[str]) -> bool:
-    """A lone word that none of the texts has, as when a model writes "fixed" for its position."""
-    words, known = stems(line), stems(" ".join([*texts, "yes no none neither both"]))
-    return len(words) == 1 and line.strip(".").isalpha() and line.isascii() and not words & known
+    """Most of its words are in none of the texts, as when a model writes "fixed" for a position.
+
+    A line with a figure in it, or in a script that may have no spaces, is taken at its word.
+    """
+    words = {word for word in stems(line) if len(word) > 2}
+    unknown = words - stems(" ".join([*texts, "yes not none neither both"]))
+    return line.isascii() and not re.search(r"\d", line) and len(unknown) > len(words) / 2
 
 
 async def revise(
