@@ -13,11 +13,12 @@ from concilio.errors import Conflict, UsageError
 from concilio.journal import phrases
 from concilio.journal.events import RunStarted
 from concilio.journal.record import Record
-from concilio.journal.summary import EARLIER, Link, links_of
+from concilio.journal.summary import EARLIER, Link
 from concilio.journal.values import FINISHED, REDACTED, Revisit, SkippedFile, Source
 from concilio.sources.files import read_sources
 from concilio.sources.git import repository_of
 from concilio.text.quotes import find_quote, folded
+from concilio.text.strings import first_few
 
 type Material = list[Source | SkippedFile]
 MOST_NAMED = 10
@@ -126,11 +127,9 @@ def _is_a_decision(source: Source) -> bool:
 
 def revisiting(earlier: Record, start: RunStarted) -> dict[str, Any]:
     """The fields of its start. An echo only tries the flow, and supersedes no real decision."""
-    changes = list(_changes(earlier, start))
-    changes[MOST_NAMED:] = [f"{len(changes) - MOST_NAMED:,} more"] * (len(changes) > MOST_NAMED)
     if "noop" not in earlier.models and any("noop" in it.models for it in start.cast.values()):
         return {"revisit": Revisit()}
-    before = [it.earlier for it in links_of(earlier) if it.kind == "supersedes"]
+    changes, before = first_few(list(_changes(earlier, start)), MOST_NAMED), earlier.replaces
     position = step.position if (step := earlier.result) else None
     revisit = Revisit(position=position, changes=tuple(changes), before=tuple(before))
     return {"supersedes": earlier.id, "revisit": revisit, "follows": earlier.follows}

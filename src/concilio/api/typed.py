@@ -65,7 +65,6 @@ def as_check(given: Check | type[BaseModel]) -> Check:
             return str(error)
         return True
 
-    fits.__name__ = model.__name__
     return fits
 
 

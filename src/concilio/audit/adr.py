@@ -10,7 +10,7 @@ from concilio.ceremony.steps import DeliberateConfig
 from concilio.journal import phrases
 from concilio.journal.record import Objection, Position, Record, Step
 from concilio.journal.summary import about
-from concilio.text.strings import escape_controls, excerpt, one_line
+from concilio.text.strings import escape_controls, excerpt, first_few, one_line
 
 LONGEST_CONTEXT = 4000
 MOST_SOURCES = 30
@@ -82,8 +82,7 @@ def _context(record: Record) -> Iterator[str]:
         yield f"**{literal(name)}**" if name else ""
         yield quoted(as_markdown(cut)) if cut else ""
     names = [literal(it.in_repository or it.origin or it.id) for it in record.sources]
-    more = [f"{len(names) - MOST_SOURCES:,} more"] * (len(names) > MOST_SOURCES)
-    yield f"Sources: {phrases.listed(names[:MOST_SOURCES] + more)}." if names else ""
+    yield f"Sources: {phrases.listed(first_few(names, MOST_SOURCES))}." if names else ""
 
 
 def _held(step: Step) -> list[Position]:
@@ -150,8 +149,8 @@ def _outcome(record: Record, step: Step, signed: str | None) -> Iterator[str]:
 def _risk(objection: Objection) -> str:
     note = f": {objection.note}" if objection.note else ""
     answer = f"{objection.severity}, from {objection.by}; {phrases.answer_to(objection)}{note}"
-    opening = "Disputed" if objection.answer == "rebutted" else "Bad, because"
-    return literal(f"{opening}{':' * (opening == 'Disputed')} {objection.text} ({answer})")
+    opening = "Disputed:" if objection.answer == "rebutted" else "Bad, because"
+    return literal(f"{opening} {objection.text} ({answer})")
 
 
 def _dissenting(step: Step) -> list[Position]:

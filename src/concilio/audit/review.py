@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 from urllib.parse import quote
 
 from concilio import __version__
-from concilio.audit.prose import fenced, literal
+from concilio.audit.prose import document, fenced, literal
 from concilio.journal import phrases
 from concilio.journal.findings import SEVERITIES
 from concilio.journal.record import Record, UnitedFinding, Usage
@@ -37,8 +37,7 @@ class Review(CompactModel):
 
     @classmethod
     def of(cls, record: Record, scope: str, fail_on: FailOn) -> Self:
-        steps = filter(None, (record.standing(step.id) for step in record.definition.steps))
-        found = [it for step in steps for it in step.findings]
+        found = [it for step in record.standing_steps for it in step.findings]
         standing = [it for it in found if it.status == "open"]
         failing = () if fail_on == "never" else SEVERITIES[: SEVERITIES.index(fail_on) + 1]
         blocked = any(it.severity in failing for it in standing)
@@ -98,7 +97,7 @@ def markdown(review: Review) -> str:
         parts.append(f"**{count(left, 'more finding')} would not fit in a comment.**")
     if review.run:
         parts.append(f"Run `{review.run}` · {literal(phrases.spending(review.usage))}")
-    return "\n\n".join(parts) + "\n"
+    return document(parts)
 
 
 def _entry(finding: UnitedFinding) -> str:

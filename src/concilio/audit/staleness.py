@@ -12,12 +12,11 @@ from concilio.errors import UsageError
 from concilio.journal.citations import Evidence
 from concilio.journal.record import Record
 from concilio.journal.summary import title_of
-from concilio.journal.values import Source
+from concilio.journal.values import REDACTED, Source
 from concilio.sources.current import Files, Place
 from concilio.text.quotes import find_quote, folded
 from concilio.text.secrets import without_credentials
 from concilio.values import CompactModel
-from concilio.verify.masking import MASK
 
 State = Literal["cited words gone", "gone", "changed", "added", "not opened", "not checked"]
 
@@ -104,7 +103,7 @@ def standing(
         name = source.in_repository or source.path or source.id
         try:
             place = place_in_clone(source, root, home) if export else _own(record, source)
-            if place is None or source.sha256 == MASK:
+            if place is None or source.sha256 == REDACTED:
                 drifts.append(Drift(source=name, state="not checked", reason=_why_not(source)))
                 continue
             if source.folder and source.depth:
@@ -134,7 +133,7 @@ def _own(record: Record, source: Source) -> Place | None:
 
 
 def _why_not(source: Source) -> str:
-    if source.sha256 == MASK:
+    if source.sha256 == REDACTED:
         return "it was redacted"
     return "it lay outside the repository of this export" if source.path else "no file is recorded"
 
@@ -161,7 +160,7 @@ def _drift(
 def _cited(record: Record) -> dict[str, list[str]]:
     """By source: the words that any step which still stands rests on."""
     evidence, found = Evidence(record), dict[str, dict[str, None]]()
-    for step in filter(None, (record.standing(it.id) for it in record.definition.steps)):
+    for step in record.standing_steps:
         quotes = [(it.source, it.quote) for it in step.citations if it.found]
         quotes += [(quote.source, quote.text) for it in step.briefs for quote in it.quotes]
         quotes += [(it.within[0], it.quote) for it in step.open_findings if it.within]

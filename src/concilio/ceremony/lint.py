@@ -49,6 +49,13 @@ def twice(names: Iterable[str | None], at: Location, noun: str) -> Iterator[Prob
         seen.add(name)
 
 
+def no_people(config: ModelConfig, why: str) -> Iterator[Problem]:
+    """For a kind of step in which only models can take part."""
+    for number, who in enumerate(config.participants):
+        if who.human:
+            yield Problem(("participants", number, "human"), why, "Remove `human`.")
+
+
 def _inputs(ceremony: Ceremony) -> Iterator[Problem]:
     inputs = ceremony.inputs
     declared = [*inputs.required, *inputs.optional]

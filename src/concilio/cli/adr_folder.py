@@ -11,7 +11,6 @@ from concilio.cli.outputs import write_output
 from concilio.cli.terminal import say
 from concilio.errors import UsageError
 from concilio.journal.stored import Stored
-from concilio.journal.summary import links_of
 from concilio.text.strings import count
 
 
@@ -33,8 +32,8 @@ def file_decision(stored: Stored, trusted: Collection[str], folder: Path) -> Non
     number = max((int(it.name.partition("-")[0]) for it in numbered), default=0) + 1
     slug = "-".join(re.findall(r"[^\W_]+", title(record).lower())[:10])[:60] or "decision"
     page = page_of(record.id) or folder / f"{number:04}-{slug}.md"
-    replaced = [it.earlier for it in links_of(record) if it.kind == "supersedes"]
-    earlier = list(filter(None, map(page_of, replaced if record.status == "completed" else ())))
+    replaced = record.replaces if record.status == "completed" else []
+    earlier = list(filter(None, map(page_of, replaced)))
     signed, whole = page.with_suffix(".json"), count(len(record.sources), "source")
     say(
         f"{signed.name} will hold the whole of {whole} and their paths, and every prompt and reply."

@@ -177,10 +177,18 @@ def resume(
 
 
 def _begin(start: Start, prepare: EngineCall[Prepared]) -> int:
+    if start.dry_run:
+        return show_estimate(start, prepare)
+    return drive_and_present(start, starting(prepare))
+
+
+def starting(prepare: EngineCall[Prepared]) -> EngineCall[Record]:
+    """Prepares a run, asks if it may pass the ceiling, and drives it."""
+
     async def begin(engine: Engine) -> Record:
         return await engine.start(await within_means(engine, await prepare(engine)))
 
-    return show_estimate(start, prepare) if start.dry_run else drive_and_present(start, begin)
+    return begin
 
 
 def show_estimate(flags: RunFlags, prepare: EngineCall[Prepared]) -> int:

@@ -22,7 +22,7 @@ from concilio.journal.phrases import listed
 from concilio.journal.stored import Stored
 from concilio.journal.summary import Query, Summary
 from concilio.stores.signing import public_key
-from concilio.text.strings import count, excerpt, one_line
+from concilio.text.strings import count, excerpt, first_few, one_line
 from concilio.verify import verification
 from concilio.verify.verification import Known, Verification
 lazy from concilio.cli.adr_folder import file_decision
@@ -179,8 +179,7 @@ def redact(
     for matched, number in list(erasure.words.items())[: WORDS_SHOWN if dry_run else 0]:
         emit([line(f"{number:6,}  {excerpt(matched, 100)}")])
     if others := list(dict.fromkeys(other.id[:8] for other in found if other.id != erasure.run)):
-        more = [f"{len(others) - RUNS_SHOWN:,} more"] if others[RUNS_SHOWN:] else []
-        named = listed([*others[:RUNS_SHOWN], *more])
+        named = listed(first_few(others, RUNS_SHOWN))
         say(f"A search also finds it in {named}. Those are as they were.")
     return 0
 

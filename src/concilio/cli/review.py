@@ -12,8 +12,7 @@ from rich.padding import Padding
 from concilio.api.engine import Engine, Prepared
 from concilio.audit.review import FailOn, Review, markdown, sarif, standing_of
 from concilio.ceremony.loading import REVIEW
-from concilio.cli.ceiling import within_means
-from concilio.cli.decide import show_estimate
+from concilio.cli.decide import show_estimate, starting
 from concilio.cli.report import EXIT_STATUS
 from concilio.cli.session import RunFlags, drive_with_progress
 from concilio.cli.terminal import badge, emit, line, out, print_json, say
@@ -74,9 +73,6 @@ def review(
         inputs = {"scope": change.scope} if takes_scope else {}
         return await engine.prepare(loaded, inputs, change.sources)
 
-    async def begin(engine: Engine) -> Record:
-        return await engine.start(await within_means(engine, await prepare(engine)))
-
     if not change.sources:
         made = Review(scope=change.scope)
         if not base:
@@ -84,7 +80,7 @@ def review(
     elif dry_run:
         return show_estimate(replace(flags, json=format == "json"), prepare)
     else:
-        made = Review.of(drive_with_progress(flags, begin), change.scope, fail_on)
+        made = Review.of(drive_with_progress(flags, starting(prepare)), change.scope, fail_on)
     return _present(made, format)
 
 

@@ -43,8 +43,10 @@ def stale(
 
     async def work(archive: Archive) -> Report:
         with Converter() as converter:
-            check = _named if targets else _stored
-            number, found = await check(archive, Files(converter), targets)
+            files = Files(converter)
+            number, found = await (
+                _named(archive, files, targets) if targets else _stored(archive, files)
+            )
         told = [it for it in found if it.sources]
         return Report(checked=number, stale=sum(it.stale for it in told), decisions=told)
 
@@ -53,7 +55,7 @@ def stale(
     return int(bool(report.stale))
 
 
-async def _stored(archive: Archive, files: Files, _: Sequence[str]) -> tuple[int, list[Standing]]:
+async def _stored(archive: Archive, files: Files) -> tuple[int, list[Standing]]:
     """Of the decisions that rest on files, only those are opened whose files have changed."""
     query = Query(status="completed", limit=None)
     superseded = {it.id for it in await archive.runs(query) if it.superseded_by}
@@ -69,15 +71,14 @@ async def _stored(archive: Archive, files: Files, _: Sequence[str]) -> tuple[int
 async def _named(
     archive: Archive, files: Files, targets: Sequence[str]
 ) -> tuple[int, list[Standing]]:
-    found, superseded = dict[str, Standing](), set[str | None]()
+    found, superseded = dict[str, Standing](), set[str]()
     for target in targets:
         for export in [None] if names_a_run(target) else _exports(Path(target).expanduser()):
             record = record_in(opened(export)) if export else await archive.record(target)
             if record.status == "completed":
                 root = repository_of(export.parent.resolve()) if export else None
                 found[record.id] = standing(record, files, archive.settings.keys, export, root)
-                superseded |= {record.supersedes, record.superseded_by and record.id}
-                superseded.update(record.revisit.before if record.revisit else ())
+                superseded.update(record.replaces, [record.id] if record.superseded_by else [])
     kept = [it for run, it in found.items() if run not in superseded]
     return len(kept), kept
 

@@ -24,7 +24,7 @@ from concilio.journal.record import (
 )
 from concilio.journal.values import Citation, Failure, Ranking, Source
 from concilio.text.json_values import Unreadable, comparable, read_json
-from concilio.text.strings import count, excerpt, one_line
+from concilio.text.strings import count, excerpt, first_few, one_line
 from concilio.values import split_effort
 
 LONGEST_REASON = 240
@@ -305,8 +305,7 @@ def partly_read(step: Step) -> str | None:
         return None
     if step.listings:  # Its subject is read whole, and the rest is only there to be searched.
         return None
-    more = [f"{len(reading.unread) - 3:,} more"] * (len(reading.unread) > 3)
-    nothing = f", and nothing of {listed(reading.unread[:3] + more)}" if reading.unread else ""
+    nothing = f", and nothing of {listed(first_few(reading.unread, 3))}" if reading.unread else ""
     share = f"{reading.share:.0%}" if reading.share >= 0.01 else "under 1%"
     return f"The sources did not fit: `{step.id}` read {share} of them{nothing}."
 
@@ -359,8 +358,7 @@ def caveats(record: Record) -> list[str]:
     if used := record.fallbacks_used:
         notes.append(f"Fell back on {listed(used)}.")
     if places := record.masked:
-        more = [f"{len(places) - MOST_PLACES:,} more"] * (len(places) > MOST_PLACES)
-        notes.append(f"A key was replaced by [key] in {listed(places[:MOST_PLACES] + more)}.")
+        notes.append(f"A key was replaced by [key] in {listed(first_few(places, MOST_PLACES))}.")
     notes += unread(record.sources)
     if not _all_was_read(record):
         notes += [said for step in record.steps if (said := partly_read(step))][-MOST_PLACES:]

@@ -735,6 +735,17 @@ class Record(CompactModel):
         return last if last and last.visit == self.visits[last.state] else None
 
     @property
+    def standing_steps(self) -> list[Step]:
+        """In the ceremony's order."""
+        return list(filter(None, (self.standing(step.id) for step in self.definition.steps)))
+
+    @property
+    def replaces(self) -> list[str]:
+        """The run that it revisits, and then those that that one had superseded."""
+        before = self.revisit.before if self.revisit else ()
+        return [self.supersedes, *before] if self.supersedes else []
+
+    @property
     def result(self) -> Step | None:
         """The last step that decided something, unless a person's last word on it was no."""
         decided = (s for s in self.steps if s.status == "COMPLETED" and not s.acts)

@@ -74,6 +74,11 @@ def excerpt(text: str, length: int) -> str:
     return line[: length - 1].rstrip() + "…" if cut else line
 
 
+def first_few(items: list[str], most: int) -> list[str]:
+    """Those past `most` give way to one item, such as "3 more"."""
+    return items if len(items) <= most else [*items[:most], f"{len(items) - most:,} more"]
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

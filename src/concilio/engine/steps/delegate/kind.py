@@ -9,7 +9,7 @@ from concilio.ceremony.casting import ModelPicker
 from concilio.ceremony.checks import Checks
 from concilio.ceremony.council import Council, Seat
 from concilio.ceremony.estimate import INSTRUCTION_TOKENS, Calls, Sizes
-from concilio.ceremony.lint import twice
+from concilio.ceremony.lint import no_people, twice
 from concilio.ceremony.model import Ceremony, Step
 from concilio.ceremony.steps import DelegateConfig, Participant
 from concilio.ceremony.window import MOST_PARTS
@@ -32,10 +32,7 @@ class Delegate(DelegateConfig):
 
     def lint(self, step: Step, ceremony: Ceremony, checks: Checks) -> Iterator[Problem]:
         yield from twice((brief.id for brief in self.briefs), ("briefs",), "brief")
-        for number, who in enumerate(self.participants):
-            if who.human:
-                at = ("participants", number, "human")
-                yield Problem(at, "a worker cannot be a person", "Remove `human`.")
+        yield from no_people(self, "a worker cannot be a person")
 
     def check_material(
         self, step: str, inputs: Mapping[str, str], sources: Mapping[str, str]

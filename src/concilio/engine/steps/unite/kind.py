@@ -9,6 +9,7 @@ from concilio.ceremony.casting import ModelPicker
 from concilio.ceremony.checks import Checks
 from concilio.ceremony.council import Council
 from concilio.ceremony.estimate import Calls, Sizes
+from concilio.ceremony.lint import no_people
 from concilio.ceremony.model import Ceremony, Step
 from concilio.ceremony.steps import UniteConfig, is_under
 from concilio.ceremony.window import ASSUMED_CONTEXT, LOOK_UP_TURNS, Window
@@ -37,10 +38,7 @@ class Unite(UniteConfig):
     def lint(self, step: Step, ceremony: Ceremony, checks: Checks) -> Iterator[Problem]:
         if len(self.participants) > self.seats:
             yield Problem(("num_agents",), "there are more participants than this", "Remove it.")
-        for number, who in enumerate(self.participants):
-            if who.human:
-                at = ("participants", number, "human")
-                yield Problem(at, "a person cannot list findings", "Remove `human`.")
+        yield from no_people(self, "a person cannot list findings")
 
     def check_material(
         self, step: str, inputs: Mapping[str, str], sources: Mapping[str, str]
