@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 
 from playwright.async_api import Page, async_playwright
 
-from tests.support.servers import program
+from tests.support.servers import TOOLS, lacking, program
 
 DESKTOP = {"width": 1280, "height": 900}
 PHONE = {"width": 390, "height": 844}
+AXE = TOOLS.parent / "node_modules/axe-core/axe.min.js"
 
 
 @dataclass
@@ -25,6 +26,17 @@ class Tab:
     async def overflows(self):
         """Whether the page is wider than its window."""
         return await self.page.evaluate("document.documentElement.scrollWidth > innerWidth")
+
+    async def barriers(self):
+        """What axe-core finds serious or critical for accessibility on the page as it stands."""
+        await self.page.evaluate(AXE.read_text() if AXE.exists() else lacking("axe-core"))
+        report = await self.page.evaluate("axe.run({resultTypes: ['violations']})")
+        return [
+            f"{broken['id']}: {node['html'][:200]}"
+            for broken in report["violations"]
+            if broken["impact"] in ("serious", "critical")
+            for node in broken["nodes"]
+        ]
 
 
 @asynccontextmanager
