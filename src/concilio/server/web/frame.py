@@ -22,13 +22,17 @@ from concilio.server.site import Site
 router = APIRouter()
 
 
-def _own(name: str) -> str:
-    return (files("concilio.server") / "static" / name).read_text("utf-8")
+def _own(ending: str) -> str:
+    """The files in `static` with that ending, joined in the order of their names."""
+    found = (
+        it for it in (files("concilio.server") / "static").iterdir() if it.name.endswith(ending)
+    )
+    return "".join(it.read_text("utf-8") for it in sorted(found, key=lambda it: it.name))
 
 
 ASSETS = {
-    "app.css": ("text/css", pages.STYLE + _own("app.css")),
-    "app.js": ("text/javascript", pages.SCRIPT + _own("app.js")),
+    "app.css": ("text/css", pages.STYLE + _own(".css")),
+    "app.js": ("text/javascript", pages.SCRIPT + _own(".js")),
     "icon.svg": ("image/svg+xml", _own("icon.svg")),
 }
 
