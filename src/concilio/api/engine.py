@@ -296,12 +296,16 @@ class Engine(Archive):
         *,
         by: str | Person | None = None,
         follow: str | None = None,
+        without: Collection[str] = (),
         **options: Unpack[Options],
     ) -> Prepared:
-        """Check a run and choose its councils. Nothing is stored, loaded or called."""
+        """Check a run and choose its councils. Nothing is stored, loaded or called.
+
+        `without` leaves out sources of the run that it follows.
+        """
         objects = self._objects.copy()
         return await self.prepare_with(
-            self.setup(options, objects), objects, ceremony, inputs, sources, by, follow
+            self.setup(options, objects), objects, ceremony, inputs, sources, by, follow, without
         )
 
     async def prepare_with(
@@ -313,12 +317,14 @@ class Engine(Archive):
         sources: Sources = (),
         by: str | Person | None = None,
         follow: str | None = None,
+        without: Collection[str] = (),
     ) -> Prepared:
         ceremony, screen = self.load(ceremony, objects), Screen(self.settings.keys)
         if earlier := await self.trusted_record(follow) if follow is not None else None:
             ceremony, inputs = lineage.taking_a_briefing(ceremony), {**(inputs or {})}
             inputs[EARLIER] = lineage.briefing(earlier)
-            sources = lineage.carried(earlier, await asyncio.to_thread(intake.read, sources))
+            added = await asyncio.to_thread(intake.read, sources)
+            sources = lineage.carried(earlier, added, without)
         given = intake.inputs_of(ceremony, inputs or {}, screen)
         if sources:
             read, skipped = await asyncio.to_thread(intake.sources_of, ceremony, sources, screen)

@@ -22,7 +22,7 @@ from concilio.text.strings import first_few
 
 type Material = list[Source | SkippedFile]
 MOST_NAMED = 10
-LEFT_OUT = "left out of the revisit"
+LEFT_OUT = "left out on request"
 
 
 def briefing(earlier: Record) -> str:
@@ -96,12 +96,15 @@ def carried(
     return [*(it for it in kept if isinstance(it, SkippedFile) or it.id not in dropped), *given]
 
 
-def _in_place_of(given: Source, earlier: Record) -> Source:
+def namesake(filename: str | None, sources: Sequence[Source]) -> Source | None:
     """An upload has only a file's name, by which it replaces the one source that had it."""
-    same = [it for it in earlier.sources if it.origin and Path(it.origin).name == given.origin]
-    return (
-        given.model_copy(update={"id": same[0].id}) if len(same) == 1 and not given.path else given
-    )
+    same = [it for it in sources if it.origin and Path(it.origin).name == filename]
+    return same[0] if len(same) == 1 else None
+
+
+def _in_place_of(given: Source, earlier: Record) -> Source:
+    old = None if given.path else namesake(given.origin, earlier.sources)
+    return given.model_copy(update={"id": old.id}) if old else given
 
 
 def _place_of(source: Source) -> Path | None:
