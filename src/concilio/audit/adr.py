@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 from urllib.parse import quote
 
-from concilio.audit.prose import as_markdown, bullets, document, literal, quoted
+from concilio.audit.explanation import untaken
+from concilio.audit.prose import as_markdown, bullets, document, gist, literal, quoted
 from concilio.ceremony.steps import DeliberateConfig
 from concilio.journal import phrases
 from concilio.journal.record import Objection, Position, Record, Step
@@ -92,18 +93,17 @@ def _held(step: Step) -> list[Position]:
 
 
 def _options(record: Record, step: Step) -> Iterator[str]:
-    config, untaken = record.definition.step(step.id).config, list[str]()
+    config = record.definition.step(step.id).config
     if isinstance(config, DeliberateConfig):
-        if drivers := [*config.constraints, *(config.judge.criteria if config.judge else ())]:
-            yield from ["## Decision Drivers", bullets(map(literal, drivers))]
-        untaken = [it for it in config.options if it not in {held.text for held in _held(step)}]
+        drivers = [*config.constraints, *(config.judge.criteria if config.judge else ())]
+        yield from ["## Decision Drivers", bullets(map(literal, drivers))] if drivers else []
     options = [f"{it.text} ({phrases.holders(step, it)})" for it in _held(step)]
     drafts = [
-        f"{it.author}: {excerpt(it.position or it.text, 160)}"
+        f"{it.author}: {it.position or gist(it.text, 160)}"
         for it in step.proposals
         if not it.copy_of
     ]
-    options = [*(options or drafts), *(f"{it} (no seat took it)" for it in untaken)]
+    options = [*(options or drafts), *(f"{it} (no seat took it)" for it in untaken(record, step))]
     yield from ["## Considered Options", bullets(map(literal, options))] if options else []
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from concilio.audit.history import ProposalHistory, standings
+from concilio.ceremony.steps import DeliberateConfig
 from concilio.errors import UsageError, suggest
 from concilio.journal import phrases
 from concilio.journal.confidence import above_chance
@@ -33,6 +34,8 @@ class StepExplanation(CompactModel):
     position: str | None
     firmness: str
     dissent: list[str]
+    untaken: list[str]
+    """The step's options that no seat took."""
     reason: str | None
     """Why it failed."""
     text: str | None
@@ -126,6 +129,7 @@ def _account(record: Record, step: Step, decisive: bool) -> StepExplanation:
         position=step.position,
         firmness=phrases.firmness(step),
         dissent=phrases.dissent(step),
+        untaken=untaken(record, step),
         reason=step.reason,
         text=step.text,
         winner=step.winning.author if step.winning else None,
@@ -143,6 +147,15 @@ def _account(record: Record, step: Step, decisive: bool) -> StepExplanation:
         seconds=seconds_of(record, step),
         usage=step.usage,
     )
+
+
+def untaken(record: Record, step: Step) -> list[str]:
+    config = record.definition.step(step.id).config
+    options = config.options if isinstance(config, DeliberateConfig) and step.agreement else ()
+    held = [it for it in step.positions if it.seats or it is step.winning_position]
+    drafts = (step.proposal(name).stance for it in held for name in it.drafts)
+    taken = {it.text for it in held} | {stance.choice for stance in drafts if stance}
+    return [it for it in options if it not in taken]
 
 
 def _notes(record: Record, step: Step) -> Iterator[Note]:

@@ -1,6 +1,5 @@
 """The record as a web page. The export is one file; a server puts its parts in its own frame."""
 
-import re
 from base64 import b64encode
 from functools import cache
 from hashlib import sha256
@@ -13,7 +12,7 @@ from markupsafe import Markup
 from concilio.audit.explanation import decided, explain
 from concilio.audit.history import checked, duels_in
 from concilio.audit.passages import linked, passages
-from concilio.audit.prose import as_html
+from concilio.audit.prose import as_html, gist
 from concilio.audit.route import route
 from concilio.audit.timeline import timeline, usage_by
 from concilio.audit.transcript import transcript
@@ -57,7 +56,7 @@ def environment(*loaders: BaseLoader) -> Environment:
         "weighed": phrases.is_weighed,
         "answered": phrases.answer_to,
         "excerpt": excerpt,
-        "gist": lambda text: excerpt(re.sub(r"(?m)^[#>\s]+|\*\*|`", " ", text[:1000]), 200),
+        "gist": gist,
         "counted": count,
         "duration": phrases.duration,
         "money": phrases.money,

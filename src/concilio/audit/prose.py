@@ -2,18 +2,16 @@
 
 import re
 from collections.abc import Iterable
-from functools import cache
 
-from markdown_it import MarkdownIt
+from markdown_it.common.utils import escapeHtml
 from markdown_it.tree import SyntaxTreeNode
 from markupsafe import Markup
 
-from concilio.text.strings import escape_controls, one_line
+from concilio.text.fields import Field, outline, split_fields
+from concilio.text.markdown import parse, parser, unmarked
+from concilio.text.strings import escape_controls, excerpt, one_line
 
-LONGEST_LAID_OUT = 100_000
-MOST_TOKENS = 10_000
-DEEPEST = 12
-"""Levels of quotes and lists. The parser drops what lies deeper than its own limit."""
+MOST_COLUMNS_ON_PAPER = 8
 
 _SPECIAL = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])")
 _OPENS_A_BLOCK = re.compile(r"^(\d*)((?<!\d)[#+=:-]|(?<=\d)[.)](?!\S))")
@@ -22,38 +20,81 @@ _CODE_SPAN = re.compile(r"(?<!`)(`[^`|]+`)(?!`)")
 _NOTIFIES = re.compile(r"(?<!\w)@(?=\w)|#(?=\d)|:(?=//)|\bwww(?=\.)")
 
 
-@cache
-def _parser() -> MarkdownIt:
-    parser = MarkdownIt("commonmark", {"html": False, "breaks": True, "maxNesting": DEEPEST * 2})
-    return parser.enable("table").disable(["image", "link", "autolink", "reference", "entity"])
-
-
-def _tree(text: str) -> SyntaxTreeNode | None:
-    """Parse Markdown. None for JSON, or a text too long or too nested, which is shown verbatim."""
-    if len(text) > LONGEST_LAID_OUT or text.lstrip().startswith("{"):
-        return None
-    tokens = _parser().parse(text)
-    if len(tokens) > MOST_TOKENS:
-        return None
-    levels = (each.level for token in tokens for each in (token, *(token.children or ())))
-    return SyntaxTreeNode(tokens) if max(levels, default=0) <= DEEPEST else None
-
-
 def as_html(text: str) -> Markup:
-    if (tree := _tree(text := escape_controls(text))) is None:
+    parts = split_fields(text)
+    return Markup("".join(_html(it) if isinstance(it, str) else _labelled(it) for it in parts))
+
+
+def _html(text: str) -> str:
+    if (tokens := parse(text)) is None:
         return Markup("<pre>{}</pre>").format(text)
-    tokens, parser = tree.to_tokens(), _parser()
     for token in tokens:
         token.attrs.pop("style", None)  # The page's CSP forbids inline styles.
         if token.type.startswith("heading_"):  # Keep them out of the page's outline.
             token.tag, token.attrs = "p", {"class": "heading"} if token.nesting > 0 else {}
-    return Markup(parser.renderer.render(tokens, parser.options, {}))
+    for node in SyntaxTreeNode(tokens).walk():
+        if node.type == "table":
+            _make_readable(node)
+    return str(parser().renderer.render(tokens, parser().options, {}))
+
+
+def _make_readable(table: SyntaxTreeNode) -> None:
+    """A keyboard can scroll it. Paper cannot, so each cell of a wide one knows its heading."""
+    table.attrs["tabindex"] = "0"
+    headings, *body = (row.children for part in table.children for row in part.children)
+    if len(headings) <= MOST_COLUMNS_ON_PAPER:
+        return
+    table.attrs["class"] = "wide"
+    # With no bracket in it, no label is taken for a citation and linked.
+    labels = [
+        gist(it.children[0].content, 80).replace("[", "(").replace("]", ")") for it in headings
+    ]
+    for cells in body:
+        for cell, label in zip(cells, labels, strict=True):
+            cell.attrs["data-label"] = label
+
+
+def _labelled(fields: list[Field]) -> str:
+    values = [escapeHtml(it) if isinstance(it, str) else _labelled(it) for _, it in fields]
+    if fields[0].label is None:
+        return f"<ul>{''.join(f'<li>{it}</li>' for it in values)}</ul>"
+    labels = (escapeHtml(it.label or "") for it in fields)
+    pairs = (f"<dt>{label}</dt><dd>{it}</dd>" for label, it in zip(labels, values, strict=True))
+    return f'<dl class="labelled">{"".join(pairs)}</dl>'
 
 
 def as_markdown(text: str) -> str:
     """Safe Markdown, rebuilt from the parse tree so that no other parser finds markup we missed."""
-    tree = _tree(text := escape_controls(text))
-    return fenced(text) if tree is None else _blocks(tree)
+    parts = split_fields(text)
+    return "\n\n".join(_rebuilt(it) if isinstance(it, str) else _listed(it) for it in parts)
+
+
+def _rebuilt(text: str) -> str:
+    return fenced(text) if (tokens := parse(text)) is None else _blocks(SyntaxTreeNode(tokens))
+
+
+def _listed(fields: list[Field]) -> str:
+    items = []
+    for depth, label, text in outline(fields):
+        opening = f"**{literal(label)}:**" if label else ""
+        item = f"{opening}\n{fenced(text)}" if "\n" in text else f"{opening} {literal(text)}"
+        indent = "  " * depth
+        items.append(f"{indent}- " + item.strip().replace("\n", f"\n{indent}  "))
+    return "\n".join(items)
+
+
+def gist(text: str, length: int = 200) -> str:
+    """The opening of a text on one line, without its layout."""
+    parts = (
+        unmarked(part[: length * 8])
+        if isinstance(part, str)
+        else " ".join(
+            f"{label + ':' if label else ''} {value}{' ·' * bool(value)}"
+            for _, label, value in outline(part)
+        ).removesuffix(" ·")
+        for part in split_fields(text)
+    )
+    return excerpt(" ".join(parts), length)
 
 
 def literal(text: str) -> str:
@@ -107,8 +148,8 @@ def _block(node: SyntaxTreeNode) -> str:
         case "bullet_list" | "ordered_list":
             return "\n".join(map(_item, node.children))
         case "table":
-            rows = [row for part in node.children for row in part.children]
-            cells = [[_inline(cell, in_table=True) for cell in row.children] for row in rows]
+            each = (row for part in node.children for row in part.children)
+            cells = [[_inline(cell, in_table=True) for cell in row.children] for row in each]
             return table(cells[0], cells[1:])
         case "hr":
             return "___"

@@ -15,6 +15,7 @@ from concilio.journal.summary import about
 from concilio.journal.values import FINISHED, Citation
 from concilio.rules.versions import is_stuck
 from concilio.text.strings import count, excerpt
+lazy from concilio.audit.prose import gist
 
 EXIT_STATUS = {"completed": 0, "running": 0, "waiting": 3, "interrupted": 130}
 MARKS = {"COMPLETED": ("✓", "green"), "FAILED": ("✗", "red"), "WAITING_FOR_HUMAN": ("?", "yellow")}
@@ -168,10 +169,8 @@ def _options(record: Record, step: Step, question: Question) -> Iterator[Rendera
         weighed = proposal.score is not None and phrases.is_weighed(step)
         score = f"{proposal.score:.2f}" if weighed else ""
         won = (" (winner)", "green") if proposal.id == step.winner else None
-        gist = line(
-            proposal.position and (f"{proposal.position}: ", "bold"), excerpt(proposal.text, 200)
-        )
-        cells = [line(proposal.author, won), line(score), gist]
+        case = line(proposal.position and (f"{proposal.position}: ", "bold"), gist(proposal.text))
+        cells = [line(proposal.author, won), line(score), case]
         table.add_row(line((proposal.id, "bold")), *cells)
     whole = f"Each in full: concilio why {record.id[:8]} {step.key} --full"
     yield Group(table, line((whole, "dim")), "")

@@ -5,16 +5,16 @@ from collections.abc import Iterable
 from typing import Annotated, Any
 
 from cyclopts import Parameter
-from rich.console import Console, RenderableType
+from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.text import Text
-lazy from markdown_it import MarkdownIt
 lazy from pydantic_core import to_json
-lazy from rich.markdown import Markdown
 lazy from rich.table import Table
 
 from concilio.errors import BadCeremony, ConcilioError
 from concilio.text.strings import escape_controls
+lazy from concilio.cli.markdown_view import laid_out
+lazy from concilio.text.fields import Field, outline, split_fields
 
 Json = Annotated[bool, Parameter(help="Print JSON.")]
 By = Annotated[str | None, Parameter(help="Your name, if not the one you log in with.")]
@@ -53,16 +53,24 @@ def badge(word: str | None, label: str | None = None) -> Text:
 
 
 def prose(text: str) -> RenderableType:
-    """A model's answer: laid out on a terminal, and as it was written anywhere else."""
+    """A model's answer, with a contract's fields labelled. Only a terminal gets it laid out."""
+    parts = split_fields(text)
     if not out.is_terminal:
-        return line(text)
-    if text.lstrip().startswith("{"):
-        return Padding(line(text), (0, 2), expand=False)
-    page = Markdown("", hyperlinks=False)
-    # With HTML on, Rich would drop whatever looks like a tag. An entity may be a control.
-    parser = MarkdownIt("commonmark", {"html": False}).enable("table").disable(["image", "entity"])
-    page.parsed = parser.parse(escape_controls(text))
-    return Padding(page, (0, 2))
+        lines = (line(it.strip("\n")) if isinstance(it, str) else _labelled(it) for it in parts)
+        return line("\n\n").join(lines)
+    shown = [laid_out(it) if isinstance(it, str) else _labelled(it) for it in parts]
+    return Padding(Group(*[each for it in shown for each in ("", it)][1:]), (0, 2))
+
+
+def _labelled(fields: list[Field]) -> Text:
+    return line("\n").join(
+        line(
+            indent := "  " * depth,
+            (f"{label}:", "bold") if label else "-",
+            text and " " + text.replace("\n", f"\n{indent}  "),
+        )
+        for depth, label, text in outline(fields)
+    )
 
 
 def grid(*headings: str) -> Table:

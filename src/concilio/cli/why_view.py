@@ -9,6 +9,7 @@ from rich.text import Text
 from concilio.audit.changes import Piece, abridged
 from concilio.audit.explanation import Explanation, StepExplanation, decided
 from concilio.audit.history import HistoryEntry, ProposalHistory
+from concilio.audit.prose import gist
 from concilio.cli.report import citation_parts, heading, lead
 from concilio.cli.terminal import badge, grid, line, out, prose
 from concilio.journal import phrases
@@ -26,7 +27,7 @@ def indented(depth: int, text: Text) -> RenderableType:
     return line("  " * depth, text)
 
 
-def _gist(text: str, *, full: bool) -> str:
+def _shortened(text: str, *, full: bool) -> str:
     return one_line(text) if full else excerpt(text, GIST)
 
 
@@ -35,7 +36,7 @@ def marked(pieces: list[Piece], *, full: bool) -> Text:
     forms = {"same": ("{} ", "dim"), "removed": ("[-{}-] ", "red"), "added": ("{{+{}+}} ", "green")}
     pieces = [p for p in (pieces if full else abridged(pieces)) if p.text.strip()]
     parts = [
-        (form.format(_gist(piece.text, full=full)), style)
+        (form.format(_shortened(piece.text, full=full)), style)
         for piece in (pieces if full else pieces[:MOST_PIECES])
         for form, style in [forms[piece.kind]]
     ]
@@ -46,7 +47,7 @@ def marked(pieces: list[Piece], *, full: bool) -> Text:
 
 def explanation_parts(why: Explanation, *, full: bool, one_step: bool) -> Iterator[RenderableType]:
     yield line((why.ceremony, "bold"), "  ", badge(why.status), (f"  {why.id}", "dim"))
-    yield line(_gist(why.about, full=full))
+    yield line(_shortened(why.about, full=full))
     if len(why.path) > 2:
         yield line((" → ".join(why.path), "dim"))
     yield from (line((caveat, "yellow")) for caveat in why.caveats)
@@ -66,7 +67,9 @@ def explanation_parts(why: Explanation, *, full: bool, one_step: bool) -> Iterat
         yield from ["", heading("People")]
     for question in why.questions:
         said = question.decision.text if question.decision else question.prompt
-        yield line((question.subject, "bold"), f" {decided(question)}: {_gist(said, full=full)}")
+        yield line(
+            (question.subject, "bold"), f" {decided(question)}: {_shortened(said, full=full)}"
+        )
     yield from map(line, why.acts)
     took = [] if why.seconds is None else [phrases.duration(why.seconds)]
     effort = " · ".join([*took, phrases.spending(why.usage), *why.models])
@@ -79,7 +82,7 @@ def _in_short(account: StepExplanation) -> Iterator[RenderableType]:
     yield ""
     yield line((account.name, "bold"), " ", badge(account.outcome), ": ", account.firmness)
     if result := account.position or account.text:
-        yield indented(1, line(excerpt(result, GIST // 2)))
+        yield indented(1, line(gist(result, GIST // 2)))
     yield from (indented(1, line((said, "yellow"))) for said in account.dissent)
     for entry in account.standings[0].ledger if account.winner else ():
         yield from _entry(entry)
@@ -110,11 +113,11 @@ def _account(account: StepExplanation, why: Explanation, *, full: bool) -> Itera
             end = brief.answer if brief.accepted else "; ".join(brief.reasons)
             mark = MARKS[brief.accepted or (False if brief.reasons else None)]
             table.add_row(
-                line(mark, brief.id), line(brief.question), line(_gist(end or "", full=full))
+                line(mark, brief.id), line(brief.question), line(_shortened(end or "", full=full))
             )
         yield Group("", table)
     for execution in account.executions:
-        said = _gist(execution.output or "no output", full=full)
+        said = _shortened(execution.output or "no output", full=full)
         yield indented(1, line(MARKS[execution.ok], f"{execution.executor}: {said}"))
     if len(why.steps) > 1 or account.usage != why.usage:
         took = "" if account.seconds is None else f"{phrases.duration(account.seconds)} · "
@@ -133,7 +136,7 @@ def _standing(standing: ProposalHistory, *, full: bool) -> Iterator[RenderableTy
     if standing.position:
         yield indented(1, line(("Position: ", "dim"), standing.position))
     if not standing.won:
-        yield prose(standing.text) if full else indented(1, line(excerpt(standing.text, GIST)))
+        yield prose(standing.text) if full else indented(1, line(gist(standing.text, GIST)))
     for entry in standing.ledger:
         yield from _entry(entry)
         if entry.changes and (standing.won or full):
