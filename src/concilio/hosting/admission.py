@@ -2,19 +2,22 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from hashlib import sha256
+from typing import Any
 
 from concilio.api.engine import Engine, Prepared
+from concilio.api.intake import Options, UserObjects
+from concilio.ceremony.casting import cast, provider_of
 from concilio.ceremony.estimate import Estimate
 from concilio.ceremony.model import Ceremony
 from concilio.ceremony.steps import DeliberateConfig
 from concilio.errors import ConcilioError, Conflict, Forbidden, UsageError
 from concilio.hosting.ceremony_registry import CeremonyRegistry, RegisteredCeremony
 from concilio.hosting.dispatch import Dispatcher
-from concilio.hosting.policy import Policy, configured_endpoints
+from concilio.hosting.policy import GrantedModels, Policy
 from concilio.hosting.requests import Choices, DeliberationRequest, Revisiting, RunRequest
 from concilio.journal.record import Record
 from concilio.journal.values import Person
@@ -27,6 +30,12 @@ class Busy(ConcilioError):
 
 class NotGranted(Forbidden):
     """The run would use a model or an executor that the operator keeps from callers."""
+
+
+class ModelNotGranted(NotGranted):
+    def __init__(self, model: str, fix: str) -> None:
+        super().__init__(f"the model `{excerpt(model, 100)}` was not granted", fix)
+        self.model = model
 
 
 class KeyReused(UsageError):
@@ -81,11 +90,29 @@ class Admission:
         return list(self.policy.replace_judges or from_the_file)
 
     @property
-    def usable_models(self) -> list[str]:
-        """The names and patterns that a caller may choose from."""
-        endpoints = configured_endpoints(self.engine.settings)
-        patterns = self.policy.allowed_models or [f"{name}:*" for name in endpoints]
-        return list(dict.fromkeys([*self.usual_models, *patterns, "noop"]))
+    def granted(self) -> GrantedModels:
+        return GrantedModels.under(self.policy, self.engine.settings)
+
+    def choices_that_repeat(self, record: Record) -> Choices:
+        """What a request must say to get that run's models and limits from this server."""
+        setup = record.setup
+        same = Choices(
+            model=list(setup.models),
+            judge=list(setup.judges),
+            fallback=list(setup.fallbacks),
+            max_calls=None if setup.max_calls == self.policy.max_calls else setup.max_calls or None,
+            budget=setup.budget,
+            step_timeout=setup.step_timeout or None,
+        )
+        with suppress(UsageError):  # There may be no usual model here.
+            here = self.engine.setup(self._options(same), UserObjects())
+            if cast(record.definition, here, self.engine.wiring.addresses()) == record.cast:
+                return same
+        councils = record.cast.values()
+        seats = max(([it.model for it in c.seats if it.model] for c in councils), key=len)
+        models = same.models or (seats if len(set(seats)) > 1 else seats[:1])
+        judges = max((council.judges for council in councils), key=len)
+        return same.model_copy(update={"model": models, "judge": list(judges)})
 
     async def submit(
         self,
@@ -130,15 +157,24 @@ class Admission:
         self._check_calls(_drafts(entry.ceremony))  # Before thousands of seats are cast.
         read = request.read_sources
         sources = await asyncio.to_thread(read) if request.sources else read()
-        options = request.run_options() | {
-            "model": request.models or self.policy.replace_models,
-            "judge": request.judges or self.policy.replace_judges,
-            "max_calls": request.max_calls or self.policy.max_calls,
-        }
         prepared = await self.engine.prepare(
-            entry.ceremony, request.inputs, sources, by=by, follow=request.follow, **options
+            entry.ceremony,
+            request.inputs,
+            sources,
+            by=by,
+            follow=request.follow,
+            without=request.left_out,
+            **self._options(request),
         )
         return await self._granted(prepared, entry)
+
+    def _options(self, choices: Choices) -> Options:
+        """The caller's choices for a new run, over the operator's."""
+        return choices.run_options() | {
+            "model": choices.models or self.policy.replace_models,
+            "judge": choices.judges or self.policy.replace_judges,
+            "max_calls": choices.max_calls or self.policy.max_calls,
+        }
 
     async def _plan_revisit(self, request: Revisiting, by: Person) -> Plan:
         """It has the operator's rights only while the operator has that very ceremony."""
@@ -186,9 +222,11 @@ class Admission:
             )
             await self.dispatcher.queued(record.id)
 
-    def deliberation(self, request: DeliberationRequest) -> RunRequest:
+    def deliberation(
+        self, request: DeliberationRequest, inputs: Mapping[str, str] | None = None, **terms: Any
+    ) -> RunRequest:
         """It has three seats, or one for each model if there are more."""
-        return request.as_run(len(request.models or self.usual_models))
+        return request.as_run(len(request.models or self.usual_models), inputs or {}, **terms)
 
     async def carry_on(self, record: Record) -> None:
         """Dispatch a run again after a person's decision was stored with `queue=True`."""
@@ -229,7 +267,7 @@ class Admission:
             )
 
     def _check_choices(self, choices: Choices) -> None:
-        self._check_models([*choices.models, *choices.judges])
+        self._check_models([*choices.models, *choices.judges, *choices.fallbacks])
         if (choices.max_calls or 0) > self.policy.max_calls:
             raise UsageError(f"max_calls cannot be above {self.policy.max_calls:,} on this server")
 
@@ -253,11 +291,17 @@ class Admission:
     def _check_models(self, models: Iterable[str]) -> None:
         for model in models:
             if not self.policy.grants(model, self.engine.settings):
-                raise NotGranted(
-                    f"the model `{excerpt(model, 100)}` was not granted",
-                    f"Use one of: {', '.join(self.usable_models)}. "
-                    "The operator sets CONCILIO_ALLOWED_MODELS.",
-                )
+                usable = ", ".join([*self.granted.names, *self.granted.patterns])
+                raise ModelNotGranted(model, f"Use one of: {usable}. {self._how_to_grant(model)}")
+
+    def _how_to_grant(self, model: str) -> str:
+        """A provider that lacks its key or address needs that, and not a place on a list."""
+        provider = provider_of(model)
+        if provider in self.engine.settings.endpoint_names and not self.policy.allowed_models:
+            lacks, fix = self.engine.wiring.endpoints.lacks(provider) or ("", "")
+            if lacks in ("a key", "an address"):  # The others would tell of the server's paths.
+                return f"This server lacks {lacks} for `{provider}:`. For the operator: {fix}"
+        return "The operator sets CONCILIO_ALLOWED_MODELS."
 
 
 def _drafts(ceremony: Ceremony) -> int:

@@ -1,6 +1,7 @@
 """What the operator lets other people's runs use, and how much of it."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
@@ -63,6 +64,34 @@ class Policy(FromEnvironment):
         if self.allowed_models:
             return any(fnmatchcase(it, pattern) for it in names for pattern in self.allowed_models)
         return provider_of(model) in configured_endpoints(settings)
+
+
+@dataclass(frozen=True)
+class GrantedModels:
+    """What a caller may choose from."""
+
+    names: list[str]
+    patterns: list[str]
+
+    @classmethod
+    def under(cls, policy: Policy, settings: Settings) -> Self:
+        endpoints = configured_endpoints(settings)
+        allowed = policy.allowed_models or [f"{name}:*" for name in endpoints]
+        patterns = [it for it in allowed if not set(it).isdisjoint("*?[")]
+        known = [
+            *policy.replace_models,
+            *settings.usual_models,
+            *policy.replace_judges,
+            *settings.usual_judges,
+            *(it for it in allowed if it not in patterns),
+            *(
+                f"{name}:{model}"
+                for name, endpoint in settings.file.endpoints.items()
+                for model in endpoint.prices
+            ),
+            "noop",
+        ]
+        return cls([it for it in dict.fromkeys(known) if policy.grants(it, settings)], patterns)
 
 
 def configured_endpoints(settings: Settings) -> list[str]:

@@ -2,7 +2,7 @@
 
 import base64
 import binascii
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -63,8 +63,10 @@ class Choices(Body):
 
     model: Models | None = Field(default=None, description="Replaces every seat's model.")
     judge: Models | None = Field(default=None, description="Several make a panel.")
+    fallback: Models | None = Field(default=None, description="For calls whose model fails.")
     max_calls: int | None = Field(default=None, ge=1, description="Then the run waits.")
     budget: float | None = Field(default=None, ge=0, description="US dollars. Then the run waits.")
+    step_timeout: float | None = Field(default=None, gt=0, description="Seconds for each step.")
 
     @property
     def models(self) -> list[str]:
@@ -74,12 +76,18 @@ class Choices(Body):
     def judges(self) -> list[str]:
         return _listed(self.judge)
 
+    @property
+    def fallbacks(self) -> list[str]:
+        return _listed(self.fallback)
+
     def run_options(self) -> Options:
         return {
             "model": self.models,
             "judge": self.judges,
+            "fallback": self.fallbacks,
             "max_calls": self.max_calls,
             "budget": self.budget,
+            "step_timeout": self.step_timeout,
         }
 
 
@@ -112,11 +120,21 @@ class RunRequest(Material):
     )
     follow: Follow = None
 
+    @property
+    def left_out(self) -> Sequence[str]:
+        """The ids of those sources of the run that it follows which it is not to get."""
+        return ()
+
 
 class ReadAlready(RunRequest):
     """For a front door that has read the user's own files. No caller can send one."""
 
     read: Sequence[Source | SkippedFile]
+    without: Sequence[str] = ()
+
+    @property
+    def left_out(self) -> Sequence[str]:
+        return self.without
 
     def read_sources(self) -> Sequence[Source | SkippedFile]:
         return [*self.read, *super().read_sources()]
@@ -149,16 +167,18 @@ class DeliberationRequest(Material):
     criteria: list[str] = Field(default=[], description="What the judge compares by.")
     follow: Follow = None
 
-    def as_run(self, models: int) -> RunRequest:
+    def as_run(self, models: int, inputs: Mapping[str, str], **terms: Any) -> RunRequest:
+        """`terms` are further keywords of `adhoc.question`."""
         ceremony = adhoc.question(
             self.question,
             self.seats,
             self.rounds,
             models,
-            [],
+            list(inputs),
             options=self.options,
             constraints=self.constraints,
             criteria=self.criteria,
+            **terms,
         )
         material = {name: getattr(self, name) for name in Material.model_fields}
-        return RunRequest(ceremony=ceremony, follow=self.follow, **material)
+        return RunRequest(ceremony=ceremony, inputs={**inputs}, follow=self.follow, **material)

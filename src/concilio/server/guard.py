@@ -1,5 +1,6 @@
 """Checks on every request before its body is read: Host, Origin, authentication and size."""
 
+import re
 from collections.abc import Callable
 from contextlib import ExitStack
 from urllib.parse import urlsplit
@@ -19,6 +20,10 @@ PROBES = ("/healthz", "/readyz")
 """Exempt from the checks, since health probes send no token and any `Host`."""
 PUBLIC_PATHS = ("/login", "/static/")
 ANONYMOUS_BODY_LIMIT = 4096
+FORMS_WITH_FILES = re.compile(r"/new(/[^/]+)?|/runs/[^/]+/revisit")
+FORM_ALLOWANCE = 3
+"""Those forms apply the size limit themselves, to what they hold, so that one that is too large
+can come back. Their bodies may be this many times the limit, as kept files travel in base64."""
 HEADERS = {
     b"content-security-policy": b"default-src 'none'; style-src 'self'; "
     b"script-src 'self'; connect-src 'self'; img-src 'self'; form-action 'self'; "
@@ -52,10 +57,14 @@ class Middleware:
 
         try:
             limit = ANONYMOUS_BODY_LIMIT if scope["path"] in PROBES else await self._admit(request)
+            most = limit * (FORM_ALLOWANCE if FORMS_WITH_FILES.fullmatch(scope["path"]) else 1)
+            length = request.headers.get("content-length", "")
+            if length.isdecimal() and int(length) > most:
+                raise _too_large(limit)
             with priority:
                 if request.method == "GET":
                     priority.enter_context(reading())
-                await self._app(scope, _limited(receive, limit), send_with_headers)
+                await self._app(scope, _limited(receive, most, limit), send_with_headers)
         except ClientDisconnect:
             pass
         except Exception as error:
@@ -77,10 +86,7 @@ class Middleware:
         if caller is None and not request.scope["path"].startswith(PUBLIC_PATHS):
             fix = "Send `Authorization: Bearer TOKEN`. `concilio token create` makes one."
             raise Unauthenticated("this needs a valid token", fix)
-        limit = site.admission.policy.max_body_bytes if caller else ANONYMOUS_BODY_LIMIT
-        if (length := headers.get("content-length", "")).isdecimal() and int(length) > limit:
-            raise _too_large(limit)
-        return limit
+        return site.admission.policy.max_body_bytes if caller else ANONYMOUS_BODY_LIMIT
 
 
 def _is_cross_site(request: Request, host: str) -> bool:
@@ -95,14 +101,14 @@ def _is_cross_site(request: Request, host: str) -> bool:
     return elsewhere and not link
 
 
-def _limited(receive: Receive, limit: int) -> Receive:
+def _limited(receive: Receive, most: int, limit: int) -> Receive:
     """A chunked body states no length, so it is counted as it comes."""
     size = 0
 
     async def counted() -> Message:
         nonlocal size
         message = await receive()
-        if (size := size + len(message.get("body", b""))) > limit:
+        if (size := size + len(message.get("body", b""))) > most:
             raise _too_large(limit)
         return message
 
