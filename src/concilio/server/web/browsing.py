@@ -45,6 +45,7 @@ async def decisions(request: Request, _: Reader, site: Here) -> Response:
         ceremonies=await _ceremonies(site, search.ceremony),
         statuses=get_args(RunStatus),
         outcomes=get_args(Outcome),
+        admission=site.admission,
     )
 
 
