@@ -324,7 +324,8 @@ class Engine(Archive):
             ceremony, inputs = lineage.taking_a_briefing(ceremony), {**(inputs or {})}
             inputs[EARLIER] = lineage.briefing(earlier)
             added = await asyncio.to_thread(intake.read, sources)
-            sources = lineage.carried(earlier, added, without)
+            own = [it for it in earlier.sources if it.id in ceremony.sources]  # It has them anew.
+            sources = [it for it in lineage.carried(earlier, added, without) if it not in own]
         given = intake.inputs_of(ceremony, inputs or {}, screen)
         if sources:
             read, skipped = await asyncio.to_thread(intake.sources_of, ceremony, sources, screen)
