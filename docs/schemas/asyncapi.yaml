@@ -132,8 +132,10 @@ channels:
               additionalProperties: {type: [string, object]}
             model: &models {type: [string, array, "null"], items: {type: string}}
             judge: *models
+            fallback: *models
             max_calls: {type: [integer, "null"], minimum: 1}
             budget: {type: [number, "null"], minimum: 0, description: US dollars.}
+            step_timeout: {type: [number, "null"], exclusiveMinimum: 0, description: Seconds.}
             fast: {type: boolean}
         examples:
           - payload:
