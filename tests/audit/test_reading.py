@@ -170,7 +170,7 @@ async def test_the_first_screen_has_the_question_the_position_and_how_firm_it_is
                 assert (await tab.page.inner_text("h1")).endswith("to a warehouse?")
                 shown = await tab.page.inner_text("#decision")
                 assert f"{OPTIONS[1]}. Reports will outgrow any replica." in shown
-                assert f"{OPTIONS[2]} no seat took it" in shown
+                assert f"{OPTIONS[2]}\nno seat took it" in shown
                 assert "It costs 25*12*40 a year" in shown and "1 of 1 found" in shown
                 assert "Nobody new is hired." in await tab.page.inner_text("#steps")
                 await check_everywhere(tab)

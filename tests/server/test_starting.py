@@ -1,5 +1,6 @@
 """The forms that start a run, in a real browser: nothing that was given is lost or changed."""
 
+import json
 from base64 import b64encode
 from contextlib import asynccontextmanager
 from hashlib import sha256
@@ -12,6 +13,7 @@ from concilio.settings import Settings
 from tests.support.browser import browser
 from tests.support.displays import check_everywhere
 from tests.support.serving import serving
+from tests.support.workloads import one_step
 
 HTML = {"Accept": "text/html"}
 LIMIT = 200_000
@@ -111,7 +113,7 @@ async def test_a_file_near_the_limit_starts_a_run_or_brings_the_form_back(team):
 
 @pytest.mark.parametrize(
     ("bad", "said"),
-    [(b"x" * (LIMIT + 1), "Not kept: bad.txt"), (b"\0\1\2", "That file was not kept")],
+    [(b"x" * (LIMIT + 1), "Not kept: bad.txt"), (b"\0\1\2", "bad.txt is not text")],
     ids=["too large", "unreadable"],
 )
 def test_a_file_at_fault_is_named_and_the_others_are_kept(server, bad, said):
@@ -217,6 +219,19 @@ async def test_a_follow_up_and_a_revisit_keep_files_and_can_leave_sources_out(te
     for record in records:
         assert sources_of(record) == {"offer": (None, "$900"), "offer.txt": ("offer.txt", "$800")}
         assert record["setup"]["models"] == ["vllm:other"]
+
+
+def test_a_ceremony_with_a_source_of_its_own_can_follow_its_own_run(team):
+    server, own = team.server, team.folder / "ceremonies" / "policy.yaml"
+    own.write_text(json.dumps(one_step() | {"name": "policy", "sources": {"rules": "Buy local."}}))
+    try:
+        server.settled(run := server.start("policy", sources={"offer": "$900"}))
+        page = server.http.post("/new/policy", data={"follow": run}, headers=HTML)
+    finally:
+        own.unlink()
+
+    record = server.settled(page.headers["location"].removeprefix("/runs/"))
+    assert list(sources_of(record)) == ["rules", "offer"] and record["skipped"] == []
 
 
 async def test_with_no_model_the_first_page_says_what_to_set():

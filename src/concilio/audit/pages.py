@@ -1,5 +1,6 @@
 """The record as a web page. The export is one file; a server puts its parts in its own frame."""
 
+import re
 from base64 import b64encode
 from functools import cache
 from hashlib import sha256
@@ -40,6 +41,11 @@ def _visible(value: Any) -> Any:
     return escape_controls(value) if type(value) is str else value
 
 
+def _sentence(text: str) -> str:
+    """With a capital, unless it opens with a name such as `offer.pdf`."""
+    return text if re.match(r"[\w-]+[._/:]\w", text) else text[:1].upper() + text[1:]
+
+
 def environment(*loaders: BaseLoader) -> Environment:
     """These loaders' templates come before ours, and may extend or include them."""
     templates = Environment(
@@ -64,7 +70,7 @@ def environment(*loaders: BaseLoader) -> Environment:
         "checked": checked,
         "decided": decided,
         "duels": duels_in,
-        "sentence": lambda text: text[:1].upper() + text[1:],
+        "sentence": _sentence,
         "moment": lambda at: f"{at:%Y-%m-%d %H:%M} UTC",
         "percent": lambda part: f"{min(1, max(0, part)):.3%}",
     }

@@ -21,9 +21,7 @@ class Typed(dict[str, str]):
     """The text of each field, by its name, and why one of them was refused."""
 
     refused: tuple[str, Details] | None = None
-
-    def fault_in(self, name: str) -> Details | None:
-        return self.refused[1] if self.refused and self.refused[0] == name else None
+    """The field's name, and the refusal."""
 
 
 @dataclass

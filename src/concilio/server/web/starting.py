@@ -133,9 +133,10 @@ async def _new_run(
         run = RunRequest(ceremony=entry.name, inputs={**given}, **common)
     else:
         run = _question(site, form, given, common)
-    new = await draft.attachments.sources(draft.carried, entry.ceremony.sources if entry else ())
+    own = entry.ceremony.sources if entry else {}
+    new = await draft.attachments.sources(draft.carried, own)
     sources = {it.id: it for it in (*draft.still_carried, *new)}
-    without = _left_out(followed, draft) if followed else ()
+    without = [it for it in _left_out(followed, draft) if it not in own] if followed else []
     return ReadAlready(**vars(run), read=list(sources.values()), without=without)
 
 
@@ -149,7 +150,9 @@ def _question(
         question=question,
         seats=form.number("seats", int),
         rounds=1 if rounds is None else rounds,
-        **{name: form.items(name, "\n") for name in ("options", "constraints", "criteria")},
+        options=form.items("options", "\n"),
+        constraints=form.items("constraints", "\n"),
+        criteria=form.items("criteria", "\n"),
         **common,
     )
     if not (asked.models or site.admission.usual_models):
