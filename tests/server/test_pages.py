@@ -180,7 +180,7 @@ def test_forms_answer_resume_and_cancel_and_a_late_one_keeps_its_text(server):
 
 @pytest.mark.parametrize(
     ("path", "status"),
-    [("/nowhere", 404), ("/runs/zz", 404), ("/?status=odd", 422), ("/inbox?before=x", 422)],
+    [("/nowhere", 404), ("/runs/zz", 404), ("/?status=odd", 422), ("/inbox?page=x", 422)],
 )
 def test_a_browser_gets_its_error_as_a_page(server, path, status):
     response = server.http.get(path, headers=HTML)

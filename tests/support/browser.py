@@ -3,6 +3,7 @@
 Its asynchronous API shares pytest-asyncio's event loop, which the blocking one would take over.
 """
 
+import os
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
@@ -37,6 +38,27 @@ class Tab:
             if broken["impact"] in ("serious", "critical")
             for node in broken["nodes"]
         ]
+
+    async def faults(self):
+        """Barriers and overflow: on a phone in the dark, and then on a desktop in the light."""
+        found = []
+        for viewport, scheme in ((PHONE, "dark"), (DESKTOP, "light")):
+            await self.page.set_viewport_size(viewport)
+            await self.page.emulate_media(color_scheme=scheme)
+            found += await self.barriers() + ["overflow"] * await self.overflows()
+            if folder := os.environ.get("SCREENSHOTS"):
+                name = os.environ["PYTEST_CURRENT_TEST"].rpartition(":")[2][5:45]
+                await self.page.screenshot(path=f"{folder}/{name}-{scheme}.png", full_page=True)
+        return found
+
+    async def reach(self, target, key="Enter"):
+        """Get to an element with the Tab key alone, and press a key on it."""
+        await target.wait_for()
+        for _ in range(300):
+            if await target.evaluate("it => it === document.activeElement"):
+                return await self.page.keyboard.press(key)
+            await self.page.keyboard.press("Tab")
+        raise AssertionError(f"the keyboard does not reach {target}")
 
 
 @asynccontextmanager

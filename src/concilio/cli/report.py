@@ -15,6 +15,8 @@ from concilio.journal.summary import about
 from concilio.journal.values import FINISHED, Citation
 from concilio.rules.versions import is_stuck
 from concilio.text.strings import count, excerpt
+lazy from concilio.audit import approval
+lazy from concilio.cli import approval_view
 
 EXIT_STATUS = {"completed": 0, "running": 0, "waiting": 3, "interrupted": 130}
 MARKS = {"COMPLETED": ("✓", "green"), "FAILED": ("✗", "red"), "WAITING_FOR_HUMAN": ("?", "yellow")}
@@ -62,7 +64,8 @@ def _winner(step: Step) -> Text:
 
 def _report(record: Record, whole: bool) -> Iterator[RenderableType]:
     yield line((record.ceremony, "bold"), "  ", badge(record.status), (f"  {record.id}", "dim"))
-    if whole:
+    asks = [it.shown for it in record.waiting_for if it.kind != "seat"]
+    if whole and not asks:  # A question comes with the whole request.
         yield from _given(record)
     else:
         yield line(excerpt(about(record), 240))
@@ -76,7 +79,11 @@ def _report(record: Record, whole: bool) -> Iterator[RenderableType]:
     for step in record.steps:
         if step is decision:
             yield from _result(step, "Decision")
-        elif step.text is not None and (whole or step.acts):
+        elif (
+            step.text is not None
+            and (whole or step.acts)
+            and not any(step.text in it for it in asks)
+        ):
             yield from _result(step, step_name(step))
     yield from _people(record)
     if record.reason and not record.waiting_for:
@@ -154,10 +161,11 @@ def _result(step: Step, title: str) -> Iterator[RenderableType]:
 
 
 def question_parts(record: Record, question: Question) -> Iterator[RenderableType]:
-    yield from ["", heading("Waiting for a person"), prose(question.shown), ""]
+    yield from ["", heading("Waiting for a person"), *approval_view.before(record, question)]
+    yield from [*(prose(it.strip()) for it in approval.parts_shown(record, question)), ""]
     if len(question.options) > 1 and (step := record.step_of(question)):
         yield from _options(record, step, question)
-    yield line((question.prompt, "bold"))
+    yield from [line((question.prompt, "bold")), *approval_view.after(record, question)]
 
 
 def _options(record: Record, step: Step, question: Question) -> Iterator[RenderableType]:

@@ -22,7 +22,7 @@ def gate(record: Record, guard: str, target: str) -> e.Asked:
         kind="approval",
         subject=guard,
         prompt=prompt + _executors_ahead(record),
-        shown=_shown(steps),
+        shown=_shown(_signed_for(record, steps)),
         options=tuple(p.id for p in last.proposals if p.valid) if last else (),
         options_of=last.key if last else None,
     )
@@ -68,6 +68,7 @@ def ask_again(run: Run) -> str | None:
         return refusal
     for question in adoption.unconfirmed(record):
         assert question.decision
+        steps = _steps_at(record, (question.state, question.visit), question.asked)
         chose = f", choosing {question.decision.choice}" if question.decision.choice else ""
         run.ask_person(
             e.Asked(
@@ -77,7 +78,7 @@ def ask_again(run: Run) -> str | None:
                 prompt=f"{question.decision.by.name} is said to have approved `{question.subject}`"
                 f"{chose}, but no trusted key vouches for that, so it is asked again"
                 + _executors_ahead(record),
-                shown=_shown(_steps_at(record, (question.state, question.visit), question.asked)),
+                shown=_shown(_signed_for(record, steps, question.asked)),
                 repeats=question.key,
             )
         )
@@ -95,6 +96,34 @@ def _steps_at(record: Record, place: tuple[str, int], asked: datetime | None = N
     """The steps of that visit to a state, or else the last one before the question."""
     steps = [step for step in record.steps if (step.state, step.visit) == place]
     return steps or [step for step in record.steps if not asked or step.started <= asked][-1:]
+
+
+def _signed_for(record: Record, here: list[Step], asked: datetime | None = None) -> list[Step]:
+    """All that an approval lets through, wherever in the ceremony it was made.
+
+    First come the results that leave the run, as an output or to an executor. Then come the
+    steps `here`, at the gate, and every other result that no earlier approval has covered.
+    """
+    ceremony, visits = record.definition, record.visits
+    before = [step for step in record.steps if not asked or step.started <= asked]
+    latest = {step.id: step for step in before if asked or step.visit == visits[step.state]}
+    leaving = {output.step or name for name, output in ceremony.outputs.items()}
+    leaving |= {step.config.input_step or "" for step in ceremony.steps if step.config.acts}
+    approvals = [
+        it
+        for it in record.questions
+        if it.kind == "approval" and it.decision and it.decision.approved
+        if it.decision.attributed and (not asked or it.asked < asked)
+    ]
+
+    def is_unseen(step: Step) -> bool:
+        since = (it for it in approvals if step.started <= it.asked)
+        return bool(text := step.text) and not any(text in it.shown for it in since if text)
+
+    keys = {step.key for step in here}
+    steps = [it for it in latest.values() if it.id in leaving or is_unseen(it) or it.key in keys]
+    steps += [step for step in here if latest.get(step.id) is not step]
+    return sorted(steps, key=lambda step: step.id not in leaving)
 
 
 def _shown(steps: Sequence[Step]) -> str:

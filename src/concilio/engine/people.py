@@ -76,10 +76,7 @@ def _question(record: Record, kinds: Collection[QuestionKind], subject: str | No
 
 
 def _names(record: Record, question: Question) -> list[str]:
-    if question.kind != "seat":
-        return [question.subject]
-    seats = record.cast[question.key.step].seats
-    return [question.subject, *(seat.name for seat in seats if seat.id == question.subject)]
+    return [question.subject, *filter(None, [record.seat_asked(question)])]
 
 
 def authorise(record: Record, question: Question, by: Person, approved: bool) -> None:
@@ -96,7 +93,8 @@ def _chosen(record: Record, question: Question, choice: str) -> str:
     step = record.step_of(question)
     options = [step.proposal(name) for name in question.options] if step else []
     for proposal in options:
-        if choice in (proposal.id, proposal.author):
+        seat = step.seat_of(proposal.id).name if step and not proposal.copy_of else None
+        if choice in (proposal.id, proposal.author, seat):
             if step and proposal.id != step.winner:
                 _not_yet_approved(record, question)
             return proposal.id

@@ -211,6 +211,8 @@ class Proposed(Keyed):
     """The other drafts that the case was written from."""
     citations: tuple[Citation, ...] | None = None
     """None where there was nothing to cite."""
+    by: Text | None = None
+    """Who wrote it, in the seat of another person."""
 
 
 class Paired(Keyed):

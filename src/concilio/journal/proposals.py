@@ -41,9 +41,10 @@ def _note_false_citations(proposal: r.Proposal) -> None:
 def proposed(step: r.Step, event: e.Proposed) -> None:
     if all(proposal.id != event.proposal for proposal in step.proposals):
         seat = step.seat_of(event.proposal)
+        author = f"{event.by} (for {seat.name})" if event.by else seat.name
         _add(
             step,
-            r.Proposal(id=seat.id, author=seat.name, persona=seat.persona, model=None, versions=[]),
+            r.Proposal(id=seat.id, author=author, persona=seat.persona, model=None, versions=[]),
         )
     proposal = step.proposal(event.proposal)
     origin = r.Origin(event.key, event.stance, citations=event.citations or ())

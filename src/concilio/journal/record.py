@@ -726,6 +726,11 @@ class Record(CompactModel):
             return self.guard_of(passed[-1]) if passed else None
         return self.definition.guards[question.subject] if question.kind == "approval" else None
 
+    def seat_asked(self, question: Question) -> str | None:
+        """The name of the seat whose proposal a question asks for."""
+        seats = self.cast[question.key.step].seats if question.kind == "seat" else ()
+        return next((seat.name for seat in seats if seat.id == question.subject), None)
+
     def prompt_of(self, call: Call) -> str:
         return "".join(self.texts[index] for index in call.prompt)
 

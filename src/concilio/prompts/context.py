@@ -22,7 +22,7 @@ def shared_text(record: Record, step: Step) -> tuple[str, ...]:
             if config.sees_input(name)
         ),
         *(quoted for other in earlier for quoted in _result(other)),
-        bulleted("why-this-step-runs-again", _why_again(record) if step.visit > 1 else ()),
+        bulleted("why-this-step-runs-again", why_again(record) if step.visit > 1 else ()),
     )
 
 
@@ -42,7 +42,7 @@ def _support(step: Step) -> dict[str, str]:
     return {"position": held.text, "held-by": f"{len(held.seats)} of {step.seats} seats"}
 
 
-def _why_again(record: Record) -> Iterator[str]:
+def why_again(record: Record) -> Iterator[str]:
     """The latest transition that closed a loop, and what it rested on."""
     path, visits = [record.definition.initial.id], Counter([record.definition.initial.id])
     for move in record.transitions:

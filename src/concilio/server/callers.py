@@ -61,6 +61,11 @@ class Callers:
     def open(self) -> bool:
         return self._tokens.current() is None
 
+    def people(self) -> set[str]:
+        """The name and the roles of everyone who has a token, case-folded."""
+        tokens = (self._tokens.current() or {}).values()
+        return {name.casefold() for token in tokens for name in (token.name, *token.roles)}
+
     async def of(self, request: HTTPConnection) -> Caller | None:
         if (tokens := self._tokens.current()) is None:
             return self._whoever

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any
 
 from fastapi import Depends, Path, Request
@@ -13,6 +14,7 @@ from concilio.hosting.admission import Admission
 from concilio.hosting.following import Feeds
 from concilio.server.address import Address
 from concilio.server.callers import Caller, Callers
+from concilio.server.inbox import Inbox
 from concilio.server.tokens import Right
 from concilio.telemetry.metrics import Metrics
 from concilio.text.strings import excerpt
@@ -27,6 +29,10 @@ class Site:
     feeds: Feeds
     metrics: Metrics
     closing: bool = False
+
+    @cached_property
+    def inbox(self) -> Inbox:
+        return Inbox(self.engine, self.callers)
 
 
 async def _site(request: Request) -> Site:

@@ -5,13 +5,14 @@ from functools import cache
 from hashlib import sha256
 from importlib.resources import files
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader
 
-from concilio.audit import pages
+from concilio.audit import approval, pages, progress
+from concilio.audit.changes import abridged, extent
 from concilio.audit.findings import share
 from concilio.journal.phrases import step_name
 from concilio.journal.record import Proposal, Step
@@ -59,9 +60,12 @@ def _templates() -> Environment:
     templates = pages.environment(PackageLoader("concilio.server"))
     version = sha256(repr(ASSETS).encode()).hexdigest()[:12]
     templates.globals |= {"link": link, "share": share, "assets": version}
+    templates.globals |= {"approval": approval, "progress": progress}
     templates.tests["stuck"] = is_stuck
     templates.filters |= {
         "step_name": step_name,
+        "abridged": abridged,
+        "extent": extent,
         "best_first": _best_first,
         "spaced": lambda name: name.replace("_", " ").replace("-", " "),
     }
@@ -78,7 +82,7 @@ async def render(
 ) -> HTMLResponse:
     """`refusal` is why the form on this page, which was just sent, was turned down."""
     site: Site = request.app.state.site
-    waiting = (await site.engine.store.backlog()).waiting if request.state.caller else 0
+    waiting = await site.inbox.count(caller) if (caller := request.state.caller) else 0
     context |= {"waiting": waiting, "refusal": refusal}
     status = refusal.status if refusal else 200
     return await asyncio.to_thread(_html, request, template, status, context)
@@ -90,9 +94,12 @@ def see(path: str, **query: object) -> RedirectResponse:
 
 def error_page(request: Request, details: Details) -> Response:
     if details.status == 401:
-        query = request.scope["query_string"].decode(errors="replace")
-        back = request.scope["path"] + (f"?{query}" if query else "")
-        return see("/login", next=back if request.method == "GET" and back != "/" else None)
+        # A form that was sent leads back to the page that held it.
+        sent = request.method != "GET"
+        page = urlsplit(request.headers.get("referer", "/") if sent else str(request.url))
+        back = page.path + (f"?{page.query}" if page.query else "")
+        lost = sent and request.scope["path"] != "/logout"
+        return see("/login", next=back if back != "/" else None, unsent=lost and "yes")
     response = _html(request, "error.html", details.status, {"details": details})
     response.headers.update(details.headers)
     return response

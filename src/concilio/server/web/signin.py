@@ -20,10 +20,10 @@ def _here(path: str | None) -> str:
 
 
 @router.get("/login")
-async def sign_in_page(request: Request, next: str = "/") -> Response:
+async def sign_in_page(request: Request, next: str = "/", unsent: str = "") -> Response:
     if request.state.caller:
         return see(_here(next))
-    return await render(request, "login.html", next=_here(next))
+    return await render(request, "login.html", next=_here(next), unsent=unsent)
 
 
 @router.post("/login")
@@ -32,12 +32,18 @@ async def sign_in(request: Request, site: Here, form: Form) -> Response:
     try:
         session = site.callers.sign_in(form.text("token") or "")
     except ConcilioError as error:
-        return await render(request, "login.html", details_of(error), next=onward)
+        return await render(request, "login.html", details_of(error), next=onward, unsent="")
     # Behind a proxy that we were not told of, only the browser knows that it speaks TLS.
     secure = request.headers.get("origin", request.url.scheme).startswith("https")
     response = see(onward)
     response.set_cookie(COOKIE, session, SESSION_SECONDS, secure=secure, httponly=True)
     return response
+
+
+@router.get("/session")
+async def session(_: Reader) -> Response:
+    """A page asks this before it sends a form, so that an ended session loses nothing."""
+    return Response(status_code=204)
 
 
 @router.post("/logout")

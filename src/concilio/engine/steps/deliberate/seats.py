@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from concilio.ceremony.council import Seat
+from concilio.engine.steps.deliberate.person import proposal_of, stand_in
 from concilio.engine.steps.deliberate.visit import Deliberation
 from concilio.journal import events as e
 from concilio.journal.keys import Key
@@ -32,7 +33,7 @@ async def draft(visit: Deliberation, seat: Seat) -> bool:
 async def repair(visit: Deliberation, proposal: Proposal, key: Key, reasons: Sequence[str]) -> bool:
     seat = visit.step.seat_of(proposal.id)
     prompt = visit.prompts.repair(seat.persona, proposal.text, reasons)
-    return await _write(visit, seat, key, prompt, proposal.stance)
+    return await _write(visit, seat, key, prompt, proposal.stance, reasons)
 
 
 def _as_proposed(visit: Deliberation, text: str, model: str | None) -> str:
@@ -46,7 +47,12 @@ def _as_proposed(visit: Deliberation, text: str, model: str | None) -> str:
 
 
 async def _write(
-    visit: Deliberation, seat: Seat, key: Key, prompt: Prompt, before: Stance | None
+    visit: Deliberation,
+    seat: Seat,
+    key: Key,
+    prompt: Prompt,
+    before: Stance | None,
+    failed: Sequence[str] = (),
 ) -> bool:
     contract, form = visit.config.output_contract, visit.form
 
@@ -67,20 +73,10 @@ async def _write(
         )
     if visit.find(e.Proposed, key):
         return True
-    ask = f"{seat.name} is to write a proposal for `{visit.step.id}`"
-    for turn in range(visit.step.reopened + 1):  # One who declined is asked again on resuming.
-        answer = visit.run.ask_person(
-            e.Asked(
-                key=Key.of(key, turn) if turn else key,
-                kind="seat",
-                subject=seat.id,
-                prompt=ask,
-                shown=visit.reader.fitted(prompt).text,
-            )
-        )
-        if answer.approved:
-            return bool(visit.run.add(read(ReplyText(answer.text), None)))
-    return False
+    if not (answer := proposal_of(visit, seat, key, failed)):
+        return False
+    proposed = read(ReplyText(answer.text), None)
+    return bool(visit.run.add(proposed.model_copy(update={"by": stand_in(seat, answer.by)})))
 
 
 async def critique(visit: Deliberation, proposal: Proposal, number: int) -> e.Objected | None:
