@@ -23,7 +23,7 @@ lazy from concilio.ports import Job, Model, ProviderError, Reply
 lazy from concilio.prompts.delegation import Work
 lazy from concilio.prompts.prompt import Prompt
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Archive",
     "BadCeremony",

@@ -11,21 +11,28 @@ from tests.support.stub import completion, error, stub
 from tests.support.workloads import one_step
 
 LONG = "\n\n".join(f"Reason number {n} for this cell." for n in range(60))
-expect.set_options(timeout=20_000)
+DOES_FOR_THE_REST = (
+    '{"winner": "A", "reason": "So.", "responses": {}, "rewritten": "It bears the cold."}'
+)
+expect.set_options(timeout=60_000)
 
 
 async def test_progress_counts_drafts_names_failures_and_leaves_the_reader_in_place():
-    recovered, finished = asyncio.Event(), asyncio.Event()
+    recovered, finished, refused = asyncio.Event(), asyncio.Event(), set()
 
     async def answer(body, _request):
         asked = json.dumps(body["messages"])
+        if "Someone else wrote that answer" in asked:
+            return completion('{"objections": []}')
         if "Give your own best answer" not in asked:
             await finished.wait()
-            return completion('{"objections": [], "winner": "A", "reason": "It is."}')
+            return completion(DOES_FOR_THE_REST)
         if "\\nfirst\\n" in asked:
             return completion(json.dumps({"answer": LONG, "position": "LiPo"}))
-        if not recovered.is_set():
-            return error(429, "The cluster is busy", {"Retry-After": "2"})
+        if asked not in refused:
+            refused.add(asked)
+            return error(503, "The cluster is busy")
+        await recovered.wait()
         return completion(json.dumps({"answer": "It bears the cold.", "position": "NiMH"}))
 
     ceremony = one_step(participants=["first", "second", "third"], options=["LiPo", "NiMH"])
