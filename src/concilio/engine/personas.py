@@ -7,7 +7,7 @@ from concilio.ceremony.council import Seat
 from concilio.ceremony.steps import DeliberateConfig, Participant, UniteConfig
 
 PERSPECTIVES = {
-    "pragmatist": "Prefer what is simplest to carry out with what is at hand.",
+    "pragmatist": "Look for what is simplest to carry out with what is at hand.",
     "sceptic": "Doubt the assumptions, and look for the way that this fails.",
     "strategist": "Look past the first year: what this commits us to, and what it rules out.",
     "economist": "Count the full cost in money and time, and what else they could buy.",

@@ -22,9 +22,9 @@ conclude. Be specific, work from the facts given, and say what you assume."""
 CHANGE_OF_MIND = "If you choose a course, say what would change your mind."
 ANSWER_ONLY = "Reply with the answer only."
 LINE = f"""\
-Write the answer with its reasoning. After it, close with one line. If the task asks for a list, a \
-plan or a text, that line is "{POSITION_LABEL} {NO_CHOICE}". If it asks for one choice or result, \
-it is "{POSITION_LABEL}" and that choice or result, in a few words with no reasons."""
+Write the answer with its reasoning. After it, close with one line. If the task asks only for a \
+list, a plan or a text, that line is "{POSITION_LABEL} {NO_CHOICE}". If it asks what to do, or for \
+one result, it is "{POSITION_LABEL}" and that choice or result, in a few words with no reasons."""
 WRAPPED = 'Reply with a JSON object: "answer" is {answer}, and "position" is {position}.'
 OPTION = "the option that your answer argues for, copied word for word from the options"
 OWN_LINE = f"""\
@@ -38,8 +38,9 @@ or "no"."""
 
 CRITIQUE = """\
 Someone else wrote that answer. Check it against the task and the facts, and raise {most}, gravest \
-first, each in {length}. A `blocker` makes it wrong or unusable, a `major` fault weakens it, a \
-`minor` one is polish. If you find no real fault, raise none.
+first, each in {length}. The perspective only says where to look. A `blocker` makes it wrong or \
+unusable, a `major` fault could change what the reader does, a `minor` one is polish. If you find \
+no real fault, raise none.
 Reply with a JSON object whose "objections" is a list. Each has "text" and "severity"."""
 
 REVISE = """\
@@ -48,8 +49,8 @@ full. Change only what an objection rightly calls for. It must stand alone and n
 review."""
 MERGE = """\
 That answer and those drafts {relation}. Respond to each objection, then write the one best answer \
-to the task, in full. Keep every sound finding of any of them, once, and drop what is wrong. It \
-must stand alone and not mention the drafts or the review."""
+to the task, in full. Keep every sound finding of any of them, once, and drop what is wrong or \
+too small to matter. It must stand alone and not mention the drafts or the review."""
 RIVALS = "Say why it beats the rival positions. If one of them is right, take it."
 RESPONSES = """\
 Reply with a JSON object. Its "responses" has an entry for {names}, with "answer" (`fixed` if your \
@@ -57,13 +58,13 @@ new text meets it, `rebutted` if it is mistaken, `accepted` if it is a risk that
 "note" (one short sentence). Its "rewritten" is the new {what}."""
 
 CONFIRM = """\
-Someone else revised the first answer into the new one. Go by the new text, not by what it \
-claims. Reply with a JSON object: "reason" is one sentence on what changed, and the rest are "yes" \
+Someone else revised the first answer into the new one. Count a change only if you can see it \
+there. Reply with a JSON object: "reason" is one sentence on what changed, and the rest are "yes" \
 or "no"."""
 CONFIRM_FIELDS = {
     "as_good": "Does the new answer do the task at least as well as the first one?",
     "same_position": "Does it reach the same conclusion?",
-    "met": "For each objection, does the new text meet it?",
+    "met": "For each objection, is the new answer free of that fault?",
     "agrees": "For each draft, does it reach the same conclusion as the new answer?",
 }
 
@@ -112,6 +113,9 @@ class Revision(NamedTuple):
     others: Sequence[str] = ()
     rivals: Sequence[str] = ()
     """The lines of the other positions."""
+    targets: Sequence[int | None] = ()
+    """For each objection, the text that it was raised to: 0 for its own, 1 for the first of
+    `others`, and None for a draft that is not shown."""
 
 
 class NewCase(NamedTuple):
@@ -222,7 +226,7 @@ class Prompts:
         return Prompt("group", (), own, schema, subject=pair, on_sources=False)
 
     def critique(self, persona: str, text: str, standing: Sequence[str]) -> Prompt:
-        most = "at most two objections" if self.fast else "every objection that would improve it"
+        most = "at most two objections" if self.fast else "each fault that is worth fixing"
         length = "at most twenty words" if self.fast else "a sentence or two"
         own = weave(
             *self._opening(text),
@@ -246,11 +250,18 @@ class Prompts:
         what = "object" if self._contract else "text"
         form = RESPONSES.format(names=", ".join(numbered) or "nothing", what=what)
         position, wording = self._position(line=choice)
+        names = dict(enumerate(["the answer", *_numbered(revision.others)]))
+        targets = zip(
+            numbered,
+            revision.targets if any(it != 0 for it in revision.targets) else (),
+            strict=False,
+        )
+        about = {n: {"to": "a draft not shown" if it is None else names[it]} for n, it in targets}
         own = weave(
             *self._opening(revision.text, revision.others),
             None if revision.others else Quoted("perspective", persona),
             *(
-                Quoted("objection", it.text, {"id": n, "severity": it.severity})
+                Quoted("objection", it.text, {"id": n, "severity": it.severity} | about.get(n, {}))
                 for n, it in numbered.items()
             ),
             bulleted("rival-positions", revision.rivals),

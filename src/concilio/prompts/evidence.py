@@ -20,7 +20,8 @@ MOST_REQUESTS = 4
 
 CITE = """\
 Follow each fact from a source with a citation, [ID: "exact words"]: the source's id and a few of \
-its words, copied exactly. Each is looked up. Follow what you merely assume with [assumed]."""
+its words, copied exactly. Each is looked up. Each sentence must read well without its citation. \
+Follow what you merely assume with [assumed]."""
 CITE_IN_FIELDS = f"{CITE} Do so only in fields that give reasons."
 EXCERPTS = """\
 The sources are too long to show. Above are their outline and the passages that best match the \

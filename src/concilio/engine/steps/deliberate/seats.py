@@ -138,11 +138,15 @@ async def revise(
     own, *others = drafts
     author, before, step = visit.step.seat_of(own.id), own.text, visit.step
     choice, held = step.grouping == "positions", step.position_of(own.id)
+    raised_to = {
+        it.id: n for n, draft in reversed(list(enumerate(drafts))) for it in draft.objections
+    }
     revision = Revision(
         before,
         [Raised(severity=objection.severity, text=objection.text) for objection in objections],
         [other.text for other in others],
         [it.text for it in step.groups if choice and held and it.text != held.text][:MOST_RIVALS],
+        [raised_to.get(objection.id) for objection in objections],
     )
 
     def read(reply: ReplyText, model: str) -> e.Proposed:
