@@ -1,7 +1,8 @@
 """What a council of one real model decides, and how long it takes beside the peers' calls.
 
 Every run is kept in `--store`, so that its replies can be read with `concilio why` and `calls`.
-A run that the store already holds is not made again. The questions are this project's own.
+A run that the store already holds is not made again, and one that was stopped goes on.
+The questions are this project's own.
 """
 
 import argparse
@@ -43,9 +44,8 @@ QUESTIONS = {
 async def kept_or_asked(engine, question, options=()):
     for run in await engine.runs(Query(limit=None)):
         record = await engine.record(run.id)
-        same = record.steps[0].task == question and not record.setup.fast
-        if same and record.status == "completed":
-            return record
+        if record.definition.steps[0].config.task == question and not record.setup.fast:
+            return record if record.status == "completed" else await engine.resume(run.id)
     return await engine.ask(question, options=options)
 
 
@@ -75,8 +75,12 @@ def last_number(text):
 
 
 async def sums(engine, options):
-    """`--data` has a `task` and an `answer` on each line. A text answers with its last number."""
-    rows = list(map(json.loads, options.data.read_text().splitlines()[: options.count]))
+    """`--data` has a `task` and an `answer` on each line. A text answers with its last number.
+
+    It takes the shortest tasks, as each run lasts minutes.
+    """
+    rows = map(json.loads, options.data.read_text().splitlines())
+    rows = sorted(rows, key=lambda row: len(row["task"]))[: options.count]
     drafts, largest, results, revisions = [], [], [], []
     records = decisions(engine, [(row["task"], ()) for row in rows])
     for row in rows:
