@@ -18,7 +18,6 @@ from tests.audit.runs import HOSTILE
 from tests.audit.test_minutes import CODE_HOST, LAYOUT, tags
 from tests.support.browser import DESKTOP, browser
 from tests.support.command import concilio
-from tests.support.displays import check_everywhere
 from tests.support.serving import serving
 
 SMALL_PHONE = {"width": 375, "height": 667}
@@ -148,7 +147,7 @@ async def test_a_decision_under_a_contract_is_labelled_fields(engine, tmp_path):
         assert "{" not in await tab.page.inner_text("body")
         await tab.page.locator("#decision dd a.cite").press("Enter")
         assert await tab.page.locator("#decision mark").inner_text() == "hosted in Frankfurt"
-        await check_everywhere(tab)
+        assert await tab.faults() == []
 
 
 async def test_the_first_screen_has_the_question_the_position_and_how_firm_it_is(engine, tmp_path):
@@ -173,7 +172,7 @@ async def test_the_first_screen_has_the_question_the_position_and_how_firm_it_is
                 assert f"{OPTIONS[2]}\nno seat took it" in shown
                 assert "It costs 25*12*40 a year" in shown and "1 of 1 found" in shown
                 assert "Nobody new is hired." in await tab.page.inner_text("#steps")
-                await check_everywhere(tab)
+                assert await tab.faults() == []
 
 
 @pytest.mark.parametrize("scripts", [True, False])
@@ -192,7 +191,7 @@ async def test_paper_gets_all_of_a_wide_table_and_a_long_input(engine, tmp_path,
     async with browser(java_script_enabled=scripts) as tab:
         await tab.page.goto(file.as_uri())
         if scripts:
-            await check_everywhere(tab)
+            assert await tab.faults() == []
         await tab.page.pdf(path=tmp_path / "run.pdf", format="A4")
 
     with pypdfium2.PdfDocument(tmp_path / "run.pdf") as pdf:

@@ -11,7 +11,6 @@ from concilio import Engine
 from concilio.hosting.policy import GrantedModels, Policy
 from concilio.settings import Settings
 from tests.support.browser import browser
-from tests.support.displays import check_everywhere
 from tests.support.serving import serving
 from tests.support.workloads import one_step
 
@@ -73,7 +72,7 @@ async def test_a_refused_form_keeps_its_files_and_shows_the_field_at_fault(team,
         await page.locator("[name=seats][aria-invalid]:focus").wait_for()
         assert "Seats should be less than or equal to 64" in await page.inner_text("#fault")
         if scripts:
-            await check_everywhere(tab)
+            assert await tab.faults() == []
 
         await seats.fill("60")
         await page.get_by_label("Leave out x.txt").press("Space")
@@ -102,7 +101,7 @@ async def test_a_file_near_the_limit_starts_a_run_or_brings_the_form_back(team):
         await send(page)
         assert "this server takes 200,000" in await page.inner_text("#fault")
         assert (await page.input_value("[name=question]")).count("Which pack?") == 50
-        await check_everywhere(tab)
+        assert await tab.faults() == []
 
         await page.fill("[name=question]", "Which pack?")
         await page.get_by_role("group", name="Models", exact=True).get_by_label("noop").check()
@@ -155,7 +154,7 @@ async def test_running_again_keeps_the_models_the_limits_and_each_source(team):
         await page.fill("[name=fallback]", "local:x")
         await send(page)
         await page.locator("[name=fallback][aria-invalid]:focus").wait_for()
-        await check_everywhere(tab)
+        assert await tab.faults() == []
         await page.fill("[name=fallback]", "noop")
         again = await started(page, server)
 
@@ -203,7 +202,7 @@ async def test_a_follow_up_and_a_revisit_keep_files_and_can_leave_sources_out(te
             await judges.fill("local:x")
             await send(page)
             assert await judges.get_attribute("aria-invalid")
-            await check_everywhere(tab)
+            assert await tab.faults() == []
             await judges.fill("")
             records.append(await started(page, server))
         await page.goto(f"{server.url}/new?like={records[0]['id']}")
@@ -244,7 +243,7 @@ async def test_with_no_model_the_first_page_says_what_to_set():
             await page.fill("[name=question]", "Which pack?")
             await send(page)
             assert "No model is chosen" in await page.inner_text("#fault")
-            await check_everywhere(tab)
+            assert await tab.faults() == []
             await page.locator("[name=model]:focus").press("Space")
             assert (await started(page, server))["setup"]["models"] == ["noop"]
         keyless = server.http.post("/new", data={"question": "Q", "model": "openai:any"}).text
