@@ -16,6 +16,7 @@ from tests.support.workloads import one_step
 
 HTML = {"Accept": "text/html"}
 LIMIT = 200_000
+SUBMIT = "form[enctype] button.primary"
 either_way = pytest.mark.parametrize("scripts", [True, False], ids=["scripts", "no scripts"])
 
 
@@ -38,12 +39,14 @@ async def opened(team, path, scripts=True):
 async def send(page):
     """By keyboard."""
     async with page.expect_navigation():
-        await page.locator("main button.primary").press("Enter")
+        await page.locator(SUBMIT).press("Enter")
 
 
 async def started(page, server):
     await send(page)
-    assert "/runs/" in page.url and "revisit" not in page.url, await page.inner_text("[role=alert]")
+    assert "/runs/" in page.url and "revisit" not in page.url, await page.inner_text(
+        "[role=alert]:visible"
+    )
     return server.settled(page.url.rpartition("/")[2])
 
 
@@ -64,7 +67,7 @@ async def test_a_refused_form_keeps_its_files_and_shows_the_field_at_fault(team,
         await seats.fill("100")
         await page.get_by_text("The council", exact=False).filter(has_text="rounds").press("Enter")
 
-        await page.locator("main button.primary").press("Enter")
+        await page.locator(SUBMIT).press("Enter")
         assert await page.locator("[name=seats]:focus").is_visible()
 
         await page.evaluate("document.querySelector('[name=seats]').removeAttribute('max')")
@@ -78,7 +81,7 @@ async def test_a_refused_form_keeps_its_files_and_shows_the_field_at_fault(team,
         await page.get_by_label("Leave out x.txt").press("Space")
         await page.set_input_files("[name=sources]", file("late.txt", "In stock"))
         await send(page)
-        assert "needs at least" in await page.inner_text("[role=alert]")
+        assert "needs at least" in await page.inner_text("[role=alert]:visible")
         await seats.fill("2")
         record = await started(page, team.server)
 
