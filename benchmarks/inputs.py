@@ -39,7 +39,7 @@ class Instant:
                 said = {"winner": "AB"[prompt.subject.a < prompt.subject.b], "reason": "It is."}
             case "brief":
                 [(name, source)] = prompt.subject.sources.items()
-                quotes = [{"source": name, "text": source[-40:]}]
+                quotes = [{"source": name, "text": " ".join(source[-60:].split()[1:])}]
                 said = {"answer": f"{text} [{name}]", "sources": [name], "quotes": quotes}
             case "join":
                 said = {"answer": text, "sources": prompt.subject[0].cited}

@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
+from benchmarks.bytecode import compile_package
 from benchmarks.inputs import Instant, briefs, prose, steps
 from concilio import Engine
 from tests.support.serving import serving
@@ -186,6 +187,7 @@ def main():
     parser.add_argument("--only", default="", help="rows that hold this text")
     parser.add_argument("--case", action="append", choices=CASES)
     options = parser.parse_args()
+    compile_package()
     every = {Case.command: COMMANDS, Case.route: ROUTES, Case.call: CALLS}
     rows = [(how, label) for how in every for label in every[how] if options.only in label]
     names = options.case or list(CASES)

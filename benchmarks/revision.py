@@ -7,8 +7,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 from statistics import median
 
+from benchmarks.bytecode import compile_package
 from benchmarks.speed import AT_ONCE
 from tests.support.command import COMMAND
 from tests.support.servers import ROOT, simulator
@@ -40,16 +42,25 @@ MEASURES = {
 }
 
 
+def unpack(revision, folder):
+    archive = subprocess.check_output(["git", "archive", revision], cwd=ROOT)
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    # Release 0.1 gives `sqlite3.connect` its timeout by position, which Python 3.15 refuses.
+    store = Path(folder, "src/concilio/stores/sqlite.py")
+    store.write_text(store.read_text().replace("_path, self._lock_wait,", "_path, timeout=self._lock_wait,"))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("revision")
     parser.add_argument("--repeats", type=int, default=9)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as earlier, simulator() as server:
-        archive = subprocess.check_output(["git", "archive", options.revision], cwd=ROOT)
-        subprocess.run(["tar", "-x", "-C", earlier], input=archive, check=True)
+        unpack(options.revision, earlier)
+        compile_package(earlier)
+        compile_package()
         for name, measure in MEASURES.items():
-            turns = range(options.repeats + 1)  # The first compiles the bytecode.
+            turns = range(options.repeats + 1)  # The first fills the caches.
             pairs = [[measure(server, tree) for tree in (earlier, ROOT)] for _ in turns][1:]
             ratios = sorted(now / before for before, now in pairs)
             before, now = map(median, zip(*pairs, strict=True))

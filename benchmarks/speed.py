@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 from statistics import median
 
+from benchmarks.bytecode import compile_package
 from benchmarks.chart import bar_chart
 from tests.support.servers import ROOT, simulator
 
@@ -106,6 +107,7 @@ def main():
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--chart", type=Path, help="write an SVG here")
     options = parser.parse_args()
+    compile_package()
     results = measure(CONTENDERS, options.repeats)
     print(
         f"| | {' | '.join(title for title, _ in COLUMNS.values())} |\n|---|{'--:|' * len(COLUMNS)}"

@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 from statistics import median
 
+from benchmarks.bytecode import compile_package
 from concilio import Engine
 from concilio.audit.exports import export
 from tests.support.command import COMMAND
@@ -38,6 +39,7 @@ def beside_list(name, *arguments, repeats=5):
 
 
 def main():
+    compile_package()
     with tempfile.TemporaryDirectory() as folder:
         os.environ |= {"CONCILIO_STORE": f"{folder}/db", "CONCILIO_SIGNING_KEY": f"{folder}/key"}
         Path(folder, "shop", "decisions").mkdir(parents=True)

@@ -1,31 +1,35 @@
 """The base classes of events and records, and the values that every layer uses."""
 
+import operator
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, get_args
+from typing import TYPE_CHECKING, Annotated, Literal, get_args
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ConfigDict,
-    GetPydanticSchema,
-    PlainSerializer,
-    SerializationInfo,
-    ValidationInfo,
-)
+from pydantic import BaseModel, ConfigDict, GetPydanticSchema, SerializationInfo, ValidationInfo
+from pydantic_core import core_schema
 
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 Method = Literal["pairwise", "score"]
 
 
 def _load(value: str, info: ValidationInfo) -> str:
-    return info.context.get(value) if info.context else value
+    return texts.get(value) if (texts := info.context) else value
 
 
 def _store(text: str, info: SerializationInfo) -> str:
-    return info.context.put(text) if info.context else text
+    return texts.put(text) if (texts := info.context) else text
 
 
-Text = Annotated[str, AfterValidator(_load), PlainSerializer(_store, return_type=str)]
+def _text_schema(*_: object) -> core_schema.CoreSchema:
+    """Only JSON can hold a hash, so making an event in memory calls no Python for its texts."""
+    text = core_schema.str_schema()
+    stored = core_schema.plain_serializer_function_ser_schema(
+        _store, info_arg=True, return_schema=text
+    )
+    loaded = core_schema.with_info_after_validator_function(_load, text)
+    return core_schema.json_or_python_schema(loaded, text, serialization=stored)
+
+
+Text = Annotated[str, GetPydanticSchema(_text_schema)]
 """Free text. In memory it is the text; in a stored event, the salted hash that points to it."""
 Agreement = Literal["unanimous", "majority", "split"]
 Outcome = Literal[
@@ -39,24 +43,26 @@ Outcome = Literal[
     "done",
     "failed",
 ]
-_EVERY_FIELD: dict[type, set[str]] = {}
 
 
 class CompactModel(BaseModel):
-    """A pydantic model that uses less memory, for types of which a run holds hundreds."""
+    """A pydantic model that is small and quick, for types of which a run holds hundreds."""
 
     model_config = ConfigDict(defer_build=True)
 
-    def model_post_init(self, _context: Any) -> None:
-        # The set of given fields is half of an instance's memory and is never read, so a class's
-        # instances share one. Pydantic has no public setter, hence its bound in pyproject.toml.
-        if (fields := _EVERY_FIELD.get(kind := type(self))) is None:
-            fields = _EVERY_FIELD[kind] = set(kind.model_fields)
-        object.__setattr__(self, "__pydantic_fields_set__", fields)
+    if not TYPE_CHECKING:
+        # The set of given fields is half of an instance's memory and is never read, so it is
+        # dropped: the setter does nothing, and is built in because every instance calls it.
+        # Pydantic has no public way to do that, hence its bound in pyproject.toml.
+        __pydantic_fields_set__ = property(lambda self: set(type(self).model_fields), operator.is_)
+        __setattr__ = object.__setattr__  # Pydantic's own is there to keep that set.
 
 
 class Value(CompactModel):
     model_config = ConfigDict(frozen=True)
+
+    if not TYPE_CHECKING:
+        __setattr__ = BaseModel.__setattr__  # It refuses every change.
 
 
 class Tokens(Value):

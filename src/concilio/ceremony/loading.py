@@ -47,10 +47,11 @@ def catalog() -> dict[str, Path]:
 
 def locate(name: str | Path) -> Path:
     """A file, or else the catalogue's ceremony of that name."""
-    path, known = Path(name).expanduser(), catalog()
+    path = Path(name).expanduser()
     with suppress(OSError, ValueError):
         if path.exists() and not path.is_dir():
             return path
+    known = catalog()
     if listed := known.get(str(name).replace("_", "-")):
         return listed
     beside = [str(path.parent / file.name) for file in path.parent.glob("*.y*ml")]

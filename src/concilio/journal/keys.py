@@ -41,10 +41,10 @@ class Key(str):
 
     @classmethod
     def __get_pydantic_core_schema__(cls, *_: Any) -> core_schema.CoreSchema:
-        text = core_schema.str_schema()
+        made = core_schema.no_info_after_validator_function(cls, core_schema.str_schema())
         return core_schema.json_or_python_schema(
-            core_schema.no_info_after_validator_function(cls, text),
+            made,
             # A call's events and its entry in the record share one object.
-            core_schema.no_info_plain_validator_function(lambda k: k if type(k) is cls else cls(k)),
+            core_schema.union_schema([core_schema.is_instance_schema(cls), made], mode="left_to_right"),
             serialization=core_schema.simple_ser_schema("str"),
         )

@@ -1,23 +1,23 @@
 """A run's texts, which events point to by salted hash so that a text can be erased."""
 
 import os
-from base64 import urlsafe_b64decode, urlsafe_b64encode
+from base64 import urlsafe_b64decode
+from binascii import URLSAFE_BASE64_ALPHABET, b2a_base64
 from collections.abc import Iterable
-from dataclasses import dataclass
 from hashlib import sha256
+from typing import NamedTuple
 
 SALT_BYTES = 16
 
 
-@dataclass(frozen=True, slots=True)
-class SaltedText:
+class SaltedText(NamedTuple):
     hash: str
     salt: bytes
     text: str
 
 
 def base64url(raw: bytes) -> str:
-    return urlsafe_b64encode(raw).rstrip(b"=").decode()
+    return b2a_base64(raw, padded=False, newline=False, alphabet=URLSAFE_BASE64_ALPHABET).decode()
 
 
 def digest(data: bytes) -> str:

@@ -28,7 +28,7 @@ LONGEST_WAIT = 120.0
 
 
 def times(kind: FailureKind, failures: Sequence[Failure]) -> int:
-    return sum(failure.kind == kind for failure in failures)
+    return [failure.kind for failure in failures].count(kind)
 
 
 def exhausted(failures: Sequence[Failure]) -> bool:
