@@ -17,11 +17,11 @@ from concilio.ceremony.kinds import KINDS, StepConfig, kind_of
 from concilio.ceremony.lint import check_names, lint
 from concilio.ceremony.model import Ceremony
 from concilio.ceremony.part import ID_PATTERN
-from concilio.ceremony.yaml_tree import YamlTree
 from concilio.errors import BadCeremony, Location, Problem, UsageError, suggest
 from concilio.text.decoding import decode, read_bytes
 from concilio.text.json_values import MAX_DEPTH, too_deep
 from concilio.text.strings import excerpt, fix_surrogates
+lazy from concilio.ceremony.yaml_tree import YamlTree
 
 MAX_BYTES = 2**20
 MAX_PROBLEMS = 100
@@ -33,8 +33,10 @@ EXAMPLE = "The least is:  steps: [{id: decide, config: {prompt: What should we d
 FindChecks = Callable[[Iterable[str]], Checks]
 
 
-_tree = lru_cache(maxsize=8)(YamlTree)
-"""A program often runs one file many times."""
+@lru_cache(maxsize=8)
+def _tree(text: str) -> YamlTree:
+    """A program often runs one file many times."""
+    return YamlTree(text)
 
 
 def _built_in(_names: Iterable[str]) -> Checks:

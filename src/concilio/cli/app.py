@@ -81,8 +81,8 @@ app["--help"].group = app["--version"].group = Group("Options", sort_key=len(COM
 
 
 def main() -> None:
-    # Imports make many objects and no garbage: at its default rate the collector is 40% of a start.
-    gc.set_threshold(100_000, 5, 10)
+    # A start makes 150,000 objects and no garbage: at its default rate the collector is 40% of it.
+    gc.set_threshold(200_000, 5, 10)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # A console that cannot print it fails no run.
