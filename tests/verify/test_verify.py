@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives import serialization
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.inputs import Instant, steps
 from concilio import Person
 from concilio.audit.exports import export
 from concilio.cli.author import export_schema
@@ -391,9 +392,33 @@ async def test_no_text_in_a_forged_run_passes_for_a_line_of_the_verdict(engine, 
     assert sum(line.startswith("  Signed by") for line in lines) == 1
 
 
+def whole_prompts(calls):
+    prompts = []
+    for call in calls:
+        kept, earlier, rest = call["prompt"].values()
+        prompts.append((prompts[earlier][:kept] if kept else []) + rest)
+    return prompts
+
+
+async def test_an_export_gives_every_prompt_without_repeating_what_came_before(engine):
+    longest = []
+    for number in (3, 30):
+        record = await engine.run(steps(number), model=Instant())
+        calls = exported(await engine.stored(record.id))["record"]["calls"]
+
+        assert whole_prompts(calls) == [call.prompt for call in record.calls]
+        assert any(call.phase == "group" for call in record.calls)  # These share no opening.
+        longest.append(max(len(call["prompt"]["rest"]) for call in calls))
+    assert longest[0] == longest[1]
+
+
 async def test_the_newest_export_has_every_field_of_the_record(stored):
     """If not, add the field to journal/export_fields.py: in a new version, if this one is out."""
     the_readers = {"attribution", "followed_by", "superseded_by"}
     record = Journal.open(stored).record.model_dump(mode="json", exclude=the_readers)
 
-    assert exported(stored)["record"] | {"definition": record["definition"]} == record
+    written = exported(stored)["record"] | {"definition": record["definition"]}
+    for call, prompt in zip(written["calls"], whole_prompts(written["calls"]), strict=True):
+        call["prompt"] = prompt
+
+    assert written == record

@@ -156,7 +156,9 @@ class CallStarted(Keyed):
     phase: Phase
     model: Text
     kept: int = 0
-    """How many parts of the previous call's prompt this one begins with."""
+    """How many parts of an earlier call's prompt this one begins with."""
+    kept_from: int | None = None
+    """That call's index among the run's calls. None for the previous one."""
     prompt: tuple[Text, ...]
     """The parts that follow those."""
     reserved: float | None = None

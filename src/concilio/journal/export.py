@@ -4,9 +4,10 @@ import json
 from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field
+from pydantic_core import from_json
 
 from concilio.journal.export_fields import EXPORTS, FORMAT, with_fields
-from concilio.journal.record import Record
+from concilio.journal.record import Call, Record
 from concilio.values import CompactModel, among
 
 
@@ -27,7 +28,22 @@ class ExportedJournal(Exact):
     texts: list[ExportedText] = Field(description="What the events point to, sorted by hash.")
 
 
+class ExportedPrompt(Exact):
+    """Indexes into the record's `texts`: the first `kept` of an earlier prompt's, then `rest`."""
+
+    kept: int
+    kept_from: int | None = Field(description="The index of that prompt's call in `calls`.")
+    rest: list[int]
+
+
+class ExportedCall(Call):
+    """One attempt at one prompt."""
+
+    prompt: ExportedPrompt  # type: ignore[assignment]
+
+
 class ExportedRecord(Record):
+    calls: list[ExportedCall]  # type: ignore[assignment]
     definition: dict[str, Any] = Field(description="The ceremony as the journal holds it.")  # type: ignore[assignment]
 
 
@@ -41,7 +57,16 @@ class Export(Exact):
 
 def exported_record(record: Record, definition: str, format: str = FORMAT) -> dict[str, Any]:
     """The record as that version of the export has it. `definition` is the stored ceremony."""
-    whole = json.loads(record.model_dump_json(exclude={"definition"}))
+    fields = EXPORTS[format]
+    # Each prompt repeats every earlier result, so whole ones grow as the square of the steps.
+    left_out: Any = {"definition": True, "calls": {"__all__": {"prompt"}}}
+    whole = from_json(record.model_dump_json(exclude=left_out))
     whole["definition"] = {"sources": {}} | json.loads(definition)
-    fields: dict[str, Any] = with_fields(whole, "record", EXPORTS[format])
-    return fields
+    for written, call in zip(whole["calls"], record.calls, strict=True):
+        written["prompt"] = _shortened(call) if "prompt" in fields else call.prompt
+    exported: dict[str, Any] = with_fields(whole, "record", fields)
+    return exported
+
+
+def _shortened(call: Call) -> dict[str, Any]:
+    return {"kept": call.kept, "kept_from": call.kept_from, "rest": call.prompt[call.kept :]}

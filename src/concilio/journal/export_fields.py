@@ -5,6 +5,7 @@ them, and `field:{kind}` a map of them. Any other field is written whole, and `*
 that are not named.
 """
 
+from functools import cache
 from typing import Any
 
 _V1 = {
@@ -57,6 +58,8 @@ _ADDED_IN_V2 = {
     "revisit": "position changes before",
     "source": "unit unread path in_repository folder",
     "usage": "reserved",
+    "call": "prompt:prompt",
+    "prompt": "kept kept_from rest",
     "setup": "ceiling usual_council usual_judges",
     "resumption": "by:person at changed",
     "adoption": "by:person at since through",
@@ -122,9 +125,14 @@ def with_fields(value: Any, kind: str, fields: dict[str, str]) -> Any:
         return {name: with_fields(item, kind[1:-1], fields) for name, item in value.items()}
     if not isinstance(value, dict) or kind not in fields:
         return value
-    named = [field.partition(":") for field in fields[kind].split() if field != "*"]
     others = value if fields[kind].endswith("*") else {}
     return others | {
         name: with_fields(value.get(name), inner, fields) if inner else value.get(name)
-        for name, _, inner in named
+        for name, inner in _named(fields[kind])
     }
+
+
+@cache
+def _named(entry: str) -> list[tuple[str, str]]:
+    """Each field's name, and its kind if it has one."""
+    return [field.partition(":")[::2] for field in entry.split() if field != "*"]

@@ -42,6 +42,7 @@ class Journal:
         self.events: list[e.Event] = [start]
         self.unattributed: integrity.Stretch | None = None
         self._recorder = Recorder(start)
+        self.shared_opening = self._recorder.shared_opening
         self._facts: dict[type, dict[Key, e.Keyed]] = defaultdict(dict)
         self._forgiven: dict[str, int] = {}
         self._index: Index | None = None

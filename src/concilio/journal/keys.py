@@ -45,6 +45,8 @@ class Key(str):
         return core_schema.json_or_python_schema(
             made,
             # A call's events and its entry in the record share one object.
-            core_schema.union_schema([core_schema.is_instance_schema(cls), made], mode="left_to_right"),
+            core_schema.union_schema(
+                [core_schema.is_instance_schema(cls), made], mode="left_to_right"
+            ),
             serialization=core_schema.simple_ser_schema("str"),
         )

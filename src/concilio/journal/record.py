@@ -87,6 +87,9 @@ class Call(CompactModel):
     tokens: Tokens | None = None
     cost: float | None = None
     reserved: float | None = None
+    kept: int = Field(default=0, exclude=True)
+    kept_from: int | None = Field(default=None, exclude=True)
+    """`prompt` begins with `kept` parts of the prompt of the call at this index."""
     heard: int = Field(default=0, exclude=True)
     """Characters streamed so far, for a live view. Never stored."""
 

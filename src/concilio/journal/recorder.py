@@ -1,8 +1,11 @@
 """Folds a journal's events into its record, which does not depend on the order of arrival."""
 
 from bisect import insort
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
+from itertools import takewhile
+from operator import eq
 from typing import assert_never
 
 from concilio.ceremony.model import Ceremony
@@ -54,6 +57,8 @@ class Recorder:
         self.attempts: dict[Key, list[r.Call]] = {}
         self._in_flight: dict[Key, r.Call] = {}
         self._texts: dict[str, int] = {}
+        self._latest_opening: dict[str, int] = {}
+        """By a prompt's first part, the index of the last call that began with it."""
         self._briefs: dict[tuple[str, str], r.Brief] = {}
         self._decisions: list[tuple[int, r.Decision]] = []
         self._last_change_of_a_result = 0
@@ -241,13 +246,24 @@ class Recorder:
         kept = {brief.id for brief in step.briefs}
         step.gaps = [it for it in step.gaps if it.key.phase != "brief" or it.key.details[0] in kept]
 
+    def shared_opening(self, parts: Sequence[str]) -> tuple[int, int | None]:
+        """`kept` and `kept_from` for the next call, whose prompt has these parts."""
+        texts, calls = self.record.texts, self.record.calls
+        if not parts or (earlier := self._latest_opening.get(parts[0])) is None:
+            return 0, None
+        same = map(eq, parts, map(texts.__getitem__, calls[earlier].prompt), strict=False)
+        return sum(takewhile(bool, same)), None if earlier == len(calls) - 1 else earlier
+
     def _call_started(self, event: e.CallStarted) -> None:
-        texts = self.record.texts
-        prompt = self.record.calls[-1].prompt[: event.kept] if event.kept else []
+        texts, calls = self.record.texts, self.record.calls
+        earlier = len(calls) - 1 if event.kept_from is None else event.kept_from
+        prompt = calls[earlier].prompt[: event.kept] if event.kept else []
         for part in event.prompt:
             if (index := self._texts.setdefault(part, len(texts))) == len(texts):
                 texts.append(part)
             prompt.append(index)
+        if prompt:
+            self._latest_opening[texts[prompt[0]]] = len(calls)
         attempts = self.attempts.setdefault(event.key, [])
         call = r.Call(
             key=event.key,
@@ -255,12 +271,14 @@ class Recorder:
             phase=event.phase,
             model=event.model,
             prompt=prompt,
+            kept=event.kept,
+            kept_from=earlier if event.kept else None,
             started=moment(event.at),
             reserved=event.reserved,
         )
         attempts.append(call)
         self._in_flight[event.key] = call
-        self.record.calls.append(call)
+        calls.append(call)
         for usage in self._usages(event.key):
             usage.calls += 1
 

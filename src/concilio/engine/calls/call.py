@@ -4,8 +4,6 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import starmap, takewhile
-from operator import eq
 
 from concilio.engine.calls import retry, room
 from concilio.engine.calls.deadline import CallClock, Deadline, StepClock
@@ -124,14 +122,15 @@ async def _attempt[T](
             clock.elapsed(queued=-1)
         clock.elapsed(sent=1)
         try:
-            kept = _shared_with_last_call(run.record, prompt.parts)
+            kept, kept_from = run.journal.shared_opening(parts := prompt.parts)
             run.add(
                 e.CallStarted(
                     key=request.key,
                     phase=prompt.phase,
                     model=deployment.name,
                     kept=kept,
-                    prompt=prompt.parts[kept:],
+                    kept_from=kept_from,
+                    prompt=parts[kept:],
                     reserved=most,
                 )
             )
@@ -158,12 +157,6 @@ async def _attempt[T](
         raise
     finally:
         run.budget.settle(most or 0.0, made)
-
-
-def _shared_with_last_call(record: Record, parts: Sequence[str]) -> int:
-    last = record.calls[-1].prompt if record.calls else []
-    pairs = zip(parts, map(record.texts.__getitem__, last), strict=False)
-    return sum(takewhile(bool, starmap(eq, pairs)))
 
 
 async def _send[T](
