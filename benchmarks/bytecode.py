@@ -1,4 +1,4 @@
-"""An installed package has its bytecode, and a checkout may not: compiling is no part of a start."""
+"""A checkout may lack the bytecode that an installed package has, and would start slower."""
 
 import compileall
 from pathlib import Path

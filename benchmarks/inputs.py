@@ -6,6 +6,8 @@ from itertools import accumulate
 from string import ascii_lowercase
 
 from concilio import Reply
+from concilio.prompts.stances import POSITION_LABEL
+from concilio.providers.noop import Noop
 from concilio.testing import objections, revision
 
 _letters = random.Random(0)
@@ -19,10 +21,13 @@ def prose(words, seed=0):
 
 
 class Instant:
-    """It writes 300 words, objects once, revises, and quotes the end of a brief's source."""
+    """It writes 300 words, objects once, revises, and quotes the end of a brief's source.
+
+    Two seats in three take one position, and the check of a revision finds nothing wrong.
+    """
 
     def __init__(self):
-        self.calls = self.prompt_characters = 0
+        self.calls = self.drafts = self.prompt_characters = 0
         self._text = prose(3000, random.random())
 
     async def ask(self, prompt, heard=None):
@@ -31,6 +36,13 @@ class Instant:
         start = self.calls * 7919 % 15_000
         said = text = f"{self.calls} {self._text[start : start + 2000]}."
         match prompt.phase:
+            case "draft" if prompt.closing:
+                self.drafts += 1
+                said = f"{text}\n{POSITION_LABEL} Course {1 + (self.drafts % 3 == 0)}"
+            case "group":
+                said = {"agree": "no"}
+            case "confirm":
+                return await Noop().ask(prompt)
             case "critique":
                 said = objections(text[:200])
             case "revise":

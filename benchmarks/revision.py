@@ -47,7 +47,9 @@ def unpack(revision, folder):
     subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
     # Release 0.1 gives `sqlite3.connect` its timeout by position, which Python 3.15 refuses.
     store = Path(folder, "src/concilio/stores/sqlite.py")
-    store.write_text(store.read_text().replace("_path, self._lock_wait,", "_path, timeout=self._lock_wait,"))
+    store.write_text(
+        store.read_text().replace("_path, self._lock_wait,", "_path, timeout=self._lock_wait,")
+    )
 
 
 def main():

@@ -1,4 +1,4 @@
-"""What ten times the size costs the engine in CPU and memory, with a model that takes no time."""
+"""What ten times the size costs in CPU, memory and export, with a model that takes no time."""
 
 import asyncio
 import json
@@ -8,8 +8,10 @@ import tempfile
 import time
 import tracemalloc
 
+from benchmarks.bytecode import compile_package
 from benchmarks.inputs import Instant, briefs, prose, states, steps
 from concilio import Engine
+from concilio.audit.exports import export
 
 CASES = {
     "seats": (6, lambda n: (steps(1, num_agents=n), {})),
@@ -34,13 +36,17 @@ async def measure(case, size):
             record = await engine.run(ceremony, sources=sources, model=(model := Instant()))
             cpu = time.process_time() - began
             assert record.status == "completed", record.reason
+            exported = len(export(await engine.stored(record.id), "json"))
             tracemalloc.start()
             await engine.run(ceremony, sources=sources, model=Instant())
-            return cpu, tracemalloc.get_traced_memory()[1] / 2**20, model.prompt_characters
+            memory = tracemalloc.get_traced_memory()[1] / 2**20
+            return cpu, memory, exported, model.prompt_characters
 
 
 def main():
-    print("| Grown | CPU, s | Memory, MB | CPU | Memory | The prompts |\n|---|--:|--:|--:|--:|--:|")
+    compile_package()
+    print("| Grown | CPU, s | Memory, MB | CPU | Memory | The JSON export | The prompts |")
+    print(f"|---|{'--:|' * 6}")
     for case, (size, _) in CASES.items():
         command = [sys.executable, "-m", "benchmarks.scale", case]
         small, large = (

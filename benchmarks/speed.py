@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import re
 import subprocess
 import sys
 import tempfile
@@ -12,6 +11,7 @@ from statistics import median
 
 from benchmarks.bytecode import compile_package
 from benchmarks.chart import bar_chart
+from benchmarks.critical_path import critical_path
 from tests.support.servers import ROOT, simulator
 
 CONTENDERS = {
@@ -23,12 +23,7 @@ CONTENDERS = {
     "Choreographer's schedule": "serial",
 }
 TIMING = ["--latency-ms", 20, "--prefill-ms", 0.02, "--decode-ms", 1, "--reason-tokens", 25]
-STEPS = [
-    "You own the mission",
-    "You are the architect",
-    "You review safety",
-    "You lead the programme",
-]
+COUNCILS = {"agree": "aaa", "are two to one": "aab", "are split": "abc"}
 AT_ONCE = 50
 COLUMNS = {
     "wall": ("Wall, s", "{:.2f}"),
@@ -45,22 +40,6 @@ def contend(server, module, runs, folder):
     command = [sys.executable, "-m", "benchmarks.peers", module, server.url, folder, str(runs)]
     took = json.loads(subprocess.check_output(command, cwd=ROOT))
     return took, began
-
-
-def critical_path(calls):
-    """The longest chain of calls, each lasting what it did on the server.
-
-    A call needs each reply whose mark is in its prompt, and every verdict of the steps before.
-    """
-    finished, judged = {}, {}
-    for call in calls:
-        step = next((n for n, task in enumerate(STEPS) if task in call["prompt"]), 0)
-        needs = [finished[int(n)] for n in re.findall(r"\[\[q=[\d.]+ n=(\d+)\]\]", call["prompt"])]
-        needs += [end for earlier, end in judged.items() if earlier < step]
-        end = finished[call["number"]] = max(needs, default=0) + call["ended"] - call["started"]
-        if call["kind"] == "comparison":
-            judged[step] = max(end, judged.get(step, 0))
-    return max(finished.values())
 
 
 def one_run(server, module, folder):
@@ -102,13 +81,22 @@ def even_wall(module):
         return one_run(server, module, folder)["wall"]
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=5)
-    parser.add_argument("--chart", type=Path, help="write an SVG here")
-    options = parser.parse_args()
-    compile_package()
-    results = measure(CONTENDERS, options.repeats)
+def default_protocol(repeats):
+    """The same ceremony with positions. No peer makes its calls, so it meets only its own path."""
+    print("| With positions, the seats | Calls | Wall, s | Over its critical path (target 3%) |")
+    print("|---|--:|--:|--:|")
+    for name, positions in COUNCILS.items():
+        runs = []
+        for seed in range(repeats):
+            options = "--spread", 0.35, "--seed", seed, "--positions", positions
+            with tempfile.TemporaryDirectory() as folder, simulator(*TIMING, *options) as server:
+                runs.append(one_run(server, "on_positions", folder) | server.stats())
+        calls, wall, over = (median(it[key] for it in runs) for key in ("calls", "wall", "over"))
+        print(f"| {name} | {calls:.0f} | {wall:.2f} | {over:.1%} |", flush=True)
+
+
+def beside_peers(repeats, chart):
+    results = measure(CONTENDERS, repeats)
     print(
         f"| | {' | '.join(title for title, _ in COLUMNS.values())} |\n|---|{'--:|' * len(COLUMNS)}"
     )
@@ -126,12 +114,26 @@ def main():
     print(f"Start-up against LangGraph: {ours['start'] / langgraph['start']:.2f} (target 0.50)")
     ratio = even_wall("serial") / even_wall("on_concilio")
     print(f"With even replies, times as fast as Choreographer's schedule: {ratio:.2f} (target 2.8)")
-    if options.chart:
+    if chart:
         panels = {
             COLUMNS[key]: {n: f[key] for n, f in results.items()}
             for key in ("wall", "cpu", "peak", "start")
         }
-        options.chart.write_text(bar_chart(panels))
+        chart.write_text(bar_chart(panels))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--chart", type=Path, help="write an SVG here")
+    parser.add_argument("--only", choices=["peers", "positions"])
+    options = parser.parse_args()
+    compile_package()
+    if options.only != "positions":
+        beside_peers(options.repeats, options.chart)
+    if options.only != "peers":
+        print()
+        default_protocol(options.repeats)
 
 
 if __name__ == "__main__":

@@ -7,9 +7,9 @@ from tests.support.workloads import BRIEF, DRONE
 
 
 @asynccontextmanager
-async def runner(url, folder):
+async def runner(url, folder, ceremony=DRONE):
     async def run():
-        record = await engine.run(DRONE, BRIEF)
+        record = await engine.run(ceremony, BRIEF)
         assert record.status == "completed", record.reason
 
     env = {"VLLM_BASE_URL": f"{url}/v1", "CONCILIO_SIGNING_KEY": str(folder / "key.pem")}
