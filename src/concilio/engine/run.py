@@ -50,10 +50,6 @@ class Run:
     def evidence(self) -> Evidence:
         return Evidence(self.record)
 
-    @property
-    def has_looked_up(self) -> bool:
-        return self.journal.holds(e.LookedUp)
-
     def add[Added: e.Event](self, event: Added) -> Added:
         self.writer.add(event)
         return event

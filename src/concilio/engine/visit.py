@@ -53,7 +53,7 @@ class Visit[C: StepConfig]:
         return self.run.record.rules > 1 and bool(self.sources or self.config.tool_names)
 
     def citations_in(self, text: str) -> tuple[Citation, ...] | None:
-        has_evidence = self.cites or (self.run.has_looked_up and self.run.evidence.results)
+        has_evidence = self.cites or (self.run.adapters.tools and self.run.evidence.results)
         return self.run.evidence.citations(text) if has_evidence else None
 
     def key(self, *place: str | int) -> Key:

@@ -150,9 +150,6 @@ class Journal:
     def find[Fact: e.Keyed](self, kind: type[Fact], key: Key) -> Fact | None:
         return cast("Fact | None", self._facts[kind].get(key))
 
-    def holds(self, kind: type[e.Keyed]) -> bool:
-        return bool(self._facts[kind])
-
     def attempts(self, key: Key) -> list[Call]:
         """The attempts under a key, without those that failed before its step was reopened."""
         return self._recorder.attempts.get(key, [])[self._forgiven.get(key, 0) :]
