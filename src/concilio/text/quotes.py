@@ -44,12 +44,25 @@ def find_quote(text: str, quote: str) -> tuple[int, int] | None:
     start = text.find(parts[0]) if len(parts) == 1 else -1
     if start >= 0 and _is_whole(text, start, end := start + len(parts[0])):
         return start, end
+    # The whole pattern takes a fifth of a millisecond a letter to compile, so it comes last.
+    if _lacks_a_word(text, " ".join(parts).split()):
+        return None
+    rewrapped = r"\s{1,200}".join(map(re.escape, _MARKUP.sub("", parts[0]).split()))
+    if len(parts) == 1 and (found := re.search(rewrapped, text)) and _is_whole(text, *found.span()):
+        return found.span()
     elision = f"(?s:.{{0,{LONGEST_ELISION}}}?)"
     for form in dict.fromkeys(unicodedata.normalize(it, "\0".join(parts)) for it in ("NFC", "NFD")):
         for found in re.finditer(elision.join(map(_pattern, form.split("\0"))), text):
             if _is_whole(text, *found.span()):
                 return found.span()
     return None
+
+
+def _lacks_a_word(text: str, words: list[str]) -> bool:
+    """True only if it surely does. A word that is not there as it is spelt may hold a gap."""
+    plain = (word for word in words if word.isascii() and word.isalpha())
+    doubtful = next((word for word in plain if word not in text), None)
+    return doubtful is not None and not re.search(_pattern(doubtful), text)
 
 
 def _pattern(words: str) -> str:
