@@ -41,17 +41,17 @@ def exported(name: str | Path) -> bytes:
     return data
 
 
-def opened(name: str | Path) -> Stored:
-    """The run in an export, once it has been verified."""
+def opened(name: str | Path) -> tuple[Stored, Record]:
+    """The run in an export, once it has been verified. No key was consulted for its record."""
     checked, stored = verification.open_export(exported(name))
-    if stored is None:
+    if stored is None or checked.record is None:
         fix = f"`concilio verify {name}` tells more."
         raise Damaged(f"{name} is not verified: {checked.faults[0]}", fix)
-    return stored
+    return stored, checked.record
 
 
 async def stored_at(archive: Archive, target: str) -> Stored:
-    return await archive.stored(target) if names_a_run(target) else opened(target)
+    return await archive.stored(target) if names_a_run(target) else opened(target)[0]
 
 
 async def record_at(archive: Archive, target: str) -> Record:

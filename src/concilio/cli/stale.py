@@ -8,7 +8,7 @@ from typing import Annotated
 from cyclopts import Parameter
 from rich.console import RenderableType
 
-from concilio.api.archive import Archive, record_in
+from concilio.api.archive import Archive
 from concilio.audit.staleness import Standing, is_unchanged, standing
 from concilio.cli.browse import with_archive
 from concilio.cli.terminal import Json, emit, line, print_json
@@ -74,7 +74,7 @@ async def _named(
     found, superseded = dict[str, Standing](), set[str]()
     for target in targets:
         for export in [None] if names_a_run(target) else _exports(Path(target).expanduser()):
-            record = record_in(opened(export)) if export else await archive.record(target)
+            record = opened(export)[1] if export else await archive.record(target)
             if record.status == "completed":
                 root = repository_of(export.parent.resolve()) if export else None
                 found[record.id] = standing(record, files, archive.settings.keys, export, root)

@@ -8,14 +8,14 @@ from datetime import datetime
 from itertools import islice
 from typing import Any, NamedTuple
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from concilio.errors import ConcilioError
 from concilio.journal import events as e
 from concilio.journal import integrity
 from concilio.journal.export import ExportedJournal, exported_record
 from concilio.journal.export_fields import EXPORTS
-from concilio.journal.record import Adoption, Redaction
+from concilio.journal.record import Adoption, Record, Redaction
 from concilio.journal.recorder import moment
 from concilio.journal.stored import Stored
 from concilio.journal.texts import (
@@ -59,6 +59,8 @@ class Verification(CompactModel):
     adoptions: list[Adoption] = []
     recomputed: dict[str, int] = {}
     not_recomputed: list[str] = []
+    record: Record | None = Field(default=None, exclude=True, repr=False)
+    """As the replay rebuilt it, so that a reader need not fold the events again."""
 
 
 class Known(NamedTuple):
@@ -145,7 +147,7 @@ def _faults(
     except Exception as error:  # Valid hashes do not mean valid events.
         yield error.message if isinstance(error, ConcilioError) else "the events do not make a run"
         return
-    record = replay.record
+    result.record = record = replay.record
     result.run, result.redactions, result.adoptions = record.id, record.redactions, record.adoptions
     result.recomputed, result.not_recomputed = dict(replay.recomputed), replay.not_recomputed
     result.signers = list(dict.fromkeys(stretch.signer for stretch in authors if stretch.signer))
