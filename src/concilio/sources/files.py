@@ -1,5 +1,6 @@
 """Sources as people bring them: files, whole folders and standard input."""
 
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
 
@@ -44,11 +45,13 @@ def read_sources(path: Path, name: str | None) -> tuple[list[Source], list[Skipp
     path = path.expanduser()
     if not path.is_dir():
         source = source_of_bytes(name or path.stem, read_bytes(path, MAX_FILE_BYTES), path.name)
-        return [
-            _from(path.parent.resolve() / path.name, source, None) if path.is_file() else source
-        ], []
+        if path.is_file():
+            file = path.parent.resolve() / path.name
+            source = _from(file, repository_of(file.parent), source, None)
+        return [source], []
     sources, skipped, size = [], [], 0
     name, code = name or path.resolve().name, bool(repository_of(real := path.resolve()))
+    root_of = cache(repository_of)
     with Converter() as converter:
         for file, reason in walk(path):
             inside = f"{name}/{file.relative_to(path).as_posix()}"
@@ -58,7 +61,8 @@ def read_sources(path: Path, name: str | None) -> tuple[list[Source], list[Skipp
                     SkippedFile(path=fix_surrogates(inside), reason=fix_surrogates(found))
                 )
                 continue
-            sources.append(_from(real / file.relative_to(path), found, name))
+            place = real / file.relative_to(path)
+            sources.append(_from(place, root_of(place.parent), found, name))
             if (size := size + len(found.text)) > MAX_TEXT or len(sources) > MAX_SOURCES:
                 limits = f"{MAX_SOURCES:,} files or {MAX_TEXT >> 20} MiB of text"
                 raise UsageError(f"{path} holds more than {limits}", "Name a smaller folder.")
@@ -67,8 +71,8 @@ def read_sources(path: Path, name: str | None) -> tuple[list[Source], list[Skipp
     return sources, skipped
 
 
-def _from(path: Path, source: Source, folder: str | None) -> Source:
-    root = repository_of(path)
+def _from(path: Path, root: Path | None, source: Source, folder: str | None) -> Source:
+    """`root` is the repository that holds it."""
     place = {"path": str(path), "in_repository": root and path.relative_to(root).as_posix()}
     safe = {
         name: fix_surrogates(str(it)) for name, it in (place | {"folder": folder}).items() if it

@@ -34,7 +34,7 @@ class Reader:
             return []  # Release 0.1 put them in the text that a second judging shares.
         return [source for source in record.sources if self._config.sees_source(source.id)]
 
-    @property
+    @cached_property
     def library(self) -> Library:
         ids = tuple(source.id for source in self.sources)
         return self._run.libraries.setdefault(ids, Library(self.sources))

@@ -54,7 +54,8 @@ def next_move(record: Record) -> Move:
         return move
     for step in _results_read(record):
         if _needs_a_majority(record, step) and not (step.ranking and step.ranking.ground == "veto"):
-            moves = (_move_on(it, step, record) for it in step.proposals if not it.copy_of)
+            own = _facts(step)
+            moves = (_move_on(it, step, own, record) for it in step.proposals if not it.copy_of)
             if (seats := sum(it == move for it in moves)) <= step.seats / 2:
                 target = move.transition.to
                 why = f"the proposals of only {seats} of {step.seats} seats lead to {target}"
@@ -76,10 +77,10 @@ def _results_read(record: Record) -> list[Step]:
     return list(filter(None, map(record.standing, names)))
 
 
-def _move_on(proposal: Proposal, step: Step, record: Record) -> Move:
-    """Where the run would go if this proposal were the step's result."""
+def _move_on(proposal: Proposal, step: Step, own: dict[str, Any], record: Record) -> Move:
+    """Where the run would go if this proposal were the result. `own` is the step's facts."""
     theirs = _facts(step.model_copy(update={"winner": proposal.id, "text": proposal.text}))
-    facts = _facts(step) | {field: theirs[field] for field in RESULT_FIELDS}
+    facts = own | {field: theirs[field] for field in RESULT_FIELDS}
     return v1.next_move(
         record, partial(_holds, facts=lambda it: facts if it is step else _facts(it))
     )
