@@ -52,7 +52,7 @@ COMMANDS = [
     "ask battery? {sources}",
     "ask battery? --follow {done}",
     "revisit {spare} --model noop",
-    "review",
+    "review --fail-on never",
     "batch tickets.json tickets.csv {sources} --output ../results.xlsx --label {label}",
     "resume {paused} --max-calls 99999",
     "approve {gated} --reason Yes",
