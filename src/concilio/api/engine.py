@@ -1,11 +1,13 @@
-"""The engine as programs use it. Every front door goes through this."""
+"""The engine as programs use it. Every front door goes through this.
+
+This file prepares runs. `Engine` inherits driving them from `driver.py`, people's answers from
+`answers.py`, and reading them from `archive.py`.
+"""
 
 import asyncio
 import logging
 import secrets
 from collections.abc import Callable, Collection, Coroutine, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from types import TracebackType
@@ -16,32 +18,25 @@ from pydantic import BaseModel
 from concilio import __version__
 from concilio.api import adhoc, following, intake
 from concilio.api.adhoc import Asking, Deliberating, Seat
-from concilio.api.archive import Archive
-from concilio.api.intake import AnswerOptions, ModelLike, Options, Sources, UserObjects
+from concilio.api.answers import AnswerTaker
+from concilio.api.driver import models_in
+from concilio.api.intake import ModelLike, Options, Sources, UserObjects
+from concilio.api.prepared import Prepared
 from concilio.api.screening import Screen
 from concilio.api.typed import TypedRecord, as_check, as_typed, contract_of
-from concilio.api.wiring import Wiring
 from concilio.ceremony import loading
 from concilio.ceremony.casting import cast
 from concilio.ceremony.checks import find_checks
-from concilio.ceremony.council import Council, Setup
+from concilio.ceremony.council import Setup
 from concilio.ceremony.estimate import Estimate, Known, estimate
-from concilio.ceremony.lint import check_names
 from concilio.ceremony.model import Ceremony
-from concilio.engine import people
-from concilio.engine.calls.budget import Budget
-from concilio.engine.drive import drive
-from concilio.engine.journal_writer import JournalWriter, notify_watchers
-from concilio.engine.run import Adapters, Run
-from concilio.errors import Conflict, StoreError, UsageError
 from concilio.journal import events as e
-from concilio.journal.journal import Journal
 from concilio.journal.record import Record
 from concilio.journal.summary import EARLIER
-from concilio.journal.values import FINISHED, GOING, Person, QuestionKind
-from concilio.ports import Check, Job, Price, Stale, Store, UserModel, Watcher
+from concilio.journal.values import Person
+from concilio.ports import Check, Job, Price, Store, UserModel, Watcher
 from concilio.providers.prices import free
-from concilio.rules.versions import CURRENT, rules_of
+from concilio.rules.versions import CURRENT
 from concilio.settings import Settings
 lazy from concilio.api import lineage
 
@@ -49,34 +44,9 @@ log = logging.getLogger("concilio")
 
 CeremonyLike = str | PathLike[str] | Mapping[str, Any] | Ceremony
 """A path, a name in the catalogue, a definition, or what `Engine.load` gave."""
-APPROVABLE: tuple[QuestionKind, ...] = ("approval", "tie", "execution", "confirmation")
-SEAT: tuple[QuestionKind, ...] = ("seat",)
 
 
-@dataclass(frozen=True)
-class Prepared:
-    """A run that passed every check and has yet to be stored."""
-
-    start: e.RunStarted
-    ceremony: Ceremony
-    objects: UserObjects
-    given: Sequence[e.Event] = ()
-    """Facts that it starts with, such as proposals that are only to be judged."""
-
-    def journal(self) -> Journal:
-        """A new journal that starts now, so that loading a model is not counted as run time."""
-        now = {"at": e.now()}
-        journal = Journal.begin(self.start.model_copy(update=now))
-        for event in self.given:
-            journal.add(event.model_copy(update=now))
-        return journal
-
-    def with_start(self, **fields: Any) -> Prepared:
-        """With another `id`, a `traceparent` and so on."""
-        return replace(self, start=self.start.model_copy(update=fields))
-
-
-class Engine(Archive):
+class Engine(AnswerTaker):
     """Runs ceremonies. Use it as `async with`, on one event loop, for any number of runs."""
 
     def __init__(
@@ -93,17 +63,14 @@ class Engine(Archive):
         notify: Callable[[str], None] = log.info,
         **options: Unpack[Options],
     ) -> None:
-        super().__init__(store, settings=Settings.load(config, env))
-        self.wiring = Wiring(self.settings, executors or {}, notify)
-        self.watchers = [*watchers, following.Teller(), *self.wiring.telemetry.watchers]
-        self._objects = UserObjects(
+        objects = UserObjects(
             {f"python:{n}": m for n, m in (models or {}).items()},
             {name: as_check(it) for name, it in (validators or {}).items()},
         )
-        self._objects_of: dict[str, UserObjects] = {}
-        self._options, self._stream = options, stream
+        settings, watchers = Settings.load(config, env), [*watchers, following.Teller()]
+        super().__init__(store, settings, executors or {}, notify, objects, watchers, stream)
+        self._options = options
         self._followed: set[asyncio.Task[Any]] = set()
-        self.shared_budget: Budget | None = None
         intake.setup_of(options, self._objects, Setup())
 
     async def __aexit__(
@@ -115,7 +82,6 @@ class Engine(Archive):
         for task in self._followed:
             task.cancel()
         await asyncio.gather(*self._followed, return_exceptions=True)
-        await self.wiring.close()
         await super().__aexit__(kind, error, trace)
 
     def load(self, ceremony: CeremonyLike, objects: UserObjects | None = None) -> Ceremony:
@@ -326,7 +292,7 @@ class Engine(Archive):
             read, skipped = intake.sources_of(ceremony, (), screen)
         intake.check_material(ceremony, given, read)
         councils = cast(ceremony, setup, self.wiring.addresses())
-        self.wiring.check_prices(_models(councils), setup)
+        self.wiring.check_prices(models_in(councils), setup)
         judging = {(judge, c.method) for c in councils.values() for judge in c.judges}
         examined = await self.store.calibrations(list({judge for judge, _ in judging}))
         definition = ceremony.model_dump_json(exclude={"sources"}, exclude_none=True)
@@ -342,7 +308,10 @@ class Engine(Archive):
             cast=councils,
             calibrations=tuple(c for c in examined if (c.judge, c.method) in judging),
             rules=CURRENT,
-            versions={"concilio": __version__, **self.wiring.price_list_version(_models(councils))},
+            versions={
+                "concilio": __version__,
+                **self.wiring.price_list_version(models_in(councils)),
+            },
             requested_by=self.settings.person(by),
             follows=earlier.id if earlier else None,
         )
@@ -364,183 +333,3 @@ class Engine(Archive):
 
         known = Known(price, self.wiring.may_think, self.wiring.context)
         return estimate(prepared.ceremony, start.cast, inputs, sources, known)
-
-    async def start(self, prepared: Prepared) -> Record:
-        """Store a prepared run and drive it."""
-        adapters = await self._adapters(prepared.start.cast, prepared.ceremony, prepared.objects)
-        signer, journal = await self.load_signer(), prepared.journal()
-        claim = await self.store.create(journal.record.id, batch := journal.take_batch(signer))
-        notify_watchers(self.watchers, journal, batch, left=False)
-        writer = JournalWriter(journal, self.store, claim, signer, self.watchers)
-        return await self._drive(writer, adapters, prepared.objects)
-
-    async def submit(self, prepared: Prepared) -> str:
-        """Store a prepared run for `take_up`, here or elsewhere. `Conflict` if its id is taken."""
-        await self._adapters(prepared.start.cast, prepared.ceremony, prepared.objects)
-        signer, journal = await self.load_signer(), prepared.journal()
-        await self.store.enqueue(prepared.start.id, batch := journal.take_batch(signer))
-        notify_watchers(self.watchers, journal, batch, left=True)
-        return prepared.start.id
-
-    async def resume(
-        self, run: str, *, by: str | Person | None = None, **options: Unpack[Options]
-    ) -> Record:
-        """Go on from the journal, on the run's own models and limits unless others are given."""
-        return await self._claim(await self.store.find(run), options, self.settings.person(by))
-
-    async def resume_with(self, run: str, setup: Setup) -> Record:
-        """Like `resume`, with every model and limit as `setup` has it."""
-        return await self._claim(run, setup, self.settings.person())
-
-    async def take_up(self, run: str) -> Record:
-        """Drive a run that is queued or was interrupted. One that has stopped is left as it is."""
-        return await self._claim(await self.store.find(run), None, None)
-
-    async def requeue(
-        self, run: str, *, by: str | Person | None = None, **options: Unpack[Options]
-    ) -> Record:
-        """Like `resume`, but leave the driving to `take_up`."""
-
-        def reopen(journal: Journal, attended: bool) -> None:
-            if attended:
-                raise Conflict(f"run {journal.record.id[:8]} is already running")
-            objects, who = self._objects.copy(), self.settings.person(by)
-            for event in self._resumption(journal.record, options, objects, who):
-                journal.add(event)
-
-        return await self.amend(run, reopen, queue=True)
-
-    async def approve(
-        self, run: str, reason: str, *, choose: str | None = None, **how: Unpack[AnswerOptions]
-    ) -> Record:
-        """Open a gate, settle a tie or confirm an execution, and carry the run on.
-
-        `choose` names another proposal than the judge's, by its id or its author.
-        """
-        return await self._decide(run, APPROVABLE, True, reason, choose, **how)
-
-    async def reject(self, run: str, reason: str, **how: Unpack[AnswerOptions]) -> Record:
-        """Refuse what the run waits for. For a person's seat, that is to make no proposal."""
-        return await self._decide(run, APPROVABLE + SEAT, False, reason, None, **how)
-
-    async def answer(self, run: str, text: str, **how: Unpack[AnswerOptions]) -> Record:
-        """Give the proposal of a person's seat, and carry the run on."""
-        return await self._decide(run, SEAT, True, text, None, **how)
-
-    async def _decide(
-        self,
-        run: str,
-        kinds: Collection[QuestionKind],
-        approved: bool,
-        text: str,
-        choice: str | None,
-        *,
-        by: str | Person | None = None,
-        subject: str | None = None,
-        shown: str | None = None,
-        queue: bool = False,
-    ) -> Record:
-        who, screen = self.settings.person(by), Screen(self.settings.keys)
-        text = screen(text, "the answer")
-
-        def decide(journal: Journal, _attended: bool) -> None:
-            question = people.question_meant(journal.record, kinds, subject, shown)
-            answer = people.answered(journal.record, question, who, approved, text, choice)
-            journal.add(answer.model_copy(update={"masked": bool(screen.masked) or None}))
-            if journal.record.status == "waiting":  # Other answers are due, so seal it again.
-                journal.seal(self.signer)
-
-        record = await self.amend(run, decide, queue=queue)
-        if record.status == "running" and not queue:
-            with suppress(Conflict):  # A server on the same store was quicker.
-                return await self.take_up(record.id)
-        return record
-
-    def _resumption(
-        self, record: Record, options: Options | Setup, objects: UserObjects, by: Person | None
-    ) -> list[e.Event]:
-        councils = None
-        setup = (
-            options
-            if isinstance(options, Setup)
-            else intake.setup_of(options, objects, record.setup)
-        )
-        if _choices(setup) != _choices(record.setup):
-            councils = cast(record.definition, setup, self.wiring.addresses())
-        self.wiring.check_prices(_models(councils or record.cast), setup)
-        return people.resumption(record, setup, councils, by)
-
-    async def _claim(self, run: str, options: Options | Setup | None, by: Person | None) -> Record:
-        objects = self._objects_of.get(run, self._objects).copy()
-        signer, trusted = await self.load_signer(), self.trusted_keys
-        claim, stored = await self.store.claim(run)
-        try:
-            journal = Journal.take_up(stored, trusted)
-            rules_of(journal.record)
-            record, events = journal.record, []
-            if options is not None:
-                events = self._resumption(record, options, objects, by)
-            elif record.status not in GOING:
-                await self.store.release(claim)
-                return record
-            elif len(journal.events) > 1 and not isinstance(
-                journal.events[-1], e.RunResumed | e.StepReopened
-            ):
-                events = people.resumption(record, record.setup, None, None)
-            recast = events[0].cast if events and isinstance(events[0], e.RunResumed) else None
-            adapters = await self._adapters(recast or record.cast, record.definition, objects)
-        except BaseException:
-            await self.store.release(claim)
-            raise
-        writer = JournalWriter(journal, self.store, claim, signer, self.watchers)
-        for event in events:
-            writer.add(event)
-        return await self._drive(writer, adapters, objects)
-
-    async def _adapters(
-        self, councils: Mapping[str, Council], ceremony: Ceremony, objects: UserObjects
-    ) -> Adapters:
-        names = check_names(ceremony)
-        checks = find_checks(names, objects.checks)
-        if missing := names - set(checks):
-            fix = "Install its package, or pass it as Engine(validators={NAME: ...})."
-            raise UsageError(f"the check `{min(missing)}` is not here", fix)
-        wanted = {name for step in ceremony.steps for name in step.config.executor_names}
-        return Adapters(
-            executors={name: self.wiring.executor(name) for name in wanted},
-            deployments={
-                name: await self.wiring.deploy(name, objects.models) for name in _models(councils)
-            },
-            checks=checks,
-            tools={n: self.wiring.tools(n) for it in ceremony.steps for n in it.config.tool_names},
-            keys=self.settings.keys,
-            stream=self._stream,
-            budget=self.shared_budget,
-        )
-
-    async def _drive(
-        self, writer: JournalWriter, adapters: Adapters, objects: UserObjects
-    ) -> Record:
-        record = writer.journal.record
-        self._objects_of[record.id] = objects
-        try:
-            await drive(Run(writer, adapters))
-        except Stale:
-            record = await self.record(record.id)
-        except StoreError as error:
-            fix = (
-                f"{error.fix} What was stored is safe. Go on with: concilio resume {record.id[:8]}"
-            )
-            raise StoreError(error.message, fix.strip()) from error
-        finally:
-            if record.status in FINISHED or objects == self._objects:
-                self._objects_of.pop(record.id, None)
-        return record
-
-
-def _models(councils: Mapping[str, Council]) -> list[str]:
-    return list(dict.fromkeys(m for c in councils.values() for m in (*c.models, *c.fallbacks)))
-
-
-def _choices(setup: Setup) -> tuple[Any, ...]:
-    return setup.models, setup.judges, setup.fallbacks

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 
 from concilio.api.allowance import Allowance
-from concilio.api.engine import Engine, Prepared
+from concilio.api.engine import Engine
 from concilio.api.intake import Sources
+from concilio.api.prepared import Prepared
 from concilio.assess.cases import Case, Cases
 from concilio.assess.results import Result
 from concilio.ceremony.council import Setup

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Unpack
 
-from concilio.api.engine import Engine, Prepared
+from concilio.api.engine import Engine
 from concilio.api.intake import Options
+from concilio.api.prepared import Prepared
 from concilio.journal import events as e
 from concilio.journal.keys import Key
 from concilio.journal.values import Citation, Source, Stance

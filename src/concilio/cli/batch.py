@@ -10,8 +10,9 @@ from cyclopts import Parameter
 from rich.console import RenderableType
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-from concilio.api.engine import Engine, Prepared
+from concilio.api.engine import Engine
 from concilio.api.intake import UserObjects
+from concilio.api.prepared import Prepared
 from concilio.assess.batch import Batch
 from concilio.assess.cases import read_cases
 from concilio.assess.results import Accuracy, Result, accuracies

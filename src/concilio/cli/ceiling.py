@@ -4,7 +4,8 @@ import math
 
 lazy from rich.prompt import Confirm
 
-from concilio.api.engine import Engine, Prepared
+from concilio.api.engine import Engine
+from concilio.api.prepared import Prepared
 from concilio.ceremony.council import Setup
 from concilio.ceremony.estimate import Range
 from concilio.cli.session import someone_is_there

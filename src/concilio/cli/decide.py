@@ -8,7 +8,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from concilio.api import adhoc
-from concilio.api.engine import Engine, Prepared
+from concilio.api.engine import Engine
+from concilio.api.prepared import Prepared
 from concilio.ceremony.estimate import Estimate, Range
 from concilio.ceremony.model import Inputs
 from concilio.cli.arguments import inputs_given, sources_given, text_argument

@@ -9,7 +9,8 @@ from typing import Literal
 from rich.console import RenderableType
 from rich.padding import Padding
 
-from concilio.api.engine import Engine, Prepared
+from concilio.api.engine import Engine
+from concilio.api.prepared import Prepared
 from concilio.audit.review import FailOn, Review, markdown, sarif, standing_of
 from concilio.ceremony.loading import REVIEW
 from concilio.cli.decide import show_estimate, starting

@@ -7,7 +7,8 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from hashlib import sha256
 
-from concilio.api.engine import Engine, Prepared
+from concilio.api.engine import Engine
+from concilio.api.prepared import Prepared
 from concilio.ceremony.estimate import Estimate
 from concilio.ceremony.model import Ceremony
 from concilio.ceremony.steps import DeliberateConfig
