@@ -18,7 +18,9 @@ def later(tmp_path):
     """It has another record field, event, format and version of the rules, and a renamed key."""
     copy = Copy(tmp_path / "later")
     copy.replace(
-        "journal/record.py", "    events: int = 0\n", "    events: int = 0\n    noted: int = 0\n"
+        "journal/record/run.py",
+        "    events: int = 0\n",
+        "    events: int = 0\n    noted: int = 0\n",
     )
     copy.replace(
         "journal/export_fields.py",
