@@ -1,6 +1,7 @@
 """One visit to one step, and what follows from all that it holds."""
 
 from datetime import datetime
+from functools import cached_property
 
 from pydantic import Field, computed_field
 
@@ -164,13 +165,23 @@ class Step(CompactModel):
         """The winner was critiqued and no review is missing, so its open objections are known."""
         return bool((winning := self.winning) and winning.critiques and not winning.unreviewed)
 
+    @cached_property
+    def _alike(self) -> dict[tuple[str, str], bool]:
+        return {}
+
+    def _are_alike(self, one: str, other: str) -> bool:
+        """It is remembered, because every later step asks for this one's open objections."""
+        if (one, other) not in self._alike:
+            self._alike[one, other] = comparable(one) == comparable(other)
+        return self._alike[one, other]
+
     @property
     def open_objections(self) -> list[Objection]:
         """The winner's. Among grouped drafts, also those raised to another copy of its text."""
         if not (winning := self.winning):
             return citation_blockers("join", self.joined_citations, 0)
         others = (it for it in self.proposals if self.grouping and it is not winning and it.unfixed)
-        twins = (it for it in others if comparable(it.text) == comparable(winning.text))
+        twins = (it for it in others if self._are_alike(it.text, winning.text))
         raised = {it.id: it for twin in twins for it in twin.objections if it.from_a_critic}
         own = {it.id for it in winning.objections}
         return winning.unfixed + [it for it in raised.values() if it.open and it.id not in own]
