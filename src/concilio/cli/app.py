@@ -86,6 +86,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # A console that cannot print it fails no run.
+    if sys.argv[1:] in ([], ["--help"], ["-h"]):
+        app.help_format = "plaintext"  # This list has no markup, and Markdown is slow to import.
     try:
         status = app(exit_on_error=False, print_error=False) or 0
         sys.stdout.flush()
