@@ -12,7 +12,9 @@ OPTIONS := --option "Add a read replica" --option "Move the reports to a data wa
 demo: $(VENV)/local.installed
 	@$(BIN)/concilio ask "$(QUESTION)" $(OPTIONS) --model "$${CONCILIO_MODEL:-$(DEMO_MODEL)}"
 
+# The tests start hundreds of processes, which must not each compile the source again.
 test: $(VENV)/dev.installed
+	$(BIN)/python -m compileall -q src tests/support
 	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: $(VENV)/dev.installed

@@ -81,11 +81,13 @@ app["--help"].group = app["--version"].group = Group("Options", sort_key=len(COM
 
 
 def main() -> None:
-    # Imports make many objects and no garbage: at its default rate the collector is 40% of a start.
-    gc.set_threshold(100_000, 5, 10)
+    # A start makes 150,000 objects and no garbage: at its default rate the collector is 40% of it.
+    gc.set_threshold(200_000, 5, 10)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # A console that cannot print it fails no run.
+    if sys.argv[1:] in ([], ["--help"], ["-h"]):
+        app.help_format = "plaintext"  # This list has no markup, and Markdown is slow to import.
     try:
         status = app(exit_on_error=False, print_error=False) or 0
         sys.stdout.flush()

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any
 
-from concilio.api.engine import Engine, Prepared
+from concilio.api.engine import Engine
 from concilio.api.intake import Options, UserObjects
+from concilio.api.prepared import Prepared
 from concilio.ceremony.casting import cast, provider_of
 from concilio.ceremony.estimate import Estimate
 from concilio.ceremony.model import Ceremony
