@@ -6,6 +6,7 @@ from statistics import fmean
 
 from concilio.assess.pairs import ExamPair
 from concilio.journal.confidence import wilson
+from concilio.journal.figures import order_agreements
 from concilio.journal.record import Step, Usage
 from concilio.journal.usage import total
 from concilio.journal.values import Ranking
@@ -94,7 +95,7 @@ def score(judge: str, method: Method, pairs: Sequence[ExamPair], steps: Sequence
         leader_accuracy=mean(led),
         by_outcome={o: _share(by_outcome[o]) for o in ("clear", "lean", "tied")},
         by_kind={kind: _share(credits) for kind, credits in sorted(by_kind.items())},
-        order_agreement=mean((one - 0.5) * (other - 0.5) < 0 for one, other in orders),
+        order_agreement=mean(it.result == "agreed" for _, step, _ in judged for it in order_agreements(step)),
         first_wins=mean(0.5 if p == 0.5 else p > 0.5 for both in orders for p in both),
         longer_wins=mean(won for won, _ in decided),
         longer_is_better=mean(right for _, right in decided),

@@ -5,13 +5,14 @@ They are plain JSON values, since `stats` reads those of every run.
 
 from bisect import bisect_left
 from collections import Counter
+from collections.abc import Iterator
 from datetime import datetime
 from itertools import pairwise
 from operator import attrgetter
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from concilio.journal.confidence import above_chance
-from concilio.journal.record import Proposal, Record, Step
+from concilio.journal.record import Comparison, Proposal, Record, Step
 from concilio.text.strings import same_words
 
 LONGER_BY = 1.1
@@ -123,19 +124,34 @@ def _changed(proposal: Proposal) -> bool:
     return any(origin.kind == "revise" and not same_words(*texts) for texts, origin in steps)
 
 
+class BothOrders(NamedTuple):
+    """A pair that one judge saw in both orders."""
+
+    one_way: Comparison
+    result: Literal["agreed", "followed_order", "undecided"]
+    """The same text won both times, or the same position did, or a verdict was exactly even."""
+
+
+def order_agreements(step: Step) -> Iterator[BothOrders]:
+    seen = {(c.judge, c.panel, c.first, c.second): c for c in step.comparisons}
+    for (judge, panel, first, second), one in seen.items():
+        if first < second and (other := seen.get((judge, panel, second, first))):
+            both = (one.preference - 0.5) * (other.preference - 0.5)
+            yield BothOrders(
+                one, "agreed" if both < 0 else "followed_order" if both else "undecided"
+            )
+
+
 def _judges(step: Step) -> dict[str, list[int]]:
     """By judge: pairs seen in both orders, those that went to one position both times, those
     that went to one text where the lengths differ, and those of these that the longer won."""
     tallies = {judge: [0, 0, 0, 0] for judge in judges_of(step)}
     lengths = {proposal.id: len(proposal.text) for proposal in step.proposals}
-    seen = {(c.judge, c.first, c.second): c.preference for c in step.comparisons}
-    for (judge, a, b), one_way in seen.items():
-        if a < b and (other_way := seen.get((judge, b, a))) is not None:
-            tally, agreement = tallies[judge], (one_way - 0.5) * (0.5 - other_way)
-            tally[0] += 1
-            tally[1] += agreement < 0
-            short, long = sorted((lengths[a], lengths[b]))
-            if agreement > 0 and long >= short * LONGER_BY:
-                tally[2] += 1
-                tally[3] += (one_way > 0.5) == (lengths[a] > lengths[b])
+    for shown, result in order_agreements(step):
+        tally, a, b = tallies[shown.judge], lengths[shown.first], lengths[shown.second]
+        tally[0] += 1
+        tally[1] += result == "followed_order"
+        if result == "agreed" and max(a, b) >= min(a, b) * LONGER_BY:
+            tally[2] += 1
+            tally[3] += (shown.preference > 0.5) == (a > b)
     return tallies

@@ -7,6 +7,7 @@ from prometheus_client import Counter
 from concilio.ceremony.casting import provider_of
 from concilio.ceremony.model import Ceremony
 from concilio.journal import events as e
+from concilio.journal.figures import order_agreements
 from concilio.journal.record import Record, Step, charge
 from concilio.journal.values import Ranking
 from concilio.rules.moves import Halt
@@ -100,8 +101,8 @@ class Metrics(Instruments):
         [specialty] = self._specialty(step.specialty)
         if result := quality.discrimination(step, ranking):
             self.discrimination.labels(specialty, result).inc()
-            for judge, order in quality.order_agreements(step):
-                self.orders.labels(*self._judge(judge), order).inc()
+            for shown, order in order_agreements(step):
+                self.orders.labels(*self._judge(shown.judge), order).inc()
         if length := quality.winner_length(step, ranking):
             self.lengths.labels(specialty, length).inc()
 
