@@ -5,8 +5,8 @@ import pytest
 from concilio import Engine
 from concilio.ceremony.council import Setup
 from concilio.journal import events as e
+from concilio.journal.clock import Clock
 from concilio.telemetry import labels
-from concilio.telemetry.facts import Clock
 from concilio.telemetry.metrics import Metrics
 from concilio.testing import Scripted, always, failure, prefers
 from tests.support.servers import ROOT

@@ -3,12 +3,9 @@
 They are plain JSON values, since `stats` reads those of every run.
 """
 
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
-from datetime import datetime
 from itertools import pairwise
-from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 from concilio.journal.confidence import above_chance
@@ -21,24 +18,7 @@ LONGER_BY = 1.1
 
 def seconds_of(record: Record, step: Step | None = None) -> float | None:
     """A run's time, or one step's, without the waits for a person, a budget or a resumption."""
-    part = step or record
-    if not part.ended:
-        return None
-    took = part.ended - part.started
-    for stop, following in pairwise(record.stops):
-        if part.started <= stop.at <= part.ended:
-            took -= min(_work_after(record, stop.at), following.at, part.ended) - stop.at
-    return max(0.0, took.total_seconds())
-
-
-def _work_after(record: Record, moment: datetime) -> datetime:
-    starts = (
-        work.started
-        for works in (record.calls, record.steps)
-        for first in [bisect_left(works, moment, key=attrgetter("started"))]
-        for work in works[first : first + 1]
-    )
-    return min(starts, default=record.stops[-1].at)
+    return record.worked.get(step.key if step else record.id) if (step or record).ended else None
 
 
 def judges_of(step: Step) -> list[str]:

@@ -9,6 +9,7 @@ from concilio.errors import Damaged, Untrusted
 from concilio.journal import events as e
 from concilio.journal import integrity
 from concilio.journal.chain import Chain
+from concilio.journal.clock import Clock
 from concilio.journal.keys import Key
 from concilio.journal.record import Call, Record
 from concilio.journal.recorder import Recorder
@@ -20,6 +21,7 @@ from concilio.journal.values import FINISHED, Person, RunStatus
 from concilio.text.strings import fix_surrogates, one_line
 
 _STEPS = (e.StepEnded, e.Transitioned)
+_ENDS = (e.StepEnded, e.RunStopped)
 _CALLS = (e.CallStarted, e.CallEnded)
 
 
@@ -41,7 +43,7 @@ class Journal:
         self.chain, self.start = chain, start
         self.events: list[e.Event] = [start]
         self.unattributed: integrity.Stretch | None = None
-        self._recorder = Recorder(start)
+        self._recorder, self._clock = Recorder(start), Clock()
         self._facts: dict[type, dict[Key, e.Keyed]] = defaultdict(dict)
         self._forgiven: dict[str, int] = {}
         self._index: Index | None = None
@@ -172,6 +174,9 @@ class Journal:
     def _apply(self, event: e.Event) -> None:
         self.events.append(event)
         self._recorder.apply(event)
+        if isinstance(event, _ENDS):
+            part = event.key if isinstance(event, e.StepEnded) else self.record.id
+            self.record.worked[part] = self._clock.took(self.events, len(self.events) - 1)
         if isinstance(event, e.StepReopened):
             self._reopen(event.key)
         elif isinstance(event, e.Adopted):

@@ -708,6 +708,8 @@ class Record(CompactModel):
     rules: int
     versions: dict[str, str]
     events: int = 0
+    worked: dict[str, float] = Field(default_factory=dict, exclude=True)
+    """Seconds at work: of each step that ended, by its key, and of the run, by its id."""
 
     def latest(self, step: str) -> Step | None:
         """The last visit to a step."""

@@ -11,9 +11,9 @@ from typing import Any
 
 from concilio.errors import UsageError, suggest
 from concilio.journal import events as e
+from concilio.journal.clock import Clock
 from concilio.journal.record import Record
 from concilio.journal.values import Failure
-from concilio.telemetry.facts import Clock
 from concilio.text.secrets import masked_in_error
 
 log = logging.getLogger("concilio.runs")

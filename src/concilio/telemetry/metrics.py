@@ -7,13 +7,14 @@ from prometheus_client import Counter
 from concilio.ceremony.casting import provider_of
 from concilio.ceremony.model import Ceremony
 from concilio.journal import events as e
+from concilio.journal.clock import Clock
 from concilio.journal.figures import order_agreements
 from concilio.journal.record import Record, Step, charge
 from concilio.journal.values import Ranking
 from concilio.rules.moves import Halt
 from concilio.rules.versions import rules_of
 from concilio.telemetry import labels, quality
-from concilio.telemetry.facts import Clock, step_at
+from concilio.telemetry.facts import step_at
 from concilio.telemetry.instruments import Instruments
 from concilio.telemetry.labels import Names
 from concilio.values import Tokens

@@ -11,9 +11,9 @@ from typing import Any, Literal
 from opentelemetry.trace import Link
 
 from concilio.journal import events as e
+from concilio.journal.clock import Clock
 from concilio.journal.keys import Key
 from concilio.journal.record import Record
-from concilio.telemetry.facts import Clock
 
 
 @dataclass(eq=False, slots=True)
