@@ -253,7 +253,10 @@ class Store(Protocol):
     async def summaries(self, query: Query) -> list[Summary]: ...
 
     async def figures(self, query: Query) -> list[Mapping[str, Any]]:
-        """Each matching run's `Index.figures`, with its `id`, `ceremony` and `status`."""
+        """Each matching run's `Index.figures`, with its `id`, `ceremony`, `title` and `status`."""
+
+    async def ceremonies(self) -> list[str]:
+        """The name of every ceremony of which a run is stored, in order."""
 
     async def unattended(self, most: int | None = None) -> list[str]:
         """Runs that should be going on but that no live process drives, oldest first."""

@@ -256,6 +256,7 @@ async def test_an_assistant_finds_what_was_turned_down_and_revisits_it(shop, sim
         later = await call.settled((await call("ask", question="Next?", follow=done["id"]))["id"])
 
     assert (found["position"], found["turned_down"]) == ("Wait", ["Citus"])
+    assert found["matches"] == ["option: Citus"]
     assert "the source `sizes` changed" in done["caveats"][-2]
     assert done["caveats"][-1] == "The position held: Wait"
     assert f"It follows run {done['id'][:8]}." in later["caveats"]

@@ -3,6 +3,7 @@
 import secrets
 from datetime import UTC, datetime
 
+from concilio.journal.searched import as_lines
 from concilio.journal.stored import Batch
 from concilio.journal.summary import Index, Summary
 from concilio.journal.texts import SaltedText, text_hash
@@ -13,7 +14,7 @@ def salted(text):
     return SaltedText(text_hash(salt, text), salt, text)
 
 
-def index(run, search="", **fields):
+def index(run, texts=(), **fields):
     usual = {
         "ceremony": "drone",
         "title": "Choose a battery",
@@ -26,7 +27,8 @@ def index(run, search="", **fields):
         "calls": 0,
         "cost": None,
     }
-    return Index(Summary(id=run, **usual | fields), search, {"steps": [1, None]})
+    summary = Summary(id=run, **usual | fields)
+    return Index(summary, as_lines([("question", summary.title), *texts]), {"steps": [1, None]})
 
 
 def event(number, *texts, **more):

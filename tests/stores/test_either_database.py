@@ -169,9 +169,16 @@ async def test_a_run_is_found_by_a_unique_prefix_or_as_the_last(store):
 
 async def test_queries_match_the_same_runs_whatever_they_hold(store):
     later = datetime(2027, 6, 1, tzinfo=UTC)
-    plain = await stopped(store, search="a lithium battery", models="vllm:Gemma", outcome="clear")
+    plain = await stopped(
+        store, texts=[("input", "a lithium battery")], models="vllm:Gemma", outcome="clear"
+    )
     odd = await stopped(
-        store, "failed", search="100% a_b nul\0here", title="x\0y", ceremony="n\0l", started=later
+        store,
+        "failed",
+        texts=[("input", "100% a_b nul\0here")],
+        title="x\0y",
+        ceremony="n\0l",
+        started=later,
     )
 
     async def found(**query):
@@ -180,13 +187,16 @@ async def test_queries_match_the_same_runs_whatever_they_hold(store):
     assert await found(text="BATTERY lithium") == await found(model="gemma") == [plain]
     assert await found(outcome="clear") == await found(before=odd) == [plain]
     assert (
-        await found(text="%") == await found(text="a_b") == await found(text="nul\0here") == [odd]
+        await found(text="100%")
+        == await found(text="a_b")
+        == await found(text="nul\0here")
+        == [odd]
     )
     assert await found(ceremony="n\0l") == await found(since=later) == [odd]
     assert await found(status="failed") == await found(limit=1) == [odd]
     assert await found(text="\ud800") == await found(model="'; --") == []
     assert await store.figures(Query(status="failed")) == [
-        {"id": odd, "ceremony": "n l", "status": "failed", "steps": [1, None]}
+        {"id": odd, "ceremony": "n l", "title": "x y", "status": "failed", "steps": [1, None]}
     ]
 
 

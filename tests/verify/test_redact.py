@@ -68,7 +68,7 @@ async def test_no_copy_stays_in_the_database_file(engine, home, erase):
         runs.append((record.id, name, deflated(home, name)))
 
     for run, name, blobs in chance.sample(runs, len(runs)):
-        assert name.lower().encode() in on_disk(home) and blobs[0][:40] in on_disk(home)
+        assert name.encode() in on_disk(home) and blobs[0][:40] in on_disk(home)
         await (redact(engine, run, [name]) if erase == "redact" else engine.store.delete(run))
         data = on_disk(home)
         assert name.lower().encode() not in data.lower()
@@ -103,7 +103,7 @@ async def test_on_postgres_no_row_keeps_a_copy_and_no_file_does_after_a_vacuum(m
             assert await archive.record(other.id) == other
             assert not await archive.runs(Query(text="quixley"))
         assert "quixley" not in rows()
-        query(url, "VACUUM FULL ANALYZE texts, indexes, runs")
+        query(url, "VACUUM FULL ANALYZE texts, indexes, runs, words")
         query(url, "VACUUM FULL pg_statistic")
         data = files()
         assert b"quixley" not in data.lower() and not [blob for blob in blobs if blob in data]

@@ -9,7 +9,7 @@ from concilio.audit.prose import as_markdown, bullets, document, literal, quoted
 from concilio.ceremony.steps import DeliberateConfig
 from concilio.journal import phrases
 from concilio.journal.record import Objection, Position, Record, Step
-from concilio.journal.summary import about
+from concilio.journal.summary import title_of
 from concilio.text.strings import escape_controls, excerpt, first_few, one_line
 
 LONGEST_CONTEXT = 4000
@@ -17,18 +17,9 @@ MOST_SOURCES = 30
 STATUSES = {"completed": "accepted", "rejected": "rejected", "cancelled": "rejected"}
 
 
-def title(record: Record) -> str:
-    """The question, which often comes after its context."""
-    text = about(record).strip()
-    questions = re.findall(
-        r"(?:^|(?<=[.!?] ))(?:(?![.!?] ).)*?\?(?!\S)", text[-2000:], re.MULTILINE
-    )
-    return excerpt(questions[-1] if questions else text, 120)
-
-
 def decision_record(record: Record, signed: str | None = None, earlier: str | None = None) -> str:
     """`signed` names its JSON beside it, and `earlier` the record that it supersedes."""
-    parts = [_front_matter(record), f"# {literal(title(record))}", *_context(record)]
+    parts = [_front_matter(record), f"# {literal(title_of(record))}", *_context(record)]
     if step := record.proposed:
         parts += [*_options(record, step), *_outcome(record, step, signed), *_other_cases(step)]
     else:

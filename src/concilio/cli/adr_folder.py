@@ -5,12 +5,13 @@ from collections.abc import Collection
 from pathlib import Path
 
 from concilio.api.archive import record_in
-from concilio.audit.adr import decision_record, title
+from concilio.audit.adr import decision_record
 from concilio.audit.exports import export
 from concilio.cli.outputs import write_output
 from concilio.cli.terminal import say
 from concilio.errors import UsageError
 from concilio.journal.stored import Stored
+from concilio.journal.summary import title_of
 from concilio.text.strings import count
 
 
@@ -30,7 +31,7 @@ def file_decision(stored: Stored, trusted: Collection[str], folder: Path) -> Non
         return next((it for it, data in pages.items() if f"Run `{run}`:".encode() in data), None)
 
     number = max((int(it.name.partition("-")[0]) for it in numbered), default=0) + 1
-    slug = "-".join(re.findall(r"[^\W_]+", title(record).lower())[:10])[:60] or "decision"
+    slug = "-".join(re.findall(r"[^\W_]+", title_of(record).lower())[:10])[:60] or "decision"
     page = page_of(record.id) or folder / f"{number:04}-{slug}.md"
     replaced = record.replaces if record.status == "completed" else []
     earlier = list(filter(None, map(page_of, replaced)))

@@ -1,6 +1,6 @@
 """`list` and `show`."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated
@@ -12,8 +12,10 @@ from rich.text import Text
 from concilio.api.archive import Archive, within
 from concilio.cli.exported import record_at
 from concilio.cli.report import present
-from concilio.cli.terminal import Json, RunOrFile, badge, emit, grid, line, out, print_json, say
+from concilio.cli.terminal import Json, RunOrFile, badge, emit, line, out, print_json, say
+from concilio.cli.why_view import indented
 from concilio.journal.phrases import money
+from concilio.journal.searched import Match
 from concilio.journal.summary import Query, Summary
 from concilio.journal.values import RunStatus
 from concilio.text.strings import excerpt
@@ -21,7 +23,7 @@ from concilio.values import Outcome
 
 NARROWEST_TITLE = 24
 
-Words = Annotated[str, Parameter(help="Words to find in the tasks, inputs and results.")]
+Words = Annotated[str, Parameter(help='Words or a "quoted phrase" to find, or the start of an id.')]
 
 
 def with_archive[T](work: Callable[[Archive], Awaitable[T]]) -> T:
@@ -55,20 +57,20 @@ def list_runs(
     limit: Annotated[int, Parameter(validator=validators.Number(gte=1, lte=10**9))] = 20,
     json: Json = False,
 ) -> int:
-    """List stored runs, newest first."""
+    """List stored runs, newest first, or search them, best match first."""
     runs = with_archive(lambda archive: archive.runs(filters.query(words, limit)))
     if json:
         print_json(runs)
     elif not runs:
         nothing_found(words, filters)
     else:
-        emit([_table(runs)])
+        emit(_table(runs))
         if len(runs) == limit and out.is_terminal:
-            say(f"These are the newest {limit:,}. Narrow them with words, or raise --limit.")
+            say(f"These are the first {limit:,}. Narrow them with words, or raise --limit.")
     return 0
 
 
-def _table(runs: list[Summary]) -> RenderableType:
+def _table(runs: list[Summary]) -> Iterator[RenderableType]:
     """Each run stays on one line. A narrow terminal gives up columns to keep what it was about."""
     columns = {
         "run": [line((run.id[:8], "bold")) for run in runs],
@@ -76,6 +78,7 @@ def _table(runs: list[Summary]) -> RenderableType:
         "ceremony": [line(excerpt(run.ceremony, 24)) for run in runs],
         "status": [_status(run) for run in runs],
         "outcome": [_outcome(run) for run in runs],
+        "seats": [line(run.agreement or "") for run in runs],
         "cost": [line(("unknown", "dim") if r.cost is None else money(r.cost)) for r in runs],
     }
 
@@ -83,16 +86,32 @@ def _table(runs: list[Summary]) -> RenderableType:
         widths = (max(len(name), *(c.cell_len for c in cells)) for name, cells in columns.items())
         return out.width - sum(width + 2 for width in widths)
 
-    for spare in ("cost", "ceremony"):
-        if room() < NARROWEST_TITLE:
+    if not any(run.agreement for run in runs):
+        del columns["seats"]
+    for spare in ("cost", "ceremony", "seats"):
+        if room() < NARROWEST_TITLE and spare in columns:
             del columns[spare]
     titles, width = [line(run.title) for run in runs], max(room(), 10)
     for title in titles:
         title.truncate(width, overflow="ellipsis")
-    table = grid(*columns, "about")
-    for row in zip(*columns.values(), titles, strict=True):
-        table.add_row(*row)
-    return table
+    columns["about"] = titles
+    widths = [max(len(name), *(c.cell_len for c in cells)) for name, cells in columns.items()]
+
+    def row(cells: Iterable[Text]) -> Text:
+        spaced = zip(cells, widths, strict=True)
+        whole = line("  ").join(it + " " * (width - it.cell_len) for it, width in spaced)
+        whole.rstrip()
+        return whole
+
+    yield row(line((name, "dim")) for name in columns)
+    for run, *cells in zip(runs, *columns.values(), strict=True):
+        yield row(cells)
+        yield from (indented(1, _match(it)) for it in run.matches if it.place != "id")
+
+
+def _match(match: Match) -> Text:
+    words = ((it.text, "bold yellow" if it.matched else "") for it in match.fragments)
+    return line((f"{match.place}: ", "dim"), *words)
 
 
 def _status(run: Summary) -> Text:

@@ -7,12 +7,11 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from concilio.journal.figures import figures_of
 from concilio.journal.record import Record
+from concilio.journal.searched import Match, as_lines, passages_of
 from concilio.journal.values import RunStatus
+from concilio.text.question import LONGEST_TITLE, question_among
 from concilio.text.strings import excerpt
-from concilio.values import CompactModel, Outcome
-
-SEARCHED_CHARACTERS = 4000
-"""Of each input, task and result."""
+from concilio.values import Agreement, CompactModel, Outcome
 
 
 class Summary(CompactModel):
@@ -27,7 +26,10 @@ class Summary(CompactModel):
     ended: datetime | None
     calls: int
     cost: float | None
+    agreement: Agreement | None = None
     superseded_by: str | None = None
+    matches: list[Match] = []
+    """Why a search found it."""
 
 
 LinkKind = Literal["follows", "supersedes", "rejudges"]
@@ -61,7 +63,7 @@ def links_of(record: Record) -> list[Link]:
 class Index:
     summary: Summary
     search: str | None
-    """What a text search looks in, case-folded. None leaves it and the figures as they were."""
+    """What a search looks in, from `as_lines`. None leaves it and the figures as they were."""
     figures: dict[str, Any]
     """What statistics are computed from, as JSON values."""
     links: Sequence[Link] = ()
@@ -69,31 +71,35 @@ class Index:
 
 @dataclass(frozen=True)
 class Query:
-    """Which runs to list, newest first."""
+    """Which runs to list: newest first, or with `text` the best match first."""
 
-    status: RunStatus | None = None
+    status: RunStatus | tuple[RunStatus, ...] | None = None
+    """One, or any of several."""
     ceremony: str | None = None
     outcome: Outcome | None = None
     model: str | None = None
     text: str | None = None
-    """Words that must all occur."""
+    """Words and "quoted phrases" that must all occur, or the start of an id."""
     since: datetime | None = None
     before: str | None = None
     """The id of the last run on the page before."""
     limit: int | None = 20
 
+    @property
+    def words(self) -> str:
+        return (self.text or "").strip()
+
 
 def about(record: Record) -> str:
-    """What the run was asked: its first input, or else its first step's task."""
-    inputs = (
-        text for name, text in record.inputs.items() if not (record.follows and name == EARLIER)
-    )
-    given = next(inputs, None)
-    return given or record.definition.steps[0].config.task or ""
+    """What the run was asked, without the context that came with the question."""
+    task = record.definition.steps[0].config.task or ""
+    inputs = {k: v for k, v in record.inputs.items() if not (record.follows and k == EARLIER)}
+    # The task of `ask` is the user's own question. Any other is the same in every run.
+    return question_among(task, {} if record.ceremony == "ask" and task else inputs)
 
 
 def title_of(record: Record) -> str:
-    return excerpt(about(record), 120)
+    return excerpt(about(record), LONGEST_TITLE)
 
 
 def _progress(record: Record) -> dict[str, Any]:
@@ -101,6 +107,7 @@ def _progress(record: Record) -> dict[str, Any]:
     return {
         "outcome": last.outcome if last else None,
         "attendance": last.attendance if last else None,
+        "agreement": last.agreement if last else None,
         "calls": record.usage.calls,
         "cost": record.usage.cost,
     }
@@ -125,19 +132,12 @@ def advanced(index: Index, record: Record) -> Index:
     return Index(index.summary.model_copy(update=_progress(record)), None, index.figures)
 
 
+def searched_in(record: Record) -> str:
+    return as_lines([("question", title_of(record)), *passages_of(record)])
+
+
 def index_of(record: Record) -> Index:
-    searched = [
-        record.ceremony,
-        *record.inputs.values(),
-        *(source.id for source in record.sources),
-        *(step.config.task or "" for step in record.definition.steps),
-        *(step.text or "" for step in record.steps),
-        *(step.position or "" for step in record.steps),
-        *(it for step in record.definition.steps for it in getattr(step.config, "options", ())),
-        *(held.text for step in record.steps for held in step.positions),
-    ]
-    search = "\n".join(text[:SEARCHED_CHARACTERS] for text in searched).casefold()
     # With these, `stale` need not open a run whose files are as they were.
     files = [[it.path, it.in_repository, it.sha256, it.depth] for it in record.sources if it.path]
     figures = figures_of(record) | ({"files": files} if files else {})
-    return Index(summary_of(record), search, figures, links_of(record))
+    return Index(summary_of(record), searched_in(record), figures, links_of(record))

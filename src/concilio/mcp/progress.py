@@ -10,11 +10,13 @@ from concilio.api.archive import Archive
 from concilio.errors import Untrusted
 from concilio.journal import phrases
 from concilio.journal.record import Question, Record, Step
-from concilio.journal.summary import Summary, title_of
+from concilio.journal.searched import matches_in
+from concilio.journal.summary import Summary, searched_in, title_of
 from concilio.journal.values import RunStatus, SkippedFile, Source
 from concilio.rules.versions import is_stuck
 from concilio.text.strings import count, escape_controls, excerpt
-from concilio.values import Outcome
+from concilio.text.words import phrases_of
+from concilio.values import Agreement, Outcome
 
 WAIT = "Call `wait` with this id."
 MOST_LISTED = 20
@@ -116,17 +118,19 @@ class EarlierDecision(Shown):
     date: str
     question: str
     position: str | None
+    agreement: Agreement | None
     decision: str = Field(description="Its opening. `explain` has the rest.")
     turned_down: list[str]
     rejected: str | None = Field(description="If set, a person rejected this result, and why.")
     superseded_by: str | None = Field(description="If set, this no longer stands: read that run.")
+    matches: list[str] = Field(description="Where the words were found.")
 
 
 class Decisions(BaseModel):
-    decisions: list[EarlierDecision] = Field(description="Newest first.")
+    decisions: list[EarlierDecision] = Field(description="Best match first.")
 
 
-async def earlier_decision(archive: Archive, run: Summary) -> EarlierDecision | None:
+async def earlier_decision(archive: Archive, run: Summary, words: str) -> EarlierDecision | None:
     """None for one that no trusted key wrote, since an assistant would act on it."""
     try:
         record = await archive.trusted_record(run.id)
@@ -135,16 +139,20 @@ async def earlier_decision(archive: Archive, run: Summary) -> EarlierDecision | 
     if not (step := record.proposed):
         return None
     options = getattr(record.definition.step(step.id).config, "options", ())
+    phrases = phrases_of(words)
     others = [*(it.text for it in step.positions if step.agreement), *options]
     return EarlierDecision(
         id=record.id,
         date=f"{record.started:%Y-%m-%d}",
-        question=run.title,
+        question=title_of(record),
         position=step.position,
+        agreement=step.agreement,
         decision=excerpt(step.text or "", 600),
         turned_down=[it for it in dict.fromkeys(others) if it != step.position],
         rejected=record.reason if record.status == "rejected" else None,
         superseded_by=record.superseded_by,
+        # The index is not signed, so these words are taken from the record.
+        matches=[f"{it.place}: {it.text}" for it in matches_in(searched_in(record), phrases)],
     )
 
 

@@ -250,17 +250,15 @@ def build(runs: Runs) -> MCPServer:
 
     @tool(READS)
     async def search_decisions(
-        words: Annotated[str, Field(description="A few words, all of which must occur.")],
+        words: Annotated[str, Field(description='A few words or a "phrase". All must occur.')],
     ) -> Decisions:
         """Find what this team has already decided, and which options it turned down.
 
         Do so before you propose a design, a tool or a vendor. It calls no model.
         """
         async with _answering():
-            queries = [Query(status=it, text=words, limit=MOST_FOUND) for it in DECIDED]
-            found = [run for query in queries for run in await runs.engine.runs(query)]
-            newest = sorted(found, key=lambda run: run.started, reverse=True)[:MOST_FOUND]
-            told = [await earlier_decision(runs.engine, run) for run in newest]
+            found = await runs.engine.runs(Query(status=DECIDED, text=words, limit=MOST_FOUND))
+            told = [await earlier_decision(runs.engine, run, words) for run in found]
             return Decisions(decisions=list(filter(None, told)))
 
     @tool(READS)

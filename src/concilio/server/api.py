@@ -116,7 +116,7 @@ async def estimate_run(caller: Runner, site: Here, body: RunRequest) -> Estimate
 
 @router.get("/runs", tags=["read"])
 async def list_runs(_: Reader, site: Here, search: Annotated[Search, Query()]) -> Page:
-    """Runs, newest first. Needs `read`."""
+    """Runs, newest first, or with `q` the best match first. Needs `read`."""
     return await search.page(site.engine)
 
 

@@ -31,7 +31,11 @@ class Page(BaseModel):
 
 
 class Search(BaseModel):
-    q: str | None = Field(default=None, max_length=1000, description="Words that must all occur.")
+    q: str | None = Field(
+        default=None,
+        max_length=1000,
+        description='Words and "quoted phrases" that must all occur, or the start of an id.',
+    )
     status: RunStatus | None = None
     outcome: Outcome | None = None
     ceremony: str | None = Field(default=None, max_length=1000)

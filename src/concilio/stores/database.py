@@ -7,6 +7,7 @@ from typing import Protocol
 from sqlalchemy import ColumnElement, Connection
 
 from concilio.errors import StoreError
+from concilio.stores.word_index import WordIndex
 
 
 class Unavailable(StoreError):
@@ -21,6 +22,9 @@ class Database(Protocol):
     place: str
     errors: tuple[type[Exception], ...]
     """The exceptions that the database's client library raises."""
+    words: WordIndex
+    is_upgraded: bool
+    """False for a read-only file that a migration or its backfill has yet to reach."""
 
     def reading(self) -> AbstractContextManager[Connection]:
         """A connection on which each statement commits by itself."""

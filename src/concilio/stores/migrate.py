@@ -13,7 +13,7 @@ def _version(db: Connection) -> str | None:
 
 
 def is_readable(db: Connection) -> bool:
-    """Whether its runs can be read as they are. Later schemas than 0002 have only added tables."""
+    """Whether its runs can be read as they are. Later schemas than 0002 have only added to it."""
     return "0002" <= (_version(db) or "") <= VERSION
 
 

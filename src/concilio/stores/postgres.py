@@ -30,6 +30,7 @@ from concilio.errors import StoreError, UsageError
 from concilio.stores.database import Unavailable
 from concilio.stores.migrate import is_current, migrate
 from concilio.stores.schema import QUEUED, runs
+from concilio.stores.word_index import Gin, WordIndex
 from concilio.text.secrets import masked_in_error
 from concilio.text.strings import one_line
 
@@ -71,6 +72,8 @@ _EVICT = text(
 
 class Postgres:
     errors: tuple[type[Exception], ...] = (psycopg.Error,)
+    words: WordIndex = Gin()
+    is_upgraded = True
 
     def __init__(self, url: str) -> None:
         self.driver = secrets.token_hex(8)

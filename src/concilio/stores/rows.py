@@ -6,9 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import (
-    ColumnElement,
     Connection,
-    Select,
     Table,
     bindparam,
     delete,
@@ -19,9 +17,11 @@ from sqlalchemy import (
 
 from concilio.errors import Damaged
 from concilio.journal.stored import Batch
-from concilio.journal.summary import Index, Link, Query
+from concilio.journal.summary import Index, Link
 from concilio.journal.texts import SaltedText
-from concilio.stores.schema import events, indexes, links, runs, texts
+from concilio.stores.schema import events, indexes, links, runs, texts, unindexed
+from concilio.stores.searching import terms_to_index
+from concilio.stores.word_index import WordIndex
 from concilio.text.strings import fix_surrogates
 
 WORTH_PACKING = 400
@@ -30,6 +30,7 @@ WORTH_PACKING = 400
 # Statements on the hot path are built once.
 _SET_SUMMARY = update(runs).where(runs.c.number == bindparam("n"))
 _SET_INDEX = update(indexes).where(indexes.c.run == bindparam("n"))
+_UNMARK = delete(unindexed).where(unindexed.c.run == bindparam("n"))
 
 
 def storable(text: str) -> str:
@@ -42,15 +43,19 @@ def summary_row(batch: Batch) -> dict[str, Any]:
     assert batch.index
     summary = batch.index.summary
     row = {k: storable(v) if isinstance(v, str) else v for k, v in vars(summary).items()}
-    del row["id"], row["superseded_by"]  # One never changes, and the other is in `links`.
+    del row["id"], row["superseded_by"], row["matches"]  # These never change, or are worked out.
     ended = summary.ended.timestamp() if summary.ended else None
     last = batch.first + len(batch.bodies) - 1
     return row | {"started": summary.started.timestamp(), "ended": ended, "summarised": last}
 
 
-def index_row(index: Index) -> dict[str, str]:
+def index_row(index: Index) -> dict[str, Any]:
     figures = json.dumps(index.figures, separators=(",", ":"))
-    return {"search": storable(index.search or ""), "figures": figures}
+    return {**passages_row(index.search or ""), "figures": figures}
+
+
+def passages_row(lines: str) -> dict[str, Any]:
+    return {"search": "", "passages": _deflated(storable(lines))}
 
 
 def _deflated(text: str) -> bytes:
@@ -65,8 +70,8 @@ def _add(db: Connection, table: Table, rows: list[tuple[Any, ...]]) -> None:
         db.exec_driver_sql(f"INSERT INTO {table.name} ({names}) VALUES ({marks})", rows)
 
 
-def write(db: Connection, batches: Sequence[tuple[int, Batch]]) -> None:
-    """Append to any number of runs, each given by its number, in at most four statements."""
+def write(db: Connection, words: WordIndex, batches: Sequence[tuple[int, Batch]]) -> None:
+    """Append to any number of runs, each given by its number."""
     event_rows = [
         (run, number, body)
         for run, batch in batches
@@ -83,8 +88,18 @@ def write(db: Connection, batches: Sequence[tuple[int, Batch]]) -> None:
     if rewritten := [{"n": n, **index_row(it)} for n, _, it in indexed if it.search is not None]:
         db.execute(_SET_INDEX, rewritten)
     for run, batch in batches:
+        index = batch.index
+        # A run is found by its question from the start, and by the rest each time that it stops.
+        if index and index.search is not None and (batch.first == 1 or _has_stopped(index)):
+            words.put(db, run, terms_to_index(storable(index.search)))
+            if batch.first > 1:
+                db.execute(_UNMARK, {"n": run})
         for erased in batch.erased:
             db.execute(delete(texts).where(texts.c.run == run, texts.c.hash == erased))
+
+
+def _has_stopped(index: Index) -> bool:
+    return index.summary.status != "running"
 
 
 def read(db: Connection, run: int) -> tuple[list[bytes], list[SaltedText]]:
@@ -115,41 +130,8 @@ def holds(db: Connection, run: int, number: int) -> bool:
     return bool(db.scalar(select(1).where(events.c.run == run, events.c.number == number)))
 
 
-def erase(db: Connection, run: int) -> None:
-    for table in (events, texts, indexes, links):
+def erase(db: Connection, words: WordIndex, run: int) -> None:
+    words.forget(db, run)
+    for table in (events, texts, indexes, links, unindexed):
         db.execute(delete(table).where(table.c.run == run))
     db.execute(delete(runs).where(runs.c.number == run))
-
-
-def matching(
-    statement: Select[*tuple[Any, ...]], query: Query, attended: ColumnElement[bool]
-) -> Select[*tuple[Any, ...]]:
-    """Narrow a statement over `runs` to a query. `attended` says whether a run has a driver."""
-    match query.status:
-        case "running":
-            statement = statement.where(runs.c.status == "running", attended)
-        case "interrupted":
-            orphaned = (runs.c.status == "running") & ~attended
-            statement = statement.where((runs.c.status == "interrupted") | orphaned)
-        case str(status):
-            statement = statement.where(runs.c.status == status)
-    if query.ceremony:
-        statement = statement.where(runs.c.ceremony == storable(query.ceremony))
-    if query.outcome:
-        statement = statement.where(runs.c.outcome == query.outcome)
-    if query.model:
-        named = runs.c.models.icontains(storable(query.model), autoescape=True)
-        statement = statement.where(named)
-    if query.since:
-        statement = statement.where(runs.c.started >= query.since.timestamp())
-    if query.before:
-        page = runs.alias()
-        last = select(page.c.number).where(page.c.id == storable(query.before))
-        statement = statement.where(runs.c.number < last.scalar_subquery())
-    if words := storable(query.text or "").casefold().split()[:32]:
-        searched = indexes.alias()
-        found = (searched.c.search.contains(word, autoescape=True) for word in words)
-        statement = statement.where(
-            select(1).where(searched.c.run == runs.c.number, *found).exists()
-        )
-    return statement.order_by(runs.c.number.desc()).limit(query.limit)

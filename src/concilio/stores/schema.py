@@ -1,8 +1,11 @@
-"""The tables, which are the same on every database. A change needs a file in `migrations/`."""
+"""The tables. A change needs a file in `migrations/`."""
+
+import sqlite3
 
 from sqlalchemy import (
     BigInteger,
     Column,
+    Connection,
     Double,
     Index,
     Integer,
@@ -13,7 +16,7 @@ from sqlalchemy import (
     event,
 )
 
-VERSION = "0004"
+VERSION = "0005"
 QUEUED = "queued"
 """In `runs.driver`: nobody drives the run yet, and any process may claim it."""
 
@@ -51,6 +54,7 @@ runs = Table(
     Column("summarised", Integer, nullable=False, server_default="0"),
     Column("published", Integer, nullable=False, server_default="0"),
     Column("publishing_until", Double, nullable=False, server_default="0"),
+    Column("agreement", Text),
     Index("runs_by_status", "status", "number"),
     Index("runs_by_driver", "driver"),
     sqlite_autoincrement=True,  # Never reuse a number, which a stale driver may still write to.
@@ -66,8 +70,40 @@ indexes = Table(
     metadata,
     Column("run", Number, primary_key=True, autoincrement=False),
     Column("figures", Text, nullable=False),
+    # What release 0.1 searched. It is emptied once the run has `passages`, which are deflated.
     Column("search", Text, nullable=False),
+    Column("passages", LargeBinary),
 )
+
+# The runs that `backfill.py` has yet to add to `words`.
+unindexed = Table(
+    "unindexed", metadata, Column("run", Number, primary_key=True, autoincrement=False)
+)
+
+_WORDS = {
+    "sqlite": [
+        "CREATE VIRTUAL TABLE words USING fts5(terms, tokenize=\"ascii tokenchars '_'\""
+        # An older SQLite can delete from the index only if it keeps a copy of each run's terms.
+        + (", content='', contentless_delete=1)" if sqlite3.sqlite_version_info >= (3, 43) else ")")
+    ],
+    "postgresql": [
+        "CREATE TABLE words "
+        "(run bigint PRIMARY KEY, terms text NOT NULL, lexemes tsvector NOT NULL)",
+        "CREATE INDEX words_by_lexeme ON words USING gin (lexemes)",
+        # The planner's samples would keep words that were redacted.
+        "ALTER TABLE words ALTER terms SET STATISTICS 0, ALTER lexemes SET STATISTICS 0",
+    ],
+}
+
+
+def create_words(db: Connection) -> None:
+    """The one table that differs between the databases. `word_index.py` reads and writes it."""
+    for statement in _WORDS[db.dialect.name]:
+        db.exec_driver_sql(statement)
+
+
+event.listen(indexes, "after_create", lambda _table, db, **_: create_words(db))
+event.listen(indexes, "after_drop", lambda _table, db, **_: db.exec_driver_sql("DROP TABLE words"))
 
 events = Table(
     "events",

@@ -1,10 +1,8 @@
 """The store, on any SQL database. One thread writes, and commits for many runs at once."""
 
 import asyncio
-import json
 import re
 import time
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -13,7 +11,6 @@ from typing import Any
 from sqlalchemy import (
     ColumnElement,
     Connection,
-    Row,
     bindparam,
     delete,
     func,
@@ -25,11 +22,13 @@ from sqlalchemy.exc import IntegrityError
 
 from concilio.errors import ConcilioError, Conflict, NoSuchRun
 from concilio.journal.stored import Batch, Stored
-from concilio.journal.summary import Query, Summary, successor
-from concilio.journal.values import GOING, Calibration, RunStatus
+from concilio.journal.summary import Query, Summary
+from concilio.journal.values import GOING, Calibration
 from concilio.ports import Backlog, Claim, DriverStatus, Stale
-from concilio.stores import rows
+from concilio.stores import listing, rows
+from concilio.stores.backfill import Backfill
 from concilio.stores.database import Database, Unavailable
+from concilio.stores.listing import RunRow, status_of
 from concilio.stores.outbox import SqlOutbox
 from concilio.stores.schema import (
     QUEUED,
@@ -41,10 +40,11 @@ from concilio.stores.schema import (
     sign_outs,
     texts,
 )
+from concilio.stores.searching import id_starts_with
 from concilio.stores.threads import Threads
+from concilio.stores.word_index import WordIndex
 
 Append = tuple[Claim, Batch, "asyncio.Future[None]"]
-RunRow = Row[*tuple[Any, ...]]
 
 PATIENCE = 60.0
 """Seconds for which appends are retried during an outage, since they hold paid-for replies."""
@@ -70,6 +70,7 @@ class SqlStore:
         self._read, self._write = threads.read, threads.write
         self.place, self.connections = database.place, database.connections
         self.outbox = SqlOutbox(threads)
+        self._backfill = Backfill(database, threads)
         self._patience = patience
         self._has_claimed = False
         self._appends: list[Append] = []
@@ -97,7 +98,7 @@ class SqlStore:
                 db.execute(
                     insert(links), {"run": number, "kind": link.kind, "earlier": link.earlier}
                 )
-            rows.write(db, [(number, batch)])
+            rows.write(db, self._database.words, [(number, batch)])
             if driver != QUEUED:
                 self._database.renew_leases(db, [number])
             return number
@@ -144,10 +145,10 @@ class SqlStore:
         self._committing = None
 
     async def _append_with_retries(self, group: Sequence[Append]) -> set[Claim]:
-        began, again = time.monotonic(), False
+        began, again, words = time.monotonic(), False, self._database.words
         while True:
             try:
-                return await self._write(partial(_append, group=group, again=again))
+                return await self._write(partial(_append, words=words, group=group, again=again))
             except Unavailable:
                 if time.monotonic() - began >= self._patience:
                     raise
@@ -199,7 +200,7 @@ class SqlStore:
         def work(db: Connection) -> Batch:
             row = self._row(db, run, lock=True)
             batch = decide(Stored(run, *rows.read(db, row.number), row.attended))
-            rows.write(db, [(row.number, batch)])
+            rows.write(db, self._database.words, [(row.number, batch)])
             goes_on = batch.index is not None and batch.index.summary.status == "running"
             self._raise_epoch(db, row, QUEUED if queue and goes_on else None)
             return batch
@@ -228,8 +229,7 @@ class SqlStore:
         if prefix == "last":
             statement = statement.order_by(runs.c.number.desc()).limit(1)
         elif re.fullmatch(r"[0-9a-f]{1,32}", prefix):
-            highest = prefix.ljust(32, "f")
-            statement = statement.where(runs.c.id >= prefix, runs.c.id <= highest).limit(5)
+            statement = statement.where(id_starts_with(prefix)).limit(5)
         else:
             fix = "Give an id, the start of one, or `last`."
             raise NoSuchRun(f"`{reference[:80]}` does not name a run", fix)
@@ -245,37 +245,19 @@ class SqlStore:
                 raise NoSuchRun(f"several runs start with {prefix}", fix)
 
     async def summaries(self, query: Query) -> list[Summary]:
-        def work(db: Connection) -> list[Summary]:
-            attended = self._database.attended(db)
-            found = db.execute(
-                rows.matching(select(runs, attended.label("attended")), query, attended)
-            )
-            summaries, later = list(map(_summary, found)), defaultdict(list)
-            for link in rows.links_to(db):
-                later[link.earlier].append(link)
-            for summary in (it for it in summaries if it.id in later):
-                summary.superseded_by = successor(later[summary.id])
-            return summaries
-
-        return await self._read(work)
+        work = partial(listing.summaries, database=self._database, query=query)
+        if query.words:
+            await self._backfill.of_all()
+        found = await self._read(work)
+        return await self._read(work) if await self._backfill.of([it.id for it in found]) else found
 
     async def figures(self, query: Query) -> list[Mapping[str, Any]]:
-        def work(db: Connection) -> list[Mapping[str, Any]]:
-            attended = self._database.attended(db)
-            wanted = select(
-                runs.c.id,
-                runs.c.ceremony,
-                runs.c.status,
-                attended.label("attended"),
-                indexes.c.figures,
-            ).join(indexes, indexes.c.run == runs.c.number)
-            return [
-                json.loads(row.figures)
-                | {"id": row.id, "ceremony": row.ceremony, "status": _status(row)}
-                for row in db.execute(rows.matching(wanted, query, attended))
-            ]
+        await self._backfill.of_all()
+        return await self._read(partial(listing.figures, database=self._database, query=query))
 
-        return await self._read(work)
+    async def ceremonies(self) -> list[str]:
+        names = select(runs.c.ceremony).distinct()
+        return sorted(await self._read(lambda db: db.scalars(names).all()))
 
     async def unattended(self, most: int | None = None) -> list[str]:
         def work(db: Connection) -> list[str]:
@@ -289,7 +271,7 @@ class SqlStore:
             row, progress = self._row(db, run), 0
             if row.crashes:
                 progress = db.scalar(select(func.count()).where(texts.c.run == row.number)) or 0
-            return DriverStatus(_status(row), _is_driven(row), _crashes(row, progress))
+            return DriverStatus(status_of(row), _is_driven(row), _crashes(row, progress))
 
         return await self._read(work)
 
@@ -310,7 +292,7 @@ class SqlStore:
             row = self._row(db, run, lock=True)
             if _is_driven(row):
                 raise Conflict(f"run {run[:8]} is running", "Cancel it first.")
-            rows.erase(db, row.number)
+            rows.erase(db, self._database.words, row.number)
 
         await self._write(work)
         await self._threads.purge()
@@ -369,18 +351,6 @@ class SqlStore:
         db.execute(change.values({"epoch": row.epoch + 1, "driver": driver, "crashes": 0} | more))
 
 
-def _status(row: RunRow) -> RunStatus:
-    stored: RunStatus = row.status
-    return "interrupted" if stored == "running" and not row.attended else stored
-
-
-def _summary(row: RunRow) -> Summary:
-    """A driver that died has not written down what its last calls cost."""
-    status = _status(row)
-    cost = row.cost if status == row.status else None
-    return Summary.model_validate(row._asdict() | {"status": status, "cost": cost})
-
-
 def _is_driven(row: RunRow) -> bool:
     return bool(row.attended and row.driver != QUEUED)
 
@@ -395,7 +365,7 @@ def _claim_key(claim: Claim) -> dict[str, int]:
     return {"n": claim.number, "e": claim.epoch}
 
 
-def _append(db: Connection, group: Sequence[Append], again: bool) -> set[Claim]:
+def _append(db: Connection, words: WordIndex, group: Sequence[Append], again: bool) -> set[Claim]:
     """Write the batches whose claims still hold, and return the claims that do not."""
     numbers = [claim.number for claim, _, _ in group]
     epochs = dict(db.execute(_LOCK_EPOCHS, {"numbers": numbers}).all())
@@ -403,7 +373,7 @@ def _append(db: Connection, group: Sequence[Append], again: bool) -> set[Claim]:
     batches = [(claim.number, batch) for claim, batch in fresh]
     if again:  # The previous attempt may have committed although it reported an error.
         batches = [(run, batch) for run, batch in batches if not rows.holds(db, run, batch.first)]
-    rows.write(db, batches)
+    rows.write(db, words, batches)
     if last := [_claim_key(claim) for claim, batch in fresh if batch.last]:
         db.execute(_RELEASE, last)
     return {claim for claim, _, _ in group} - {claim for claim, _ in fresh}

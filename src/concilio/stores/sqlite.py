@@ -13,7 +13,8 @@ lazy from filelock import BaseFileLock, FileLock
 
 from concilio.errors import StoreError
 from concilio.stores.migrate import is_current, is_readable, migrate
-from concilio.stores.schema import QUEUED, runs
+from concilio.stores.schema import QUEUED, runs, unindexed
+from concilio.stores.word_index import Fts5, WordIndex
 
 LOCK_WAIT = 15
 """Seconds to wait for another process's transaction."""
@@ -33,6 +34,8 @@ REMEDIES = {
 
 class Sqlite:
     errors: tuple[type[Exception], ...] = (sqlite3.Error,)
+    words: WordIndex = Fts5()
+    is_upgraded = True
 
     def __init__(self, path: Path, lock_wait: float = LOCK_WAIT) -> None:
         self.driver = secrets.token_hex(8)
@@ -78,6 +81,8 @@ class Sqlite:
                     db.exec_driver_sql("BEGIN IMMEDIATE")
                     migrate(db)
                     db.commit()
+            if self._read_only:
+                self.is_upgraded = is_current(db) and not db.scalar(select(unindexed).limit(1))
         self._ready = True
 
     def reading(self) -> AbstractContextManager[Connection]:
@@ -130,10 +135,11 @@ class Sqlite:
             driven = select(1).where(self.attended(db), runs.c.driver != QUEUED).limit(1)
             if self._path.stat().st_size > QUICK_REWRITE and db.scalar(driven):
                 raise StoreError(
-                    f"that is done, but old copies may remain in the free space of {self._path}",
+                    f"that is done, but old copies may remain in {self._path}",
                     "Rewriting so large a file would hold up its runs. When none is going on, "
-                    f"run: sqlite3 {self._path} VACUUM",
+                    f'run: sqlite3 {self._path} "{Fts5.OPTIMIZE}; VACUUM"',
                 )
+            db.exec_driver_sql(Fts5.OPTIMIZE)
             db.exec_driver_sql("VACUUM")
             if db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
                 raise StoreError(

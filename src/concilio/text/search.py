@@ -6,27 +6,23 @@ import weakref
 from collections.abc import Iterable
 from threading import Lock
 
+from concilio.text.words import COMMON, UNSPACED
+
 MOST_TERMS = 64
 TITLE_WEIGHT = 2.0
-_COMMON = (
-    "a about an and any are as at be by can could did do does for from has have how i if in is it "
-    "its of on or our say says should so than that the their them then there these this to us was "
-    "we were what when where which who why will with would you your"
-)
-_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _HUMP = re.compile(r"([a-z])([A-Z][a-z])")
 
 
 def _spaced(text: str) -> str:
     """The index splits words at spaces and marks, so `HttpClient` and Chinese get some."""
     text = _HUMP.sub(r"\1 \2", text)
-    return text if text.isascii() else re.sub(f"[{_UNSPACED}]", r" \g<0> ", text)
+    return text if text.isascii() else re.sub(f"[{UNSPACED}]", r" \g<0> ", text)
 
 
 def _terms(query: str) -> list[str]:
-    words = re.findall(rf"[^\W_{_UNSPACED}]+", _HUMP.sub(r"\1 \2", query).lower())
-    pairs = map(" ".join, re.findall(f"(?=([{_UNSPACED}])([{_UNSPACED}]))", query))
-    telling = [word for word in words if word not in _COMMON.split()]
+    words = re.findall(rf"[^\W_{UNSPACED}]+", _HUMP.sub(r"\1 \2", query).lower())
+    pairs = map(" ".join, re.findall(f"(?=([{UNSPACED}])([{UNSPACED}]))", query))
+    telling = [word for word in words if word not in COMMON]
     return list(dict.fromkeys([*telling, *pairs]))[:MOST_TERMS] or _spaced(query).split()[:4]
 
 
