@@ -95,7 +95,9 @@ def score(judge: str, method: Method, pairs: Sequence[ExamPair], steps: Sequence
         leader_accuracy=mean(led),
         by_outcome={o: _share(by_outcome[o]) for o in ("clear", "lean", "tied")},
         by_kind={kind: _share(credits) for kind, credits in sorted(by_kind.items())},
-        order_agreement=mean(it.result == "agreed" for _, step, _ in judged for it in order_agreements(step)),
+        order_agreement=mean(
+            it.result == "agreed" for _, step, _ in judged for it in order_agreements(step)
+        ),
         first_wins=mean(0.5 if p == 0.5 else p > 0.5 for both in orders for p in both),
         longer_wins=mean(won for won, _ in decided),
         longer_is_better=mean(right for _, right in decided),

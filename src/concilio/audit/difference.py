@@ -10,6 +10,7 @@ from concilio.journal.figures import seconds_of
 from concilio.journal.record import Record, Step
 from concilio.journal.summary import Summary, summary_of
 from concilio.text.json_values import comparable
+from concilio.text.strings import count
 from concilio.values import CompactModel
 
 Topic = Literal["ceremony", "inputs", "sources", "models", "winners", "results", "cost"]
@@ -39,6 +40,8 @@ class Section(CompactModel):
 class Difference(CompactModel):
     first: Summary
     second: Summary
+    costs: tuple[str, str]
+    """What each took, in words, also where both took the same."""
     same_decision: bool | None
     """None unless both completed."""
     same_position: bool | None
@@ -54,11 +57,16 @@ def compare(first: Record, second: Record) -> Difference:
     return Difference(
         first=summary_of(first),
         second=summary_of(second),
+        costs=(_cost(first), _cost(second)),
         same_decision=first.text == second.text if both else None,
         same_position=comparable(a) == comparable(b) if a and b else None,
         caveats=[f"{r.id[:8]}: {note}" for r in (first, second) for note in phrases.caveats(r)],
         sections=[_section(topic, ours[topic], theirs[topic]) for topic in ours],
     )
+
+
+def _cost(record: Record) -> str:
+    return f"{phrases.cost_of(record.usage)}, {count(record.usage.calls, 'call')}"
 
 
 def _section(topic: Topic, first: Facts, second: Facts) -> Section:

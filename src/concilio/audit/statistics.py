@@ -73,6 +73,7 @@ def statistics(runs: Sequence[Figures], poor: int = POOR_SHOWN) -> Statistics:
         poor=[
             Poor(
                 run=run["id"],
+                question=run["title"],
                 ceremony=run["ceremony"],
                 step=step["id"],
                 outcome=step["outcome"],

@@ -72,6 +72,7 @@ class Reviews(CompactModel):
 
 class Poor(CompactModel):
     run: str
+    question: str
     ceremony: str
     step: str
     outcome: Outcome

@@ -15,9 +15,9 @@ from concilio.text.strings import excerpt
 
 def difference_parts(difference: Difference) -> Iterator[RenderableType]:
     runs = (difference.first, difference.second)
-    for run in runs:
+    for run, cost in zip(runs, difference.costs, strict=True):
         started = f"  {run.started.astimezone():%Y-%m-%d %H:%M}  {run.ceremony}  "
-        yield line((run.id[:8], "bold"), started, badge(run.status))
+        yield line((run.id[:8], "bold"), started, badge(run.status), f"  {cost}")
     yield from (line((caveat, "yellow")) for caveat in difference.caveats)
     if difference.same_position and not difference.same_decision:
         yield line("The same position, in other words.")

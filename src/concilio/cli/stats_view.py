@@ -80,9 +80,12 @@ def statistics_parts(stats: Statistics) -> Iterator[RenderableType]:
     if stats.poor:
         yield from ["", heading(f"Poor deliberations: {len(stats.poor)} of {stats.poor_in_all:,}")]
     for number, poor in enumerate(stats.poor, 1):
-        yield line((f"{poor.run[:8]} {poor.step}", "bold"), f"  {'; '.join(poor.faults)}")
+        yield line((poor.run[:8], "bold"), f"  {poor.question}")
+        yield indented(1, line(f"{poor.step}: {'; '.join(poor.faults)}"))
         if number == len(stats.poor) or stats.poor[number].advice != poor.advice:
             yield indented(1, line((poor.advice, "dim")))
+    if 0 < len(stats.poor) < stats.poor_in_all:
+        yield line((f"--poor {stats.poor_in_all} names them all.", "dim"))
     yield from ["", heading("Across these runs")] if stats.findings else []
     for finding in stats.findings:
         yield line(("! ", "yellow") if finding.doubt else ("✓ ", "green"), finding.text)

@@ -6,11 +6,13 @@ from typing import Annotated, get_args
 
 from fastapi import APIRouter, Query, Request, Response
 
+from concilio.audit.changes import abridged
 from concilio.audit.difference import compare
 from concilio.audit.statistics import statistics
 from concilio.audit.tallies import Day
 from concilio.errors import UsageError
 from concilio.journal.summary import Query as Which
+from concilio.journal.summary import title_of
 from concilio.journal.values import RunStatus
 from concilio.server.bodies import Search
 from concilio.server.site import Here, Reader, Site, find
@@ -19,9 +21,9 @@ from concilio.values import Outcome
 
 router = APIRouter()
 PERIODS = {"7": "Last 7 days", "30": "Last 30 days", "90": "Last 90 days", "all": "All time"}
-RECENT = 200
-"""Runs that a menu offers, or takes its choices from."""
-MOST_DAYS = 120
+RECENT = 50
+"""Runs that the comparison's menus offer. Its search finds any other."""
+POOR_A_PAGE = 100
 
 
 def _given(request: Request) -> dict[str, str]:
@@ -29,8 +31,7 @@ def _given(request: Request) -> dict[str, str]:
 
 
 async def _ceremonies(site: Site, chosen: str | None) -> list[str]:
-    recent = {run.ceremony for run in await site.engine.runs(Which(limit=RECENT))}
-    return sorted(recent | ({chosen} if chosen else set()))
+    return sorted({*await site.engine.store.ceremonies(), *([chosen] if chosen else [])})
 
 
 @router.get("/")
@@ -55,9 +56,14 @@ async def comparison(
     if len(named := list(filter(None, run))) > 2:
         raise UsageError(f"two runs can be compared, and {len(named)} were chosen")
     records = [await site.engine.record(await find(site, name)) for name in named]
+    search = Search.model_validate(_given(request) | {"limit": 10})
     return await render(
         request,
         "compare.html",
+        search=search,
+        found=await search.page(site.engine) if search.q else None,
+        abridged=abridged,
+        title_of=title_of,
         records=records,
         recent=await site.engine.runs(Which(limit=RECENT)),
         difference=await asyncio.to_thread(compare, *records) if len(records) == 2 else None,
@@ -65,7 +71,10 @@ async def comparison(
 
 
 @router.get("/stats")
-async def overview(request: Request, _: Reader, site: Here) -> Response:
+async def overview(
+    request: Request, _: Reader, site: Here, skip: Annotated[int, Query(ge=0, le=10**9)] = 0
+) -> Response:
+    """`skip` is how many poor deliberations the pages before have shown."""
     given, today = _given(request), datetime.now(UTC).date()
     period = given["days"] if given.get("days") in PERIODS else "30"
     first = None if period == "all" else today - timedelta(int(period) - 1)
@@ -73,11 +82,12 @@ async def overview(request: Request, _: Reader, site: Here) -> Response:
     figures = await site.engine.store.figures(
         Which(ceremony=given.get("ceremony"), since=since, limit=None)
     )
-    stats = await asyncio.to_thread(statistics, figures)
+    stats = await asyncio.to_thread(statistics, figures, skip + POOR_A_PAGE)
     return await render(
         request,
         "stats.html",
         stats=stats,
+        skip=skip,
         days=_every_day(stats.days, first, today),
         period=period,
         periods=PERIODS,
@@ -88,8 +98,9 @@ async def overview(request: Request, _: Reader, site: Here) -> Response:
 
 def _every_day(days: list[Day], first: date | None, today: date) -> list[Day]:
     """A chart that left out the quiet days would show a steadier use than there was."""
-    first = first or (date.fromisoformat(days[0].day) if days else today)
-    span = min(MOST_DAYS, max(7, (today - first).days + 1))
+    stored = [date.fromisoformat(day.day) for day in days]
+    last = max([today, *stored])
+    span = max(7, (last - (first or min(stored, default=last))).days + 1)
     known = {day.day: day for day in days}
-    names = [str(today - timedelta(back)) for back in reversed(range(span))]
+    names = [str(last - timedelta(back)) for back in reversed(range(span))]
     return [known.get(name) or Day(day=name, runs=0, failed=0, cost=None) for name in names]
