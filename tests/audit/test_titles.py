@@ -27,6 +27,7 @@ ASKED = "Should we add a replica vs. Citus, e.g. This year?"
         ("What could go wrong?", {"design": CONTEXT, "limits": "None."}, CONTEXT),
         (ASKED, {"team": "Platform"}, f"{ASKED} (Platform)"),
         (ASKED, {"background": "We have 4 TB."}, f"{ASKED} (We have 4 TB.)"),
+        (CONTEXT, {"need": "Laptops"}, "Our team of five runs one Postgres server. (Laptops)"),
         ("", {"need": "Laptops"}, "Laptops"),
     ],
     ids=lambda value: str(value)[-20:],

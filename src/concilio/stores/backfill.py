@@ -17,7 +17,7 @@ from concilio.errors import Untrusted
 from concilio.journal.journal import Journal
 from concilio.journal.searched import as_lines
 from concilio.journal.stored import Stored
-from concilio.journal.summary import index_of
+from concilio.journal.summary import searched_in, summary_of
 from concilio.stores import rows
 from concilio.stores.database import Database
 from concilio.stores.schema import indexes, runs, unindexed
@@ -94,9 +94,10 @@ def _reread(db: Connection, numbers: Sequence[int]) -> list[Reread]:
 
 def _reread_one(db: Connection, number: int, run: str, title: str) -> Reread:
     try:
-        index = index_of(Journal.open(Stored(run, *rows.read(db, number), False)).record)
+        record = Journal.open(Stored(run, *rows.read(db, number), False)).record
     except Untrusted:  # A damaged run is still found by the words that were kept beside it.
         kept = db.scalar(select(indexes.c.search).where(indexes.c.run == number)) or ""
         return Reread(number, {"title": title}, as_lines([("question", title), ("text", kept)]))
-    summary = {"title": rows.storable(index.summary.title), "agreement": index.summary.agreement}
-    return Reread(number, summary, rows.storable(index.search or ""))
+    summary = summary_of(record)
+    columns = {"title": rows.storable(summary.title), "agreement": summary.agreement}
+    return Reread(number, columns, rows.storable(searched_in(record)))

@@ -33,8 +33,11 @@ def question_among(task: str, inputs: Mapping[str, str]) -> str:
     if candidates:
         return _question_in(candidates[0])
     # Every run of a ceremony has the same task, so its inputs are kept to tell them apart.
-    given = ", ".join(excerpt(text, 60) for text in subjects or inputs.values())
-    return f"{_question_in(task)} ({given})" if task and given else _question_in(task) or given
+    given, asked = excerpt(", ".join(subjects or inputs.values()), 50), _question_in(task)
+    if not (given and asked):
+        return asked or given
+    room = LONGEST_TITLE - len(f" ({given})")
+    return f"{asked if _is_question(asked) else excerpt(_opening(asked), room)} ({given})"
 
 
 def _is_name(text: str) -> bool:
@@ -49,10 +52,12 @@ def _sentences(text: str) -> list[str]:
     return list(filter(None, map(one_line, _BETWEEN_SENTENCES.split(text))))
 
 
+def _opening(text: str) -> str:
+    return next(iter(_sentences(text[:LOOKED_AT])), "")
+
+
 def _question_in(text: str) -> str:
-    """The question that opens a long text, or else its last one. Failing that, all of it."""
-    if len(text) <= LONGEST_TITLE:
-        return text
+    """The question that opens a text, or else its last one. Failing that, all of it."""
     opening, closing = _sentences(text[:LOOKED_AT]), _sentences(text[-LOOKED_AT:])
     asked = [
         *filter(_is_question, opening[:1]),
