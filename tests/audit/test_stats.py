@@ -144,8 +144,9 @@ async def test_the_command_puts_the_gravest_first_and_takes_the_filters_of_list(
     narrowed = concilio_json("stats", "battery", "--status", "failed")
 
     poor = said.partition("Poor deliberations: 3 of 3")[2].splitlines()[1:]
-    assert poor[0] == f"{failed.id[:8]} deliberate  too few seats made a proposal"
-    assert "--fallback" in poor[1] and "lost to one model's plain answer" in poor[2]
+    assert poor[0] == f"{failed.id[:8]}  Choose a battery."
+    assert poor[1].strip() == "deliberate: too few seats made a proposal"
+    assert "--fallback" in poor[2] and "lost to one model's plain answer" in poor[4]
     assert "calls to python:retired failed, most often as unknown_model" in said
     assert narrowed["statuses"] == {"failed": 1}
 
