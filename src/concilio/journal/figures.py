@@ -88,7 +88,7 @@ def _step(record: Record, step: Step) -> dict[str, Any]:
         "failed": step.status == "FAILED",
         "order": ranking and ranking.follows_order,
         "fragile": decided and ranking and ranking.robustness and not ranking.robustness.holds,
-        "blocker": any(o.severity == "blocker" for o in step.open_objections),
+        "blocker": step.open_blockers,
         "short": step.attendance,
         "skipped": any(proposal.skipped for proposal in step.proposals),
         "split": step.agreement == "split",

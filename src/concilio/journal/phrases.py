@@ -275,7 +275,7 @@ def weaknesses(record: Record) -> list[str]:
     found, result = [], record.result
     for step in record.steps:
         stands = step.visit == record.visits[step.state] and step.status == "COMPLETED"
-        blockers = sum(objection.severity == "blocker" for objection in step.open_objections)
+        blockers = step.open_blockers
         faults = [
             *(["was a tie"] if step.ranking and step.ranking.is_level and not step.chosen else []),
             *(["was split"] if step.agreement == "split" and step.outcome == "lean" else []),

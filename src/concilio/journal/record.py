@@ -557,6 +557,12 @@ class Step(CompactModel):
     def open_findings(self) -> list[UnitedFinding]:
         return [it for it in self.findings if it.status == "open"]
 
+    @property
+    def open_blockers(self) -> int:
+        """Among its open objections and findings. Where a review failed there may be more."""
+        severities = [it.severity for it in self.open_objections]
+        return [*severities, *(it.severity for it in self.open_findings)].count("blocker")
+
     def vetoing(self, held: Position) -> list[str]:
         """The seats that took this position's veto, whatever else their proposals differ in."""
         same = (it for it in self.positions if held.veto is not None and it.veto == held.veto)

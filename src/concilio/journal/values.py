@@ -195,6 +195,9 @@ class Span(Value):
     place: Text
     """Where it starts, such as "page 3"."""
 
+    def holds(self, source: str, start: int, end: int) -> bool:
+        return self.source == source and self.start <= start and end <= self.end
+
 
 class Spot(Value):
     """Where some quoted words were found."""
