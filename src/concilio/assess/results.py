@@ -44,9 +44,8 @@ class Result:
             step.agreement,
             step.outcome,
         )
-        raised = (*step.open_objections, *step.open_findings)
         unknown = step.winning and step.winning.unreviewed
-        result.open_blockers = None if unknown else sum(it.severity == "blocker" for it in raised)  # type: ignore[attr-defined]
+        result.open_blockers = None if unknown else step.open_blockers
         result.decision = step.text
         if expected is not None:
             said = _said(step.winning.stance if step.winning else None, step.text or "")

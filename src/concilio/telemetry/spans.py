@@ -111,15 +111,15 @@ def _step(record: Record, step: Step, closing: e.Event) -> Attributes:
 def _firmness(step: Step) -> Attributes:
     if not (step.ranking and step.winning):
         return {}
-    robustness = step.ranking.robustness
+    robustness, unknown = step.ranking.robustness, step.winning.unreviewed
     return {
         "concilio.winner": step.winning.author,
         "concilio.preference": step.ranking.preference,
         "concilio.robust": robustness and robustness.holds,
         "concilio.follows_order": step.ranking.follows_order,
         "concilio.attendance": step.attendance,
-        "concilio.open_objections": len(step.open_objections),
-        "concilio.open_blockers": sum(o.severity == "blocker" for o in step.open_objections),
+        "concilio.open_objections": None if unknown else len(step.open_objections),
+        "concilio.open_blockers": None if unknown else step.open_blockers,
     }
 
 

@@ -47,7 +47,7 @@ class Library:
     def search(self, query: str, room: int, known: Iterable[Span] = ()) -> list[Span]:
         """The best passages that fit, but for those that the seat already has."""
         seen = list(known)
-        new = (it for it in self._matching(query, 500) if not any(_holds(s, it) for s in seen))
+        new = (it for it in self._matching(query, 500) if not any(s.holds(*it) for s in seen))
         return self._spans(_within(new, room))
 
     def opening(self, query: str, room: int, cited: Iterable[Span]) -> list[Span]:
@@ -82,7 +82,7 @@ class Library:
         wanted = [
             it
             for it in self._passages
-            if it.source in names and (of is None or any(_holds(span, it) for span in of))
+            if it.source in names and (of is None or any(span.holds(*it) for span in of))
         ]
         whole = (most or 0) * (room - passages.SIZE)
         if most and sum(it.size for it in wanted) > whole:
@@ -117,10 +117,6 @@ class Library:
                 place = passages.place_in(source.text, source.unit, start)
             spans.append(Span(source=name, start=start, end=end, place=place))
         return spans
-
-
-def _holds(span: Span, passage: Passage) -> bool:
-    return span.source == passage.source and span.start <= passage.start and passage.end <= span.end
 
 
 def _within(ranked: Iterable[Passage], room: int) -> list[Passage]:

@@ -168,9 +168,7 @@ class Reader:
             if found := check.passage(citation):
                 span, (start, end) = found
                 held = (*(reading.opening if reading else ()), *kept)
-                if not any(
-                    it.source == span.source and it.start <= start and end <= it.end for it in held
-                ):
+                if not any(it.holds(span.source, start, end) for it in held):
                     if (room := room - (span.end - span.start)) < 0:
                         break
                     kept[span] = self.shown(span)

@@ -161,7 +161,7 @@ def facts(step: Step | None, output: Callable[[str], Any] = output_of) -> dict[s
     checked = step.ranking.robustness if step.ranking else None
     overridden = step.chosen is not None and step.chosen.override
     facts["open_objections"] = len(step.open_objections)
-    facts["open_blockers"] = sum(o.severity == "blocker" for o in step.open_objections)
+    facts["open_blockers"] = step.open_blockers
     facts["robust"] = checked is not None and checked.holds and not overridden
     facts["output"] = output(step.text or "")
     return facts

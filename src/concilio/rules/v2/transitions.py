@@ -97,7 +97,6 @@ def _facts(step: Step | None) -> dict[str, Any]:
         stance = step.winning.stance if step.winning else None
         facts["position"] = (stance and stance.choice) or step.position
         facts["open_objections"] += len(step.open_findings)
-        facts["open_blockers"] += sum(it.severity == "blocker" for it in step.open_findings)
         # Nothing is compared where all agree, and so nothing depends on an order or a judge.
         facts["robust"] |= step.agreement == "unanimous" and not (
             step.chosen and step.chosen.override

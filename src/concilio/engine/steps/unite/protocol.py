@@ -59,10 +59,7 @@ def _has_read(step: Step, seat: Seat, part: Sequence[Span]) -> bool:
     own = [it for it in step.listings if it.seat == seat.id]
     read = [span for it in own for span in it.passages]
     return bool(own) and all(
-        any(
-            it.source == span.source and it.start <= span.start <= span.end <= it.end for it in read
-        )
-        for span in part
+        any(it.holds(span.source, span.start, span.end) for it in read) for span in part
     )
 
 
@@ -178,7 +175,7 @@ def _around(
         return parts[0]
     at = finding.within[1]
     for part in parts:
-        if any(it.source == source.id and it.start <= at < it.end for it in part):
+        if any(it.holds(source.id, at, at + 1) for it in part):
             return part
     start, end = around(source.text, at, at + len(finding.quote or ""))
     return [*parts[0], Span(source=source.id, start=start, end=end, place="")]
