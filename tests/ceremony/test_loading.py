@@ -119,6 +119,7 @@ def test_values_stay_as_they_were_written():
             ),
             "never fetched",
         ),
+        (SHORT.format("Go\n      output_contract: {json_schema: '```json {}```'}"), "not valid"),
         (SHORT.format("Go\nroles: [{id: R}]"), "2:9: no role owns `a`"),
         (SHORT.format("Go\n---\nname: b"), "5:1: a second document"),
         (SHORT.format("G\x07o"), "4:16: the control character U+0007"),

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field
 
 from concilio.ceremony.kinds import StepConfig
 from concilio.ceremony.part import ONE_OR_MORE, Id, Names, Part, Words, short_for
-from concilio.text.json_values import read_json
+from concilio.text.json_values import bare_json
 from concilio.values import Method
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ OnTie = Literal["pick", "ask", "fail"]
 
 
 def _parsed(value: Any) -> Any:
-    return read_json(value) if isinstance(value, str) else value
+    return bare_json(value, strict=True) if isinstance(value, str) else value
 
 
 def is_under(source: str, names: Iterable[str]) -> bool:

@@ -12,7 +12,7 @@ from concilio.sources.converter import Converter
 from concilio.sources.files import MAX_FILE_BYTES
 from concilio.sources.formats import OFFICE, plain_text
 from concilio.text.decoding import read_bytes
-from concilio.text.json_values import Unreadable, json_at
+from concilio.text.json_values import Unreadable, bare_json
 from concilio.text.strings import count
 
 MOST_ROWS = 100_000
@@ -62,8 +62,7 @@ def _json_rows(text: str, name: str) -> Iterator[Row]:
         if not (line := line.strip().lstrip("\ufeff")):
             continue
         try:
-            cells, end = json_at(line, 0, strict=False)
-            if not isinstance(cells, dict) or line[end:]:
+            if not isinstance(cells := bare_json(line, strict=False), dict):
                 raise Unreadable("it is not one JSON object")
         except Unreadable as error:
             raise UsageError(

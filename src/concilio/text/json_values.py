@@ -88,6 +88,14 @@ def json_at(text: str, start: int, *, strict: bool) -> tuple[Any, int]:
     return value, end
 
 
+def bare_json(text: str, *, strict: bool) -> Any:
+    """A text that a person or a program wrote as JSON, with nothing at all around the value."""
+    value, end = json_at(text := text.strip(), 0, strict=strict)
+    if text[end:]:
+        raise Unreadable(_PROSE)
+    return value
+
+
 def read_json(text: str, *, strict: bool = False) -> Any:
     """A text that is JSON and says nothing else, but for a fence and words such as "Here it is:".
 
