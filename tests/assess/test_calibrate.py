@@ -116,10 +116,10 @@ def test_a_spreadsheets_csv_gives_the_same_pairs(pairs, tmp_path, delimiter):
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        ("task,a,b,better\nWhy?,x,y,c", ":2: `better` is `c`"),
-        ("task,a,b,better\nWhy?,x,y,z,a", ":2: this row has more cells"),
-        ('{"task": "Why?", "a": "x", "better": "a"}', ":1: `b` is missing"),
-        ("question,one,two", "no header row"),
+        ("task,a,b,better\nWhy?,x,y,c", ", line 2: `better` is `c`"),
+        ("task,a,b,better\nWhy?,x,y,z,a", ", line 2: 5 cells stand under 4 headings"),
+        ('{"task": "Why?", "a": "x", "better": "a"}', ", line 1: `b` is missing"),
+        ("question,one,two\nWhy?,x,y", "`task` is missing"),
     ],
 )
 def test_a_bad_pair_is_named_by_its_line(tmp_path, text, said):
