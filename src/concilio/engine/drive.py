@@ -96,12 +96,11 @@ async def _complete(run: Run, declared: Step) -> bool:
 
 
 async def _attempt(visit: Visit[StepConfig]) -> e.StepEnded:
-    work, limit = visit.config.run, visit.run.record.setup.step_timeout
-    if not limit:
-        return await work(visit)
+    if not (limit := visit.run.record.setup.step_timeout):
+        return await visit.work()
     try:
         async with Deadline(lambda: limit - visit.clock.elapsed(), limit):
-            return await work(visit)
+            return await visit.work()
     except TimeoutError:
         remedy = "Resume it with a longer step timeout: its finished calls are kept."
         return visit.failed("failed", f"it passed its limit of {limit:g} s", remedy)

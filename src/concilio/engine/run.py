@@ -16,6 +16,7 @@ from concilio.text.secrets import masked, masked_in_error
 from concilio.text.strings import fix_surrogates
 lazy from concilio.engine.evidence.library import Library
 lazy from concilio.journal.citations import Evidence
+lazy from concilio.prompts.evidence import Tool
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class Run:
         self.budget = adapters.budget or Budget(
             self.record.setup, self.record.usage.calls, spent_by(self.record)
         )
+        self.tools: dict[str, list[Tool]] = {}
+        """What their servers said of them, by the names that steps give under `tools`."""
         self.libraries: dict[tuple[str, ...], Library] = {}
         """By the ids of their sources, so that steps which see the same ones share an index."""
 

@@ -18,7 +18,7 @@ from concilio.prompts.prompt import Prompt
 from concilio.prompts.replies import ReplyText
 from concilio.values import Outcome
 lazy from concilio.engine.evidence.consult import Consultation
-lazy from concilio.engine.evidence.lookups import Lookups
+lazy from concilio.engine.evidence.lookups import Lookups, list_tools
 lazy from concilio.engine.evidence.reading import Reader
 
 
@@ -55,6 +55,12 @@ class Visit[C: StepConfig]:
     def citations_in(self, text: str) -> tuple[Citation, ...] | None:
         has_evidence = self.cites or (self.run.record.rules > 1 and self.run.evidence.results)
         return self.run.evidence.citations(text) if has_evidence else None
+
+    async def work(self) -> e.StepEnded:
+        """Do the step. If a tool of its cannot be used, it fails before any model is called."""
+        if (tools := self.config.tool_names) and (fault := await list_tools(self.run, tools)):
+            return self.failed("failed", fault)
+        return await self.config.run(self)
 
     def key(self, *place: str | int) -> Key:
         return Key.of(self.step.id, self.step.visit, *place)

@@ -1,5 +1,7 @@
 """Carrying out what a seat asks for: a search, the reading of a place, or a tool's call."""
 
+from collections.abc import Sequence
+
 from concilio.ceremony.steps import ModelConfig
 from concilio.engine.evidence.reading import Reader
 from concilio.engine.run import Run
@@ -22,26 +24,28 @@ LONGEST_RESULT = 16_000
 NO_RESULT = "the run stopped during this call, which is not made again"
 
 
+async def list_tools(run: Run, names: Sequence[str]) -> str | None:
+    """Ask their servers about these tools, for `run.tools`. Returns why one cannot be used."""
+
+    async def listed(name: str) -> str | None:
+        try:
+            run.tools[name] = await run.adapters.tools[name].tools()
+        except ToolFailed as error:
+            cause, fix = run.storable_error(str(error)), "Mend its server or its settings"
+            return f"the tool `{name}` cannot be used: {cause}\n{fix}, and resume."
+        return None
+
+    return next(filter(None, await gather_all(map(listed, names))), None)
+
+
 class Lookups:
     def __init__(self, run: Run, step: Step, config: ModelConfig, reader: Reader) -> None:
-        self._run, self._step, self._config, self._reader = run, step, config, reader
-        self.tools: dict[str, tuple[Tool, ToolServer]] = {}
-
-    async def list_tools(self) -> str | None:
-        """Why the step's tools cannot be used, if they cannot."""
-
-        async def listed(name: str) -> list[Tool] | str:
-            try:
-                return await self._run.adapters.tools[name].tools()
-            except ToolFailed as error:
-                return f"the tool `{name}` cannot be used: {self._run.storable_error(str(error))}"
-
-        names = self._config.tools
-        for name, tools in zip(names, await gather_all(map(listed, names)), strict=True):
-            if isinstance(tools, str):
-                return f"{tools}\nMend its server or its settings, and resume."
-            self.tools |= {tool.name: (tool, self._run.adapters.tools[name]) for tool in tools}
-        return None
+        self._run, self._step, self._reader = run, step, reader
+        self.tools: dict[str, tuple[Tool, ToolServer]] = {
+            tool.name: (tool, run.adapters.tools[name])
+            for name in config.tools
+            for tool in run.tools[name]
+        }
 
     async def look_up(self, key: Key, by: str, request: Request, known: list[Span]) -> Lookup:
         """From the journal, if it is there. `known` are the passages that the seat has."""

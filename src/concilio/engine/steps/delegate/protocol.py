@@ -45,8 +45,6 @@ class Delegation(Visit[DelegateConfig]):
 
 async def delegate(visit: Delegation) -> e.StepEnded:
     step = visit.step
-    if visit.config.tools and (fault := await visit.lookups.list_tools()):
-        return visit.failed("failed", fault)
     if (plan := await _plan(visit)) is None:
         return visit.failed("failed", "the orchestrator gave no valid plan")
     await _work_through(visit, plan)

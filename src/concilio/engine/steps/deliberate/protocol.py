@@ -20,8 +20,6 @@ from concilio.journal.record import Proposal
 async def deliberate(visit: Deliberation) -> e.StepEnded:
     seats, quorum = visit.step.council.seats, visit.config.quorum or 1
     judging = Judging(visit)
-    if visit.config.tools and (fault := await visit.lookups.list_tools()):
-        return visit.failed("failed", fault)
     if visit.sources:
         await visit.reader.begin()
 

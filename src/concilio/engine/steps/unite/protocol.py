@@ -24,8 +24,6 @@ MERGED_AT_ONCE = 60
 
 
 async def unite(visit: Union) -> e.StepEnded:
-    if visit.config.tools and (fault := await visit.lookups.list_tools()):
-        return visit.failed("failed", fault)
     if not visit.find(e.United, key := visit.key("unite")):
         if not await _all_have_listed(visit):
             return visit.failed("failed", "not every seat examined all of the subject")
