@@ -142,7 +142,8 @@ def _alone(proposal: r.Proposal) -> r.Position:
 def _leave(step: r.Step, held: r.Position, proposal: r.Proposal) -> None:
     held.drafts.remove(proposal.id)
     held.seats.remove(proposal.author)
-    step.positions.append(alone := _alone(proposal))
+    alone = _alone(proposal)
+    insort(step.positions, alone, len(step.groups), key=lambda it: seat_order(it.drafts[0]))
     if comparable(alone.text) == comparable(held.text):  # Its text says otherwise than its line.
         alone.text = excerpt(proposal.text, LONGEST_POSITION)
 
@@ -253,7 +254,7 @@ def ranked(step: r.Step, ranking: Ranking, rules: int) -> None:
             case
             and case.stance
             and case.stance.value is None
-            and case.stance != case.origins[0].stance
+            and ((case.copy_of and case.position) or case.stance != case.origins[0].stance)
         ):
             held.text = case.stance.text
     stands_for = ranking.same_as.get

@@ -222,7 +222,9 @@ class Recorder:
                 reading.sum_up(self.record, step)
             case e.StepReopened():
                 if step.status == "COMPLETED":  # To make up a review, which may change the result.
-                    step.text, step.chosen, step.baselines, step.settled = None, None, [], False
+                    step.text, step.chosen, step.baselines = None, None, []
+                if self.record.rules > 1:  # A person's word was on the result as it then stood.
+                    step.chosen, step.settled = None, False
                 proposals.reopened(step)
                 step.status, step.council = "IN_PROGRESS", self.record.cast[step.id]
                 step.repairs += step.outcome == "no_valid_proposal"

@@ -2,8 +2,8 @@
 
 from collections.abc import Awaitable, Sequence
 
-from concilio.engine.steps.deliberate.confirm import fork
 from concilio.engine.steps.deliberate.judge import Judging
+from concilio.engine.steps.deliberate.leaving import fork
 from concilio.engine.steps.deliberate.validate import validate
 from concilio.engine.steps.deliberate.visit import Deliberation
 from concilio.engine.waiting import gather_all
@@ -24,9 +24,10 @@ async def find_cases(
         origins = {p.id for p in step.proposals if (p.copy_of or p.id) in holders}
         return [held for held in step.positions if origins.intersection(held.drafts)]
 
-    done = 0
-    while new := theirs()[done:]:  # A repair may leave its position, and so make another.
-        done += len(new)
+    done: list[Position] = []
+    # A repair may leave its position, and so make another.
+    while new := [held for held in theirs() if held not in done]:
+        done += new
         await gather_all(_find_case(visit, judging, held) for held in new)
     if step.grouping == "merged":
         return []  # The rules say who meets whom, once it is known whether the merge stands.

@@ -1,8 +1,8 @@
 """Checking a new case, in one call to someone other than its author."""
 
-import re
 from collections.abc import Sequence
 
+from concilio.engine.steps.deliberate.leaving import fork_if_it_left, has_left, was_forked
 from concilio.engine.steps.deliberate.visit import Deliberation
 from concilio.journal import events as e
 from concilio.journal.keys import Key
@@ -10,9 +10,7 @@ from concilio.journal.record import Objection, Proposal
 from concilio.prompts.deliberation import NewCase
 from concilio.prompts.replies import ReplyText, says_yes
 from concilio.text.json_values import comparable, read_object, words
-from concilio.text.strings import same_words, stems
-
-_NEGATIVE = re.compile(r"(?:(?:we|you|they|it) )?(?:no\b|never|\w+n['’]t|(?:\w+ )?not\b|cannot)")
+from concilio.text.strings import same_words
 
 
 async def confirm(visit: Deliberation, case: e.Proposed, number: int) -> bool:
@@ -22,13 +20,13 @@ async def confirm(visit: Deliberation, case: e.Proposed, number: int) -> bool:
     if proposal.origins[-1].key == case.key:  # Else a resumed run has finished this round.
         found = found or await _check_case(visit, key, proposal, case, number)
         before = len(proposal.versions) - 2
-        if found and found.worse:
+        # A check made up after an outage may come when the case already holds another position.
+        if found and found.worse and not was_forked(visit, proposal):
             reason = f"{found.by} found the revision worse. {found.reason}".strip()
             key = visit.key("restore", number, proposal.id)
             visit.run.add(e.Restored(key=key, proposal=proposal.id, version=before, reason=reason))
         else:
-            left = bool(found and found.left) or _changed_its_line(visit, proposal, bool(found))
-            fork_if_it_left(visit, proposal, left)
+            fork_if_it_left(visit, proposal, found)
     return bool(found and (found.worse or not all(found.met.values())))
 
 
@@ -49,59 +47,6 @@ async def confirm_again(visit: Deliberation, proposal: Proposal, repair: Key) ->
             visit.run.add(found.model_copy(update={"worse": False}))
 
 
-def fork_if_it_left(visit: Deliberation, proposal: Proposal, said_to: bool = False) -> None:
-    """A new version that takes another position holds it alone. The one before keeps the old."""
-    new = proposal.stance
-    if visit.step.grouping != "positions" or not visit.step.position_of(proposal.id):
-        return
-    *_, old, last = proposal.origins
-    if last.kind == "repair" and new and old.stance and new.value is None:
-        said_to = comparable(new.text) != comparable(old.stance.text)  # It was asked for no line.
-    if said_to or _changed_its_value(proposal):
-        fork(visit, proposal, len(proposal.versions) - 2, left=True)
-
-
-def _changed_its_line(visit: Deliberation, proposal: Proposal, checked: bool) -> bool:
-    """Whether a new line went unchecked, or is a rival's, or turns a negation or a number round.
-
-    A weak checker passes such a change, and the case would then count seats that oppose it.
-    """
-    held = visit.step.position_of(proposal.id)
-    if not (held and proposal.stance and proposal.stance.value is None):
-        return False
-    line, old = comparable(proposal.stance.text), proposal.origins[-2].stance
-    if line in (comparable(held.text), old and comparable(old.text)):
-        return False
-    if not checked or any(line == comparable(group.text) for group in visit.step.groups):
-        return True
-    if bool(_NEGATIVE.match(line)) != bool(_NEGATIVE.match(comparable(held.text))):
-        return True
-    new, own = stems(proposal.stance.text), stems(held.text)
-    now, before = _numbers(proposal.stance.text), _numbers(held.text)
-    rivals = (stems(group.text) for group in visit.step.groups)
-    return bool(now - before and before - now) or any(
-        len(new & (rival - own)) >= max(1, len(new & own)) and not new & (own - rival)
-        for rival in rivals
-    )
-
-
-def _numbers(line: str) -> set[float]:
-    return {float(it.replace(",", "")) for it in re.findall(r"\d+(?:,\d{3})*(?:\.\d+)?", line)}
-
-
-def _changed_its_value(proposal: Proposal) -> bool:
-    """From the last one that it took before its newest version."""
-    earlier = (origin.stance for origin in reversed(proposal.origins[:-1]))
-    held, new = next((stance.value for stance in earlier if stance), None), proposal.stance
-    return bool(new and new.value and new.value != held)
-
-
-def fork(visit: Deliberation, proposal: Proposal, version: int, *, left: bool) -> None:
-    name, key = f"{proposal.id}v{version + 1}", visit.key("fork", proposal.id, version)
-    if not visit.find(e.Forked, key):
-        visit.run.add(e.Forked(key=key, proposal=proposal.id, version=version, id=name, left=left))
-
-
 async def _check_case(
     visit: Deliberation, key: Key, proposal: Proposal, case: e.Proposed, number: int
 ) -> e.Confirmed | None:
@@ -118,7 +63,7 @@ async def _check_case(
     stated = by_line or (step.grouping == "positions" and bool(visit.form.options))
     drafts = [step.proposal(name) for name in case.draws_on or () if stated]
     found = await _check(visit, key, proposal, before, fixed, drafts, stated, number)
-    if found and (_changed_its_value(proposal) or _changed_its_line(visit, proposal, True)):
+    if found and has_left(visit, proposal, found):
         # The drafts are right to contradict a case that has left them, whatever the checker saw.
         found = found.model_copy(update={"contradicted_by": ()})
     return found and visit.run.add(found)

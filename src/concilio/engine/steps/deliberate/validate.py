@@ -10,8 +10,9 @@ from typing import Any
 from concilio.ceremony.checks import BUILT_IN
 from concilio.ceremony.contract import Faults, claims_of, contract_checks
 from concilio.ceremony.steps import Evidence, Validator
-from concilio.engine.steps.deliberate.confirm import confirm_again, fork_if_it_left
+from concilio.engine.steps.deliberate.confirm import confirm_again
 from concilio.engine.steps.deliberate.judge import Judging
+from concilio.engine.steps.deliberate.leaving import fork_if_it_left
 from concilio.engine.steps.deliberate.seats import repair
 from concilio.engine.steps.deliberate.visit import Deliberation
 from concilio.engine.waiting import gather_all
