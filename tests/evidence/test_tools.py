@@ -1,5 +1,6 @@
 """Seats look things up with a real MCP server's tools."""
 
+import asyncio
 import json
 import socket
 import subprocess
@@ -8,7 +9,7 @@ import sys
 import pytest
 
 from concilio import Engine, UsageError
-from concilio.testing import Scripted
+from concilio.testing import Scripted, failure, prefers
 from concilio.verify.verification import verify
 from tests.support.command import concilio_json, launch
 from tests.support.servers import ROOT, eventually, free_port
@@ -130,3 +131,28 @@ def test_a_callers_ceremony_gets_only_granted_tools(calls):
         refusal(whole, 403, "not_granted")
 
         assert server.settled(server.start(one_step(tools=["tickets.search"])))["text"]
+
+
+async def test_a_result_that_comes_during_the_repair_of_a_citation_counts_for_it(calls):
+    class Early(Scripted):
+        async def ask(self, prompt, heard=None):
+            if "<false-citations>" in prompt.text:
+                await answered.wait()
+            return await super().ask(prompt, heard)
+
+    answered = asyncio.Event()
+    early = Early([CITED, failure("unauthorized")])
+    late = Scripted([asks("pump"), lambda _: answered.set() or "Wait."])
+    async with Engine(model=[early, late], judge=prefers("Mend")) as engine:
+        record = await engine.ask("What is wrong?", seats=2, rounds=0, tools=["tickets"])
+
+        assert verify(await engine.stored(record.id)).faults == []
+
+
+async def test_a_later_step_without_tools_mends_a_false_citation_of_a_result(calls):
+    seat = Scripted([asks("pump"), CITED, CITED.replace("leaks", "burns"), CITED])
+    steps = [*one_step(tools=["tickets"])["steps"], {"id": "tell", "config": {"prompt": "Tell."}}]
+    async with Engine(model=seat) as engine:
+        record = await engine.run({"steps": steps})
+
+    assert record.text == CITED and "T-7: the pump leaks." in seat.prompts[2].text

@@ -53,7 +53,7 @@ class Visit[C: StepConfig]:
         return self.run.record.rules > 1 and bool(self.sources or self.config.tool_names)
 
     def citations_in(self, text: str) -> tuple[Citation, ...] | None:
-        has_evidence = self.cites or (self.run.record.rules > 1 and self.run.evidence.results)
+        has_evidence = self.cites or (self.run.adapters.tools and self.run.evidence.results)
         return self.run.evidence.citations(text) if has_evidence else None
 
     async def work(self) -> e.StepEnded:
@@ -79,7 +79,7 @@ class Visit[C: StepConfig]:
         models, provider = [model, *self.step.council.fallbacks], self.config.provider
         limits = provider.max_tokens, provider.timeout_secs
         request = Request(key, who, models, prompt, read, self.clock, *limits)
-        if not (self.run.record.sources or self.config.tools):
+        if not (self.run.record.sources or self.run.adapters.tools):
             return await call(self.run, request)
         return await Consultation(self.run, self.reader, self.lookups, request).answer()
 

@@ -30,7 +30,8 @@ class Consultation[T]:
     lookups: Lookups
     request: Request[T]
     _found: list[Lookup] = field(default_factory=list)
-    _reply: str = ""
+    _answered: tuple[ReplyText, str] = field(init=False)
+    """The last reply that was an answer, and its model."""
 
     async def answer(self) -> T | None:
         request = self.request
@@ -38,9 +39,12 @@ class Consultation[T]:
         citations = result.citations if isinstance(result, e.Proposed | e.Joined) else None
         if not (false := [it for it in citations or () if not it.found]):
             return result
-        again = evidence.with_false_citations(request.prompt, self._reply, false)
+        first = self._answered
+        again = evidence.with_false_citations(request.prompt, first[0].text, false)
         mended = await self._ask(Key.of(request.key, "cite"), again, 0)
-        return result if mended is None or isinstance(mended, evidence.Requests) else mended
+        if mended is None or isinstance(mended, evidence.Requests):
+            return request.read(*first)  # Anew: a tool may since have returned what it cites.
+        return mended
 
     async def _after_look_ups(self) -> T | None:
         key, prompt = self.request.key, self.request.prompt
@@ -77,7 +81,7 @@ class Consultation[T]:
                 if not turns:
                     raise Unreadable("nothing more can be looked up, so it must be the answer")
                 return requests
-            result, self._reply = self.request.read(reply, model), reply.text
+            result, self._answered = self.request.read(reply, model), (reply, model)
             return result
 
         request = cast("Request[T | evidence.Requests]", self.request)
