@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from hashlib import sha256
 from itertools import count, cycle
 
 from concilio.ceremony.council import Seat
@@ -144,26 +145,29 @@ async def _join(visit: Delegation) -> e.Joined | None:
         return visit.run.add(
             e.Joined(key=key, finding=listed, citations=visit.citations_in(listed.answer))
         )
-    level = 0
     while len(batches := _batches(visit, findings)) > 1:
-        level += 1
+        names = list(map(_name_of, batches))
         joins = await gather_all(
-            _joined(visit, Key.of(key, visit.reader.narrowings, level, n), it)
-            for n, it in enumerate(batches, 1)
+            _joined(visit, Key.of(key, name), it) for name, it in zip(names, batches, strict=True)
         )
         if None in joins:
             return None
         findings = [
             Brief(
-                id="",
+                id=name,
                 question="",
                 sources=[],
                 answer=it.finding.answer,
                 cited=[*it.finding.sources],
             )
-            for it in filter(None, joins)
+            for name, it in zip(names, filter(None, joins), strict=True)
         ]
     return await _joined(visit, key, findings)
+
+
+def _name_of(batch: Sequence[Brief]) -> str:
+    """By what it holds. A resumed step may have other batches, which no earlier join covers."""
+    return sha256(" ".join(it.id for it in batch).encode()).hexdigest()[:12]
 
 
 def _found_nothing(brief: Brief) -> bool:

@@ -81,6 +81,8 @@ async def _list(
         mended = {comparable(it.text) for it in second[0] if it.founded}
         remarks = [it for it in remarks if it not in false or comparable(it.text) not in mended]
         remarks += [it for it in second[0] if it.founded]
+        # A tool may meanwhile have returned what one of them quotes.
+        remarks = [visit.locator.located(it, part) for it in remarks]
     unique = tuple(dict.fromkeys(remarks))
     return visit.run.add(
         e.Listed(key=key, seat=seat.id, model=model, passages=tuple(part), remarks=unique)
@@ -93,7 +95,7 @@ async def _groups(visit: Union) -> tuple[tuple[int, ...], ...]:
     for number, it in sorted(enumerate(remarks), key=lambda pair: _order(pair[1])):
         alike.setdefault((it.founded, _order(it), comparable(it.text)), []).append(number)
     merged = await gather_all(
-        _merge(visit, visit.key("merge", near[0][0]), near, remarks)
+        _merge(visit, visit.key("merge", len(remarks), near[0][0]), near, remarks)
         for cluster in _clusters(list(alike.values()), remarks)
         for near in batched(cluster, MERGED_AT_ONCE, strict=False)
     )

@@ -30,10 +30,14 @@ class Union(Visit[UniteConfig]):
 
     async def parts(self) -> list[list[Span]]:
         """All of the subject, each part small enough for one call."""
-        room, library = self.window.examined, self.reader.library
-        parts = await in_a_thread(lambda: library.parts(self.subject, None, room, None, ""))
-        if not self.step.reading and (parts[1:] or self.sources.keys() - self.subject):
-            await self.reader.hold_to(self.window.context, passages=False)
+        window, library = self.window, self.reader.library
+        parts = await in_a_thread(
+            lambda: library.parts(self.subject, None, window.examined, None, "")
+        )
+        reading, others = self.step.reading, self.sources.keys() - self.subject
+        # Parts are known by their numbers, so each other way of cutting them is recorded.
+        if window.context < reading.context if reading else parts[1:] or others:
+            await self.reader.hold_to(window.context, passages=False)
         return parts
 
     def prompts(self) -> FindingPrompts:
