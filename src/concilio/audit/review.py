@@ -42,14 +42,14 @@ class Review(CompactModel):
         failing = () if fail_on == "never" else SEVERITIES[: SEVERITIES.index(fail_on) + 1]
         blocked = any(it.severity in failing for it in standing)
         told = phrases.unread(record.sources)  # Each of those is a finding.
+        unmade = _unmade(record)
+        made = record.status == "completed" and not unmade
         return cls(
-            verdict=("blocked" if blocked else "passed")
-            if record.status == "completed"
-            else "unfinished",
+            verdict=("blocked" if blocked else "passed") if made else "unfinished",
             scope=scope,
             run=record.id,
             status=record.status,
-            reason=record.reason,
+            reason=record.reason or (unmade if record.status == "completed" else None),
             findings=standing,
             dropped=[it for it in found if it.status != "open"],
             caveats=[
@@ -62,8 +62,16 @@ class Review(CompactModel):
     @property
     def summary(self) -> str:
         if self.verdict == "unfinished":
-            return f"the review was not made (the run is {self.status})"
+            how = "" if self.status == "completed" else f" (the run is {self.status})"
+            return f"the review was not made{how}"
         return phrases.tally(self.findings + self.dropped) if self.run else "nothing has changed"
+
+
+def _unmade(record: Record) -> str | None:
+    """A team's own ceremony may come to its end past a failed search for faults, or without any."""
+    steps = [step for step in record.standing_steps if step.kind == "unite"]
+    failed = (f"step `{step.id}`: {step.reason}" for step in steps if step.status != "COMPLETED")
+    return next(failed, None) if steps else "the run ended without coming to a `unite` step"
 
 
 def standing_of(finding: UnitedFinding) -> str:

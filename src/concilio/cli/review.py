@@ -116,5 +116,5 @@ def _view(made: Review) -> Iterator[RenderableType]:
     yield from (line((said, "yellow")) for said in filter(None, [*made.caveats, made.reason]))
     yield line((made.verdict, COLOURS[made.verdict]), f": {made.summary}")
     if made.run:
-        act = "review --resume" if made.verdict == "unfinished" else "why"
+        act = "review --resume" if made.status != "completed" else "why"
         yield line((f"{phrases.spending(made.usage)} · concilio {act} {made.run[:8]}", "dim"))
