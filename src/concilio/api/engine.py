@@ -219,7 +219,7 @@ class Engine(Archive):
         material = await asyncio.to_thread(
             lambda: lineage.carried(earlier, intake.read(sources), without, may_read)
         )
-        ceremony, given = earlier.definition.expanded(), earlier.inputs | dict(inputs or {})
+        ceremony, given = lineage.ceremony_of(earlier), earlier.inputs | dict(inputs or {})
         prepared = await self.prepare_with(setup, objects, ceremony, given, material, by)
         return prepared.with_start(**lineage.revisiting(earlier, prepared.start))
 

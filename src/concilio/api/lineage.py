@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from concilio.ceremony.model import Ceremony
+from concilio.ceremony.steps import is_under
 from concilio.errors import Conflict, UsageError
 from concilio.journal import phrases
 from concilio.journal.events import RunStarted
@@ -46,6 +47,18 @@ def taking_a_briefing(ceremony: Ceremony) -> Ceremony:
     return ceremony.model_copy(update={"inputs": inputs})
 
 
+def ceremony_of(earlier: Record) -> Ceremony:
+    """Release 0.1 stored `on_tie: pick` by default. Now that lets a divided council act."""
+    ceremony = earlier.definition
+    steps = tuple(
+        step.model_copy(update={"config": step.config.model_copy(update={"on_tie": None})})
+        if earlier.rules == 1 and getattr(step.config, "on_tie", None) == "pick"
+        else step
+        for step in ceremony.steps
+    )
+    return ceremony.model_copy(update={"steps": steps}).expanded()
+
+
 def check_revisit(earlier: Record, links: Sequence[Link]) -> None:
     run = earlier.id[:8]
     for it in (it for it in links if it.kind == "supersedes" and it.status not in FINISHED):
@@ -67,7 +80,8 @@ def carried(
 ) -> Material:
     """Its sources, and then those that are given, which replace any of the same id.
 
-    Those from a file or a folder that `may_read` allows are read again. The rest are as stored.
+    Those from a file or a folder that `may_read` allows are read again. The rest are as stored,
+    and what was skipped beside them is still named.
     """
     names = {name for it in earlier.sources for name in (it.id, it.folder)}
     if unknown := set(without) - names:
@@ -93,6 +107,7 @@ def carried(
             read.add(name)
             sources, skipped = read_sources(place, name)
             kept += [it for it in sources if it.id in names or not _is_a_decision(it)] + [*skipped]
+    kept += [it for it in earlier.skipped if not is_under(it.path, dropped | read)]
     return [*(it for it in kept if isinstance(it, SkippedFile) or it.id not in dropped), *given]
 
 
