@@ -26,6 +26,10 @@ def title(record: Record) -> str:
     return excerpt(questions[-1] if questions else text, 120)
 
 
+def link_to(page: str) -> str:
+    return f"[{literal(page)}]({quote(page)})"
+
+
 def decision_record(record: Record, signed: str | None = None, earlier: str | None = None) -> str:
     """`signed` names its JSON beside it, and `earlier` the record that it supersedes."""
     parts = [_front_matter(record), f"# {literal(title(record))}", *_context(record)]
@@ -42,7 +46,7 @@ def decision_record(record: Record, signed: str | None = None, earlier: str | No
         else (f"`concilio export {record.id[:8]} --format json` writes the signed record")
     )
     more = [
-        *([f"It supersedes [{literal(earlier)}]({quote(earlier)})."] if earlier else []),
+        *([f"It supersedes {link_to(earlier)}."] if earlier else []),
         *map(literal, phrases.caveats(record)),
         f"Run `{record.id}`: {literal(phrases.spending(record.usage))}.",
         f"This page is not signed; {check}.",

@@ -73,10 +73,15 @@ def passage(source: Source, span: Span) -> Quoted:
     return Quoted("source", text, {name: value for name, value in about.items() if value})
 
 
+def source_opened_by(part: str) -> str | None:
+    """The id of the source that follows this part of a prompt, if one does."""
+    tag = re.search(r'<source[-\d]* id="([^"]*)"[^<>]*>\n\Z', part[-2000:])
+    return html.unescape(tag[1]) if tag else None
+
+
 def source_ids(prompt: Prompt) -> list[str]:
     """Of the sources that it shows, whole or in part."""
-    tags = (re.search(r'<source[-\d]* id="([^"]*)"[^<>]*>\n\Z', it[-2000:]) for it in prompt.parts)
-    return list(dict.fromkeys(html.unescape(tag[1]) for tag in tags if tag))
+    return list(dict.fromkeys(filter(None, map(source_opened_by, prompt.parts))))
 
 
 def outline(sources: Sequence[Source], room: int) -> Quoted:
