@@ -561,3 +561,32 @@ async def test_a_revisions_stray_line_does_not_become_the_position(engine, line)
     [step] = (await decide(engine, council)).steps
 
     assert (step.position, step.agreement) == ("It takes 3 bolts", "unanimous")
+
+
+async def test_a_case_that_drops_the_sum_on_which_the_seats_agreed_is_not_paid(home):
+    paid = []
+    lines = {"critique": objections("Vague."), "revise": revision({"pay": "all of it"}, "fixed")}
+    model = Scripted({"pay": 100}, **lines)
+    plan = {"prompt": "Pay.", "num_agents": 3, "output_contract": {"required_fields": ["pay"]}}
+    pay = {"id": "pay", "kind": "execute", "config": {"executor": "bank"}}
+    async with Engine(model=model, judge=prefers("all"), executors={"bank": paid.append}) as it:
+        record = await it.run({"steps": [{"id": "plan", "config": plan}, pay]})
+
+    assert (record.status, paid) == ("waiting", [])
+
+
+async def test_one_line_beside_a_seat_that_sees_no_choice_needs_no_pairing_and_verifies(engine):
+    record = await decide(engine, seats("x", None), prefers("for x"))
+
+    assert (record.steps[0].agreement, record.steps[0].pairings) == ("split", [])
+
+
+async def test_a_version_that_stands_for_a_position_gives_it_its_own_line(engine):
+    revise = [
+        revision("Tea it is.", "fixed", position="Tea"),
+        revision("No tea.", position="No tea"),
+    ]
+    council = seats("Some tea", "Some tea", critique=objections("Vague."), revise=revise)
+    [step] = (await decide(engine, council, prefers("it is"), rounds=2)).steps
+
+    assert (step.text, step.position) == ("Tea it is.", "Tea")

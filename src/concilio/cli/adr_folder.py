@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from concilio.api.archive import record_in
-from concilio.audit.adr import decision_record, title
+from concilio.audit.adr import decision_record, link_to, title
 from concilio.audit.exports import export
 from concilio.cli.outputs import write_output
 from concilio.cli.terminal import say
@@ -32,6 +32,8 @@ def file_decision(stored: Stored, trusted: Collection[str], folder: Path) -> Non
     number = max((int(it.name.partition("-")[0]) for it in numbered), default=0) + 1
     slug = "-".join(re.findall(r"[^\W_]+", title(record).lower())[:10])[:60] or "decision"
     page = page_of(record.id) or folder / f"{number:04}-{slug}.md"
+    if record.redactions and page in pages:  # Its name came from words that may now be erased.
+        page = _renamed(page, f"{page.name.partition('-')[0]}-{slug}", pages)
     replaced = record.replaces if record.status == "completed" else []
     earlier = list(filter(None, map(page_of, replaced)))
     signed, whole = page.with_suffix(".json"), count(len(record.sources), "source")
@@ -48,3 +50,23 @@ def file_decision(stored: Stored, trusted: Collection[str], folder: Path) -> Non
         if new and b'status: "superseded by ADR' not in (data := old.read_bytes()):
             status = f'status: "superseded by ADR-{new.name.partition("-")[0]}"'.encode()
             write_output(old, re.sub(rb"(?m)^status: [^\r\n]*", status, data, count=1))
+
+
+def _renamed(page: Path, stem: str, pages: dict[Path, bytes]) -> Path:
+    """Move a record and its JSON, and mend the other records' links to it."""
+    new = page.with_stem(stem)
+    if new == page:
+        return page
+    try:
+        for old in filter(Path.exists, (page, page.with_suffix(".json"))):
+            old.rename(old.with_stem(stem))
+    except OSError as error:
+        raise UsageError(f"{page} cannot be renamed: {error.strerror}") from None
+    say(f"It is now {new.name}.")
+    pages[new] = pages.pop(page)
+    for other, data in pages.items():
+        if (
+            mended := data.replace(link_to(page.name).encode(), link_to(new.name).encode())
+        ) != data:
+            write_output(other, mended)
+    return new

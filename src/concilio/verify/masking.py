@@ -14,9 +14,12 @@ from concilio.ceremony.model import Ceremony
 from concilio.ceremony.part import RENAMED
 from concilio.errors import UsageError
 from concilio.journal.values import REDACTED
+from concilio.text.strings import one_line
 
 MASK = REDACTED
 LONGEST = 10_000
+SHORTEST_CUT = 4
+"""Characters of a phrase from which its start is masked, where a text was cut short."""
 _ESCAPE = r"\\{1,8}"
 """A reply is JSON, and may itself hold JSON or be quoted in some."""
 _SPACES = " \t\n\xa0"
@@ -37,23 +40,36 @@ _GUARD_CHECK = re.compile(r"step_status:.*|all_steps_completed|manual_approval")
 
 
 class Phrases:
-    """Matches in any case, across line breaks, typography, emphasis and escapes."""
+    """Matches in any case, across line breaks, typography, emphasis and escapes.
 
-    def __init__(self, phrases: Sequence[str], *, whole_words: bool = False) -> None:
+    With `quoted`, a phrase counts only between quotation marks, or as a whole text.
+    """
+
+    def __init__(
+        self, phrases: Sequence[str], *, whole_words: bool = False, quoted: bool = False
+    ) -> None:
         if not phrases or not all(phrase.strip() for phrase in phrases):
             raise UsageError("the text to redact is blank", "Give it as --text TEXT.")
         if max(map(len, phrases)) > LONGEST:
             raise UsageError(f"a text to redact has at most {LONGEST:,} characters", "Split it.")
         normal: Final = ("NFC", "NFD", "NFKC")
         forms = {unicodedata.normalize(form, p.strip()) for p in phrases for form in normal}
+        # Positions are compared in this form, in which "ß" is "ss".
+        forms |= {form.casefold() for form in forms if form.casefold() != form.lower()}
         pattern = "|".join(map(_spellings, sorted(forms, key=len, reverse=True)))
         if whole_words:
             pattern = rf"(?:(?<![^\W_])|(?<=\\[nrt])|(?<=\\u[0-9a-f]{{4}}))(?:{pattern})(?![^\W_])"
+        if quoted:
+            pattern = rf"""(?:\A|(?<=["“]))(?:{pattern})(?=\\*["”]|\Z)"""
         self._pattern = re.compile(f"(?P<phrase>{pattern})|{re.escape(MASK)}", re.IGNORECASE)
         self._renamed: dict[str, str] = {}
+        self._lines = {one_line(form).lower() for form in forms if not quoted}
 
     def occur_in(self, text: str) -> bool:
         return any(match["phrase"] for match in self._pattern.finditer(text))
+
+    def places_in(self, text: str) -> list[tuple[int, int]]:
+        return [match.span() for match in self._pattern.finditer(text) if match["phrase"]]
 
     def words_in(self, text: str) -> Iterator[str]:
         """Each occurrence, with the rest of any word that it starts or ends in."""
@@ -75,7 +91,18 @@ class Phrases:
     def mask(self, text: str) -> str:
         if text in self._renamed:
             return self._renamed[text]
-        return self._pattern.sub(lambda match: MASK if match["phrase"] else match[0], text)
+        text = self._pattern.sub(lambda match: MASK if match["phrase"] else match[0], text)
+        *cut, rest = text.split("…")
+        return "…".join([*map(self._with_its_end_masked, cut), rest])
+
+    def _with_its_end_masked(self, excerpt: str) -> str:
+        """A position or a message may be the start of a text, cut off in the midst of a phrase."""
+        for line in self._lines:
+            opening = re.compile(rf"(?i)(?<![a-z\d]){re.escape(line[:SHORTEST_CUT])}")
+            for found in opening.finditer(excerpt, max(len(excerpt) - len(line), 0)):
+                if line.startswith(excerpt[found.start() :].lower()):
+                    return excerpt[: found.start()] + MASK
+        return excerpt
 
     def mask_definition(self, definition: str) -> str:
         """The author's words are masked, and the language's own kept so that it still parses."""

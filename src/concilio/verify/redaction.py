@@ -15,6 +15,7 @@ from concilio.journal.summary import index_of
 from concilio.journal.values import FINISHED, Person
 from concilio.text.strings import fix_surrogates
 from concilio.values import CompactModel
+from concilio.verify.fragments import Fragments
 from concilio.verify.masking import MASK, Phrases
 from concilio.verify.verification import verify
 
@@ -38,8 +39,11 @@ async def redact(
     dry_run: bool = False,
 ) -> Erasure:
     wanted, stored = Phrases(phrases, whole_words=whole_words), await archive.stored(run)
-    replaced = _replacements(stored, wanted, archive.trusted_keys)
-    words = Counter(w for t in stored.texts if t.hash in replaced for w in wanted.words_in(t.text))
+    journal = _redactable(stored, wanted, archive.trusted_keys)
+    fragments = Fragments(journal.record, wanted)
+    replaced = _replacements(stored, journal, wanted, fragments)
+    changed = (it.text for it in stored.texts if it.hash in replaced)
+    words = Counter(w for it in changed for w in (*wanted.words_in(it), *fragments.words_in(it)))
     erasure = Erasure(run=stored.id, texts=len(replaced), words=dict(words.most_common()))
     if dry_run:
         return erasure
@@ -66,11 +70,10 @@ async def redact(
     return erasure
 
 
-def _replacements(stored: Stored, wanted: Phrases, trusted: Collection[str]) -> dict[str, str]:
-    """The masked text for the hash of each one that is to be erased."""
+def _redactable(stored: Stored, wanted: Phrases, trusted: Collection[str]) -> Journal:
     journal, run = Journal.open(stored, trusted), stored.id[:8]
     journal.require_trust()
-    record, start = journal.record, journal.start
+    record = journal.record
     if record.status not in FINISHED:
         fix = f"Let it finish, or end it for good with `concilio cancel {run}`."
         raise Conflict(f"run {run} is not finished and may go on, so it needs its texts", fix)
@@ -83,18 +86,28 @@ def _replacements(stored: Stored, wanted: Phrases, trusted: Collection[str]) -> 
                 f"the text is in the id of the {kind} `{name}`, and ids cannot be erased",
                 f"They are part of the hashed events. Narrow it with --word, or delete run {run}.",
             )
+    return journal
+
+
+def _replacements(
+    stored: Stored, journal: Journal, wanted: Phrases, fragments: Fragments
+) -> dict[str, str]:
+    """The masked text for the hash of each one that is to be erased."""
+    record, names = journal.record, set(_names(journal.record))
     wanted.keep_apart(_names(record))
     # The hash of a file would let anyone confirm a guess at what was masked in it.
     telltale = {source.sha256 for source in record.sources if wanted.occur_in(source.text)}
 
     def masked(text: str) -> str:
-        if text == start.definition:
+        if text == journal.start.definition:
             return wanted.mask_definition(text)
-        return MASK if text in telltale else wanted.mask(text)
+        if text in names:  # These must stay as the definition has them.
+            return wanted.mask(text)
+        return MASK if text in telltale else wanted.mask(fragments.mask(text))
 
     replaced = {t.hash: new for t in stored.texts if (new := masked(t.text)) != t.text}
     if not replaced:
-        raise Conflict(f"the text does not occur in run {run}", "Nothing was changed.")
+        raise Conflict(f"the text does not occur in run {stored.id[:8]}", "Nothing was changed.")
     return replaced
 
 

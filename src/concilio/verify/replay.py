@@ -3,8 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from typing import Literal
 
+from concilio.ceremony.guards import REVIEW_FIELDS, fields_read
 from concilio.ceremony.kinds import kind_of
 from concilio.ceremony.steps import UniteConfig
 from concilio.engine.people import authorise
@@ -23,7 +25,9 @@ from concilio.rules.versions import VERSIONS, Rules
 from concilio.text.strings import count, excerpt
 from concilio.verify.masking import MASK
 
-_READS_TEXT = re.compile(rf"\b(inputs|output)\b|{re.escape(MASK)}")
+LOTS = 32
+"""Ways for the tie rule to fall that are tried, where the texts that it hashed are erased."""
+_READS_TEXT = re.compile(rf"\b(inputs|output|position)\b|{re.escape(MASK)}")
 
 
 class ImpossibleEvent(ConcilioError):
@@ -132,7 +136,9 @@ class Replay:
         name = step_name(step)
         if not ((rules := self._rules_for(f"the positions in {name}")) and rules.group):
             return None
-        if rules.group(step, bool(step.pairings)) == (recorded.grouping, recorded.groups):
+        # With no pair put to the judge, the journal does not say whether one could have been.
+        found = (rules.group(step, can_ask) for can_ask in {True, bool(step.pairings)})
+        if (recorded.grouping, recorded.groups) in found:
             self.recomputed["grouping"] += 1
         elif self._redacted:
             self._unchecked.append(f"the positions in {name}, which rest on texts that were erased")
@@ -146,7 +152,11 @@ class Replay:
             return None
         found = rules.rank(self.record, step)
         if found != recorded and self._redacted and any(MASK in p.text for p in step.proposals):
-            found = rules.rank(self.record, _with_stand_ins(step, recorded))
+            lots = (
+                rules.rank(self.record, _with_stand_ins(step, recorded, n)) for n in range(LOTS)
+            )
+            first = next(lots)
+            found = recorded if recorded in chain([first], lots) else first
             self._unchecked.append(f"the tie rule in {name}, which hashes texts that were erased")
             found = found.model_copy(update={f: getattr(recorded, f) for f in _by_lot(found)})
         else:
@@ -170,10 +180,19 @@ class Replay:
         ways = [way for _, way in ceremony.ways_out(state)]
         guards = [ceremony.guards[name] for way in ways for name in way.guards]
         expressions = [*(way.when for way in ways), *(guard.when for guard in guards)]
-        if self._redacted and any(map(_READS_TEXT.search, filter(None, expressions))):
+        if self._redacted and any(map(self._reads_erased_text, filter(None, expressions))):
             self._unchecked.append(f"the guards out of {state}, which read text that was erased")
             return None
         return f"the guards out of {state} do not give {what}"
+
+    def _reads_erased_text(self, expression: str) -> bool:
+        """Masking may also make two proposals alike, which then share their open objections."""
+        return bool(_READS_TEXT.search(expression)) or any(
+            step.grouping
+            and MASK in (step.text or "")
+            and fields_read(expression, step.id) & REVIEW_FIELDS
+            for step in self.record.standing_steps
+        )
 
     def _answer(self, event: e.Answered) -> str | None:
         question = next(q for q in self.record.questions if q.key == event.key)
@@ -211,10 +230,11 @@ class Replay:
         ]
 
 
-def _with_stand_ins(step: Step, recorded: Ranking) -> Step:
+def _with_stand_ins(step: Step, recorded: Ranking, lot: int) -> Step:
     """Give proposals placeholder texts that are equal only if they were before the redaction."""
+    first = recorded.same_as.get
     proposals = [
-        p.model_copy(update={"versions": [*p.versions[:-1], recorded.same_as.get(p.id, p.id)]})
+        p.model_copy(update={"versions": [*p.versions[:-1], f"{first(p.id, p.id)} {lot}"]})
         for p in step.proposals
     ]
     return step.model_copy(update={"proposals": proposals})
