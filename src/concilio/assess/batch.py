@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from hashlib import sha256
+from typing import Any
 
 from concilio.api.allowance import Allowance
 from concilio.api.engine import Engine, Prepared
@@ -22,7 +23,8 @@ from concilio.rules.versions import is_stuck
 
 FAILURES_IN_A_ROW = 10
 """Calls given up in that many runs mean that the fault is not in the cases."""
-_SAME_RUN = {"definition": True, "inputs": True, "sources": True, "cast": True, "setup": {"fast"}}
+_SAME_CASE: dict[str, Any] = {"definition": True, "inputs": True, "sources": True}
+_SAME_RUN = _SAME_CASE | {"cast": True, "setup": {"fast"}}
 
 
 @dataclass
@@ -52,9 +54,11 @@ class Batch:
     async def plan(self, *, estimate: Callable[[Prepared], None] | None = None) -> None:
         """Check every case, and find what earlier commands did. Nothing is stored or called."""
         signer, seen = await self.engine.load_signer(), Counter[str]()
+        # Going on with another model must not hand a case to an executor a second time.
+        same = _SAME_CASE if any(it.config.acts for it in self.ceremony.steps) else _SAME_RUN
         for number, case in enumerate(self.cases.cases):
             prepared = await self._prepared(case)
-            what = sha256(prepared.start.model_dump_json(include=_SAME_RUN).encode()).hexdigest()  # type: ignore[arg-type]
+            what = sha256(prepared.start.model_dump_json(include=same).encode()).hexdigest()
             seen[what] += 1
             # Signed, so that the id gives away nothing of the inputs once they are redacted.
             signed = signer.sign(
