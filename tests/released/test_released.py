@@ -7,10 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from concilio import Engine, Person, Query, Untrusted
+from concilio import Engine, Person, Query, Untrusted, UsageError
 from concilio.assess.rejudge import rejudge
 from concilio.audit.difference import compare
 from concilio.audit.exports import export
+from concilio.cli.adr_folder import file_decision
 from concilio.journal.export import exported_record
 from concilio.journal.journal import Journal
 from concilio.testing import Scripted, always, taking
@@ -147,7 +148,16 @@ async def test_a_revisit_does_not_take_its_stored_default_for_leave_to_act_on_a_
     record = await engine.approve(record.id, "Yes.", by=CFO)
 
     assert {record.definition.deliberation(it).on_tie for it in ("choose", "order")} == {None}
+    assert "that of 0.1.0" in record.revisit.changes[-1]
     assert "as it is a tie" in record.waiting_for[0].prompt
+
+
+@pytest.mark.parametrize("place", ["sqlite"], indirect=True)
+async def test_a_run_that_would_not_verify_is_not_filed(engine, runs, tmp_path):
+    with pytest.raises(UsageError, match="cannot be filed"):
+        file_decision(await engine.stored(runs["killed"]["id"]), (), tmp_path / "decisions")
+
+    assert not (tmp_path / "decisions").exists()
 
 
 @pytest.mark.parametrize("place", ["sqlite"], indirect=True)

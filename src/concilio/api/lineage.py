@@ -69,7 +69,8 @@ def check_revisit(earlier: Record, links: Sequence[Link]) -> None:
     if earlier.rejudges or any(step.seats_then for step in earlier.steps):
         raise Conflict(f"run {run} only judged other runs' proposals", "Revisit the first.")
     if earlier.status not in ("completed", "rejected"):
-        raise Conflict(f"run {run} is {earlier.status}, with no decision to revisit", "Resume it.")
+        fix = "Start a new run." if earlier.status == "cancelled" else "Resume it."
+        raise Conflict(f"run {run} is {earlier.status}, with no decision to revisit", fix)
 
 
 def carried(
@@ -167,3 +168,5 @@ def _changes(earlier: Record, start: RunStarted) -> Iterator[str]:
     )
     if was != are:
         yield f"the models were {was}, and are {are}"
+    if earlier.rules != start.rules:
+        yield f"it was decided by an earlier protocol, that of {earlier.versions['concilio']}"

@@ -12,11 +12,15 @@ from concilio.cli.terminal import say
 from concilio.errors import UsageError
 from concilio.journal.stored import Stored
 from concilio.text.strings import count
+from concilio.verify.verification import verify
 
 
 def file_decision(stored: Stored, trusted: Collection[str], folder: Path) -> None:
     """A run that is already there keeps its number. One that it supersedes is marked so."""
     record = record_in(stored, trusted)
+    if faults := verify(stored).faults:  # `stale` would then refuse the whole folder.
+        said = f"run {record.id[:8]} cannot be filed, as it does not verify: {faults[0]}"
+        raise UsageError(said, "Resume it, or give a file as --output for the page alone.")
     try:
         folder.mkdir(parents=True, exist_ok=True)
         numbered = [it for it in sorted(folder.iterdir()) if re.match(r"\d{3,6}-", it.name)]

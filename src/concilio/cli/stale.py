@@ -75,7 +75,7 @@ async def _named(
     for target in targets:
         for export in [None] if names_a_run(target) else _exports(Path(target).expanduser()):
             record = record_in(opened(export)) if export else await archive.record(target)
-            if record.status == "completed":
+            if record.status == "completed" and not record.rejudges:
                 root = repository_of(export.parent.resolve()) if export else None
                 found[record.id] = standing(record, files, archive.settings.keys, export, root)
                 superseded.update(record.replaces, [record.id] if record.superseded_by else [])
