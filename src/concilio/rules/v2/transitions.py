@@ -137,6 +137,21 @@ def _for_a_person(record: Record, step: Step, why: str) -> Settle | Halt:
     return Settle(step, why)
 
 
+def _review_gap(step: Step) -> str | None:
+    """Why the winner's want of open objections proves nothing, where resuming would not help."""
+    winner, held = step.winning, step.winning_position
+    assert winner
+    if any(NO_CRITIC in it for it in winner.skipped) and not step.reviewed:
+        return "no other seat could review it"
+    if step.grouping != "positions" or not held or step.open_blockers:
+        return None
+    # A case answers these. A draft that stands in for a lost or a worse case does not.
+    raised = (it for name in held.drafts for it in step.proposal(name).unfixed if it.from_a_critic)
+    if {it.id for it in raised if it.severity == "blocker"} - {it.id for it in winner.objections}:
+        return "a blocker against another draft of its position was never answered"
+    return None
+
+
 def _withheld(
     record: Record, step: Step, expression: str
 ) -> tuple[set[str], Settle | Unknown | Halt] | None:
@@ -145,14 +160,8 @@ def _withheld(
     if read & REVIEW_FIELDS and step.winning and step.winning.unreviewed:
         reason = f"the review of `{step.id}` failed, so its open objections are unknown"
         return set(REVIEW_FIELDS | RESULT_FIELDS), Unknown(reason)
-    uncriticised = step.winning and any(NO_CRITIC in it for it in step.winning.skipped)
-    if (
-        read & REVIEW_FIELDS
-        and uncriticised
-        and _needs_a_majority(record, step)
-        and not step.reviewed
-    ):
-        return set(REVIEW_FIELDS), _for_a_person(record, step, "no other seat could review it")
+    if read & REVIEW_FIELDS and _needs_a_majority(record, step) and (why := _review_gap(step)):
+        return set(REVIEW_FIELDS), _for_a_person(record, step, why)
     if read & RESULT_FIELDS and (why := divided(record, step)):
         return set(RESULT_FIELDS), _for_a_person(record, step, why)
     if "position" in read and step.position is None and "position" in expression:
