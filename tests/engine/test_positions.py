@@ -590,3 +590,33 @@ async def test_a_version_that_stands_for_a_position_gives_it_its_own_line(engine
     [step] = (await decide(engine, council, prefers("it is"), rounds=2)).steps
 
     assert (step.text, step.position) == ("Tea it is.", "Tea")
+
+
+@pytest.mark.parametrize(
+    ("lines", "status"),
+    [
+        ({}, "completed"),
+        ({"revise": failure("unauthorized")}, "waiting"),
+        ({"confirm": confirmation(worse=True)}, "waiting"),
+    ],
+)
+async def test_a_blocker_against_a_position_does_not_go_with_its_case(run, lines, status):
+    def critique(prompt):
+        return objections(*["Unsafe."] * ("Text 2" in prompt.subject), severity="blocker")
+
+    council = seats("x", "x", critique=critique, **lines)
+    record = await run(gated("steps.review.open_blockers == 0", 2), council, prefers("Text 1"))
+
+    assert record.status == status
+
+
+async def test_a_second_judge_that_ties_the_same_positions_changes_no_winner(engine):
+    def critique(prompt):
+        return objections(*["Unsafe."] * (faulty in prompt.subject), severity="blocker")
+
+    council = seats("x", "y", critique=critique, confirm=confirmation(met=False))
+    for faulty in ("for x", "for y") * 3:
+        old = await decide(engine, council)
+        [change] = changes(old, await rejudge(engine, old.id, judge=always("B")))
+
+        assert faulty not in old.text and not change.winner_changed

@@ -30,10 +30,12 @@ class Change(CompactModel):
     visit: int
     before: Result
     after: Result
+    same_tie: bool
+    """The new judge ties the same proposals. Only the first run has the objections that break it."""
 
     @property
     def winner_changed(self) -> bool:
-        return self.after.winner not in (None, self.before.winner)
+        return not self.same_tie and self.after.winner not in (None, self.before.winner)
 
 
 def _contested(record: Record) -> list[Step]:
@@ -129,7 +131,16 @@ def changes(old: Record, new: Record) -> Sequence[Change]:
             preference=ranking.preference if ranking else None,
         )
 
+    def tied(step: Step) -> set[str]:
+        return {step.proposal(it).author for it in step.ranking.tied} if step.ranking else set()
+
     return [
-        Change(step=before.id, visit=before.visit, before=opinion(before), after=opinion(after))
+        Change(
+            step=before.id,
+            visit=before.visit,
+            before=opinion(before),
+            after=opinion(after),
+            same_tie=bool(tied(before)) and tied(before) == tied(after),
+        )
         for before, after in zip(_contested(old), new.steps, strict=False)
     ]

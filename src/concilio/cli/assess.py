@@ -167,9 +167,8 @@ def rejudge(
             for o in (change.before, change.after)
             for c in (line(o.winner or "nobody"), badge(o.outcome))
         ]
-        verdict = (
-            ("another winner", "bold yellow") if change.winner_changed else ("the same", "dim")
-        )
+        same = "the same tie" if change.same_tie else "the same"
+        verdict = ("another winner", "bold yellow") if change.winner_changed else (same, "dim")
         table.add_row(line(step.id), *cells, line(verdict))
     changed = sum(change.winner_changed for change in changes)
     said = f"{changed} of {count(len(changes), 'winner')} would change under {', '.join(judge)}."
