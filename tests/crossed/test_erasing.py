@@ -6,7 +6,7 @@ import pytest
 
 from concilio.audit.exports import export
 from concilio.cli.adr_folder import file_decision
-from concilio.testing import Scripted, always, objections, prefers, taking
+from concilio.testing import Scripted, always, failure, objections, prefers, taking
 from concilio.verify.redaction import redact
 from concilio.verify.verification import verify_export
 from tests.evidence.test_large_sources import LINES, Tight
@@ -81,3 +81,19 @@ async def test_a_decision_record_that_is_filed_again_loses_the_text_from_its_nam
     filed = {it.name: it.read_text() for it in (tmp_path / "adr").iterdir()}
     assert len(filed) == 4 and "quillfeather" not in str(filed).lower()
     assert "(0001-sell-to-redacted.md)" in filed["0002-sell-to-redacted.md"]
+
+
+async def test_a_ranking_that_the_tie_rule_left_unjudged_or_not_still_verifies(engine):
+    """The leader met only one of the two that share the second place."""
+    won = {"ab": "A", "ba": "B", "bd": "A", "db": "B", "cd": "A", "dc": "A"}
+
+    def compare(prompt):
+        pair = prompt.subject.a[0] + prompt.subject.b[0]
+        return {"winner": won[pair]} if pair in won else failure("unauthorized")
+
+    seats, judge = [Scripted(f"{it} by Quillfeather") for it in "abcd"], Scripted(compare=compare)
+    for _ in range(12):
+        record = await engine.ask("Which?", rounds=0, model=seats, judge=judge)
+        if record.status == "failed":
+            await engine.cancel(record.id)
+        await erased(engine, record, "Quillfeather")

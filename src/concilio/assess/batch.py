@@ -24,7 +24,7 @@ from concilio.rules.versions import is_stuck
 FAILURES_IN_A_ROW = 10
 """Calls given up in that many runs mean that the fault is not in the cases."""
 _SAME_CASE: dict[str, Any] = {"definition": True, "inputs": True, "sources": True}
-_SAME_RUN = _SAME_CASE | {"cast": True, "setup": {"fast"}}
+_SAME_RUN: dict[str, Any] = _SAME_CASE | {"cast": True, "setup": {"fast"}}
 
 
 @dataclass

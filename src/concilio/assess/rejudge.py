@@ -31,7 +31,7 @@ class Change(CompactModel):
     before: Result
     after: Result
     same_tie: bool
-    """The new judge ties the same proposals. Only the first run has the objections that break it."""
+    """Both judges tie the same proposals. Only the first run has objections to break that."""
 
     @property
     def winner_changed(self) -> bool:

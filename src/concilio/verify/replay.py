@@ -137,8 +137,8 @@ class Replay:
         if not ((rules := self._rules_for(f"the positions in {name}")) and rules.group):
             return None
         # With no pair put to the judge, the journal does not say whether one could have been.
-        found = (rules.group(step, can_ask) for can_ask in {True, bool(step.pairings)})
-        if (recorded.grouping, recorded.groups) in found:
+        claimed = recorded.grouping, recorded.groups
+        if any(rules.group(step, can_ask) == claimed for can_ask in {True, bool(step.pairings)}):
             self.recomputed["grouping"] += 1
         elif self._redacted:
             self._unchecked.append(f"the positions in {name}, which rest on texts that were erased")
