@@ -27,6 +27,7 @@ from concilio.testing import (
 )
 from concilio.verify.verification import verify
 from tests.support.command import concilio, concilio_json
+from tests.support.workloads import gated as with_a_gate
 
 
 def improved(prompt):
@@ -620,3 +621,11 @@ async def test_a_second_judge_that_ties_the_same_positions_changes_no_winner(eng
         [change] = changes(old, await rejudge(engine, old.id, judge=always("B")))
 
         assert faulty not in old.text and not change.winner_changed
+
+
+async def test_a_chosen_draft_goes_by_its_own_line_and_not_by_its_cases(engine):
+    council = seats("Some tea", "Some tea", revise=revision("Green tea.", position="Green tea"))
+    waiting = await engine.run(with_a_gate(num_agents=2), model=council, judge=always("A"))
+    record = await engine.approve(waiting.id, "Any will do.", choose="p2")
+
+    assert (record.text, record.steps[0].position) == ("Text 2 for Some tea.", "Some tea")

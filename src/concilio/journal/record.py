@@ -506,7 +506,9 @@ class Step(CompactModel):
     def position(self) -> str | None:
         """What was chosen, in one line."""
         if self.grouping == "positions" and (held := self.winning_position):
-            return held.text
+            # A person may choose a draft whose position's case has since restated the line.
+            own = self.proposal(self.winner or "").stance if self.winner != held.proposal else None
+            return own.text if own and own.value is None and not own.no_choice else held.text
         return self.winning.position if self.winning else None
 
     @computed_field  # type: ignore[prop-decorator]
