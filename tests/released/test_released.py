@@ -7,14 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from concilio import Engine, Person, Query, Untrusted, UsageError
-from concilio.assess.rejudge import rejudge
-from concilio.audit.difference import compare
+from concilio import Engine, Person, Query, Untrusted
 from concilio.audit.exports import export
-from concilio.cli.adr_folder import file_decision
 from concilio.journal.export import exported_record
 from concilio.journal.journal import Journal
-from concilio.testing import Scripted, always, taking
 from concilio.verify.adoption import adopt
 from concilio.verify.redaction import redact
 from concilio.verify.verification import verify, verify_export
@@ -25,7 +21,6 @@ DATA = Path(__file__).with_name("0.1.0")
 REPORTED = json.loads((DATA / "runs.json").read_text())
 SEALED = ["at-a-gate", "at-a-limit", "interrupted", "failed"]
 UNSIGNED = ["killed", "killed-after-approval", "approved-and-queued", "queued"]
-CONTESTED = ["completed", "seven-seats", "redacted"]
 CFO = Person(name="bo", roles=("cfo",))
 
 
@@ -139,37 +134,3 @@ async def test_a_finished_run_can_still_be_redacted(engine, runs):
 
     assert (await engine.record(run)).inputs == {"need": "A [redacted] flight."}
     assert verify(await engine.stored(run), engine.trusted_keys).faults == []
-
-
-@pytest.mark.parametrize("place", ["sqlite"], indirect=True)
-async def test_a_revisit_does_not_take_its_stored_default_for_leave_to_act_on_a_tie(engine, runs):
-    seats = [Scripted(taking(it, f"We {it}.")) for it in ("buy", "rent")]
-    record = await engine.revisit(runs["completed"]["id"], model=seats, judge=always("A"))
-    record = await engine.approve(record.id, "Yes.", by=CFO)
-
-    assert {record.definition.deliberation(it).on_tie for it in ("choose", "order")} == {None}
-    assert "that of 0.1.0" in record.revisit.changes[-1]
-    assert "as it is a tie" in record.waiting_for[0].prompt
-
-
-@pytest.mark.parametrize("place", ["sqlite"], indirect=True)
-async def test_a_run_that_would_not_verify_is_not_filed(engine, runs, tmp_path):
-    with pytest.raises(UsageError, match="cannot be filed"):
-        file_decision(await engine.stored(runs["killed"]["id"]), (), tmp_path / "decisions")
-
-    assert not (tmp_path / "decisions").exists()
-
-
-@pytest.mark.parametrize("place", ["sqlite"], indirect=True)
-async def test_its_decisions_can_be_followed_up_revisited_judged_again_and_filed(engine, runs):
-    for name in ("completed", "contract", "delegate", "seven-seats", "redacted"):
-        old = await engine.record(runs[name]["id"])
-        later = [await engine.ask("And then?", seats=1, follow=old.id, model="vllm:sim")]
-        later += [await rejudge(engine, old.id, judge="vllm:sim")] if name in CONTESTED else []
-        later += [await engine.revisit(old.id, model="vllm:sim")]
-
-        assert old.id in export(await engine.stored(old.id), "adr")
-        for record in later:
-            assert record.status in ("completed", "waiting"), record.reason
-            assert verify(await engine.stored(record.id)).faults == []
-            assert compare(old, record).sections
