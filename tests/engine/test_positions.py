@@ -27,6 +27,7 @@ from concilio.testing import (
 )
 from concilio.verify.verification import verify
 from tests.support.command import concilio, concilio_json
+from tests.support.workloads import gated as with_a_gate
 
 
 def improved(prompt):
@@ -561,3 +562,70 @@ async def test_a_revisions_stray_line_does_not_become_the_position(engine, line)
     [step] = (await decide(engine, council)).steps
 
     assert (step.position, step.agreement) == ("It takes 3 bolts", "unanimous")
+
+
+async def test_a_case_that_drops_the_sum_on_which_the_seats_agreed_is_not_paid(home):
+    paid = []
+    lines = {"critique": objections("Vague."), "revise": revision({"pay": "all of it"}, "fixed")}
+    model = Scripted({"pay": 100}, **lines)
+    plan = {"prompt": "Pay.", "num_agents": 3, "output_contract": {"required_fields": ["pay"]}}
+    pay = {"id": "pay", "kind": "execute", "config": {"executor": "bank"}}
+    async with Engine(model=model, judge=prefers("all"), executors={"bank": paid.append}) as it:
+        record = await it.run({"steps": [{"id": "plan", "config": plan}, pay]})
+
+    assert (record.status, paid) == ("waiting", [])
+
+
+async def test_one_line_beside_a_seat_that_sees_no_choice_needs_no_pairing_and_verifies(engine):
+    record = await decide(engine, seats("x", None), prefers("for x"))
+
+    assert (record.steps[0].agreement, record.steps[0].pairings) == ("split", [])
+
+
+async def test_a_version_that_stands_for_a_position_gives_it_its_own_line(engine):
+    revise = [
+        revision("Tea it is.", "fixed", position="Tea"),
+        revision("No tea.", position="No tea"),
+    ]
+    council = seats("Some tea", "Some tea", critique=objections("Vague."), revise=revise)
+    [step] = (await decide(engine, council, prefers("it is"), rounds=2)).steps
+
+    assert (step.text, step.position) == ("Tea it is.", "Tea")
+
+
+@pytest.mark.parametrize(
+    ("lines", "status"),
+    [
+        ({}, "completed"),
+        ({"revise": failure("unauthorized")}, "waiting"),
+        ({"confirm": confirmation(worse=True)}, "waiting"),
+    ],
+)
+async def test_a_blocker_against_a_position_does_not_go_with_its_case(run, lines, status):
+    def critique(prompt):
+        return objections(*["Unsafe."] * ("Text 2" in prompt.subject), severity="blocker")
+
+    council = seats("x", "x", critique=critique, **lines)
+    record = await run(gated("steps.review.open_blockers == 0", 2), council, prefers("Text 1"))
+
+    assert record.status == status
+
+
+async def test_a_second_judge_that_ties_the_same_positions_changes_no_winner(engine):
+    def critique(prompt):
+        return objections(*["Unsafe."] * (faulty in prompt.subject), severity="blocker")
+
+    council = seats("x", "y", critique=critique, confirm=confirmation(met=False))
+    for faulty in ("for x", "for y") * 3:
+        old = await decide(engine, council)
+        [change] = changes(old, await rejudge(engine, old.id, judge=always("B")))
+
+        assert faulty not in old.text and not change.winner_changed
+
+
+async def test_a_chosen_draft_goes_by_its_own_line_and_not_by_its_cases(engine):
+    council = seats("Some tea", "Some tea", revise=revision("Green tea.", position="Green tea"))
+    waiting = await engine.run(with_a_gate(num_agents=2), model=council, judge=always("A"))
+    record = await engine.approve(waiting.id, "Any will do.", choose="p2")
+
+    assert (record.text, record.steps[0].position) == ("Text 2 for Some tea.", "Some tea")

@@ -18,7 +18,7 @@ from concilio.prompts.prompt import Prompt
 from concilio.prompts.replies import ReplyText
 from concilio.values import Outcome
 lazy from concilio.engine.evidence.consult import Consultation
-lazy from concilio.engine.evidence.lookups import Lookups
+lazy from concilio.engine.evidence.lookups import Lookups, list_tools
 lazy from concilio.engine.evidence.reading import Reader
 
 
@@ -56,6 +56,12 @@ class Visit[C: StepConfig]:
         has_evidence = self.cites or (self.run.adapters.tools and self.run.evidence.results)
         return self.run.evidence.citations(text) if has_evidence else None
 
+    async def work(self) -> e.StepEnded:
+        """Do the step. If a tool of its cannot be used, it fails before any model is called."""
+        if (tools := self.config.tool_names) and (fault := await list_tools(self.run, tools)):
+            return self.failed("failed", fault)
+        return await self.config.run(self)
+
     def key(self, *place: str | int) -> Key:
         return Key.of(self.step.id, self.step.visit, *place)
 
@@ -73,7 +79,7 @@ class Visit[C: StepConfig]:
         models, provider = [model, *self.step.council.fallbacks], self.config.provider
         limits = provider.max_tokens, provider.timeout_secs
         request = Request(key, who, models, prompt, read, self.clock, *limits)
-        if not (self.run.record.sources or self.config.tools):
+        if not (self.run.record.sources or self.run.adapters.tools):
             return await call(self.run, request)
         return await Consultation(self.run, self.reader, self.lookups, request).answer()
 

@@ -27,7 +27,7 @@ NOTHING = "nothing"
 PART = f'That is one part of the sources. If it does not bear on the question, answer "{NOTHING}".'
 
 JOIN = """\
-Do the task from those findings and nothing else. Follow each fact with its citation, \
+Do the task from those findings and nothing else. After each fact put its citation, \
 [ID: "exact words"], copied from the findings, or with [ID] where they quote nothing.
 Reply with a JSON object: "answer" is your text, and "sources" lists the ids that you used."""
 

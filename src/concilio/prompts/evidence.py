@@ -19,9 +19,9 @@ lazy from concilio.text.passages import columns_at, marks
 MOST_REQUESTS = 4
 
 CITE = """\
-Follow each fact from a source with a citation, [ID: "exact words"]: the source's id and a few of \
-its words, copied exactly. Each is looked up. Each sentence must read well without its citation. \
-Follow what you merely assume with [assumed]."""
+After each fact from a source put a citation, [ID: "exact words"]: the source's id and a few of its \
+words, copied exactly. Each is checked against the source. A sentence must read well without its \
+citation. After what you merely assume put [assumed]. A calculation needs neither."""
 CITE_IN_FIELDS = f"{CITE} Do so only in fields that give reasons."
 EXCERPTS = """\
 The sources are too long to show. Above are their outline and the passages that best match the \
@@ -74,10 +74,15 @@ def passage(source: Source, span: Span) -> Quoted:
     return Quoted("source", text, {name: value for name, value in about.items() if value})
 
 
+def source_opened_by(part: str) -> str | None:
+    """The id of the source that follows this part of a prompt, if one does."""
+    tag = re.search(r'<source[-\d]* id="([^"]*)"[^<>]*>\n\Z', part[-2000:])
+    return html.unescape(tag[1]) if tag else None
+
+
 def source_ids(prompt: Prompt) -> list[str]:
     """Of the sources that it shows, whole or in part."""
-    tags = (re.search(r'<source[-\d]* id="([^"]*)"[^<>]*>\n\Z', it[-2000:]) for it in prompt.parts)
-    return list(dict.fromkeys(html.unescape(tag[1]) for tag in tags if tag))
+    return list(dict.fromkeys(filter(None, map(source_opened_by, prompt.parts))))
 
 
 def outline(sources: Sequence[Source], room: int) -> Quoted:

@@ -129,7 +129,9 @@ class Step(CompactModel):
     def position(self) -> str | None:
         """What was chosen, in one line."""
         if self.grouping == "positions" and (held := self.winning_position):
-            return held.text
+            # A person may choose a draft whose position's case has since restated the line.
+            own = self.proposal(self.winner or "").stance if self.winner != held.proposal else None
+            return own.text if own and own.value is None and not own.no_choice else held.text
         return self.winning.position if self.winning else None
 
     @computed_field  # type: ignore[prop-decorator]
@@ -189,6 +191,12 @@ class Step(CompactModel):
     @property
     def open_findings(self) -> list[UnitedFinding]:
         return [it for it in self.findings if it.status == "open"]
+
+    @property
+    def open_blockers(self) -> int:
+        """Among its open objections and findings. Where a review failed there may be more."""
+        severities = [it.severity for it in self.open_objections]
+        return [*severities, *(it.severity for it in self.open_findings)].count("blocker")
 
     def vetoing(self, held: Position) -> list[str]:
         """The seats that took this position's veto, whatever else their proposals differ in."""

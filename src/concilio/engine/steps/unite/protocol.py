@@ -24,8 +24,6 @@ MERGED_AT_ONCE = 60
 
 
 async def unite(visit: Union) -> e.StepEnded:
-    if visit.config.tools and (fault := await visit.lookups.list_tools()):
-        return visit.failed("failed", fault)
     if not visit.find(e.United, key := visit.key("unite")):
         if not await _all_have_listed(visit):
             return visit.failed("failed", "not every seat examined all of the subject")
@@ -59,10 +57,7 @@ def _has_read(step: Step, seat: Seat, part: Sequence[Span]) -> bool:
     own = [it for it in step.listings if it.seat == seat.id]
     read = [span for it in own for span in it.passages]
     return bool(own) and all(
-        any(
-            it.source == span.source and it.start <= span.start <= span.end <= it.end for it in read
-        )
-        for span in part
+        any(it.holds(span.source, span.start, span.end) for it in read) for span in part
     )
 
 
@@ -86,6 +81,8 @@ async def _list(
         mended = {comparable(it.text) for it in second[0] if it.founded}
         remarks = [it for it in remarks if it not in false or comparable(it.text) not in mended]
         remarks += [it for it in second[0] if it.founded]
+        # A tool may meanwhile have returned what one of them quotes.
+        remarks = [visit.locator.located(it, part) for it in remarks]
     unique = tuple(dict.fromkeys(remarks))
     return visit.run.add(
         e.Listed(key=key, seat=seat.id, model=model, passages=tuple(part), remarks=unique)
@@ -98,7 +95,7 @@ async def _groups(visit: Union) -> tuple[tuple[int, ...], ...]:
     for number, it in sorted(enumerate(remarks), key=lambda pair: _order(pair[1])):
         alike.setdefault((it.founded, _order(it), comparable(it.text)), []).append(number)
     merged = await gather_all(
-        _merge(visit, visit.key("merge", near[0][0]), near, remarks)
+        _merge(visit, visit.key("merge", len(remarks), near[0][0]), near, remarks)
         for cluster in _clusters(list(alike.values()), remarks)
         for near in batched(cluster, MERGED_AT_ONCE, strict=False)
     )
@@ -178,7 +175,7 @@ def _around(
         return parts[0]
     at = finding.within[1]
     for part in parts:
-        if any(it.source == source.id and it.start <= at < it.end for it in part):
+        if any(it.holds(source.id, at, at + 1) for it in part):
             return part
     start, end = around(source.text, at, at + len(finding.quote or ""))
     return [*parts[0], Span(source=source.id, start=start, end=end, place="")]
