@@ -19,9 +19,9 @@ lazy from concilio.text.passages import columns_at, marks
 MOST_REQUESTS = 4
 
 CITE = """\
-After each fact from a source put a citation, [ID: "exact words"]: the source's id and a few of its \
-words, copied exactly. Each is checked against the source. A sentence must read well without its \
-citation. After what you merely assume put [assumed]. A calculation needs neither."""
+After each fact from a source put a citation, [ID: "exact words"]: the source's id and a few of \
+its words, copied exactly. Each is checked against the source. A sentence must read well without \
+its citation. After what you merely assume put [assumed]. A calculation needs neither."""
 CITE_IN_FIELDS = f"{CITE} Do so only in fields that give reasons."
 EXCERPTS = """\
 The sources are too long to show. Above are their outline and the passages that best match the \
