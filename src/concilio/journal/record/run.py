@@ -13,6 +13,7 @@ from concilio.journal.record.calls import Call, Usage
 from concilio.journal.record.history import Adoption, Move, Question, Redaction, Resumption, Stop
 from concilio.journal.record.step import Step
 from concilio.journal.values import (
+    FINISHED,
     Calibration,
     Person,
     Revisit,
@@ -190,6 +191,12 @@ class Record(CompactModel):
     def waiting_for(self) -> list[Question]:
         unanswered = [question for question in self.questions if question.decision is None]
         return unanswered if self.status == "waiting" else []
+
+    @property
+    def awaiting_a_draft(self) -> set[str]:
+        """The keys of the steps in which a person has yet to write their own proposal."""
+        asked = self.questions if self.status not in FINISHED else []
+        return {it.key.place for it in asked if it.kind == "seat" and not it.decision}
 
     @property
     def models(self) -> list[str]:
