@@ -47,10 +47,14 @@ def passages_of(record: Record) -> Iterator[Passage]:
 
 
 def _texts(record: Record) -> Iterator[tuple[str, str | None]]:
-    steps, configs = record.steps[::-1], [step.config for step in record.definition.steps]
+    # An extract would show the drafts to the person who must write theirs unaided.
+    hidden = record.awaiting_a_draft
+    steps = [step for step in reversed(record.steps) if step.key not in hidden]
+    configs = [step.config for step in record.definition.steps]
     yield "ceremony", record.ceremony
     for question in record.questions:
-        if decision := question.decision:
+        is_hidden = question.kind == "seat" and question.key.place in hidden
+        if (decision := question.decision) and not is_hidden:
             word = "approval" if decision.approved else "rejection"
             yield "proposal" if question.kind == "seat" else word, decision.text
     yield from (("cancellation", it.reason) for it in record.stops if it.status == "cancelled")
