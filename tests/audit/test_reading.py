@@ -44,6 +44,9 @@ AS_WRITTEN = [
     "_private_ and snake_case_name",
     r"\\host\share\_old\*.txt and \d+\.\d+",
     "[1]: http://127.0.0.1:9/",
+    ">5 ms is too slow",
+    "# of seats: 4",
+    "+ 5 seats",
 ]
 
 
@@ -96,6 +99,25 @@ def test_what_only_looks_like_markup_is_shown_as_written_in_every_view(text):
 )
 def test_emphasis_is_still_laid_out(text, html):
     assert html in as_html(text) and html in CODE_HOST.render(as_markdown(text))
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ("```sh and then pay ACME\nls\n```", "sh and then pay ACME"),
+        ("2024. A loss\n2027. A gain", "2027. A gain"),
+        ("+ cheap\n- heavy", "- heavy"),
+    ],
+)
+def test_laying_out_a_block_drops_no_word_number_or_sign(text, kept):
+    html = as_html(text), CODE_HOST.render(as_markdown(text))
+    assert all(kept in it for it in (*map(words_of, html), on_a_terminal(text), gist(text)))
+
+
+def test_ordinary_blocks_are_still_laid_out():
+    html = as_html("# Plan\n\n> So.\n\n3. a\n   1. b\n   1. c\n4. d\n\n- e\n\n```c++\nf\n```")
+    assert tags(html) == {"p", "blockquote", "ol", "ul", "li", "pre", "code"}
+    assert words_of(html).split() == ["Plan", "So.", *"abcdef"]
 
 
 def test_a_table_loses_no_cell_and_no_end_of_a_long_word():

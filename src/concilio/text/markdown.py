@@ -1,6 +1,7 @@
 """Markdown as every view reads it: a mark lays text out only where it can mean nothing else."""
 
 import re
+from collections.abc import Iterator
 from functools import cache
 
 from markdown_it import MarkdownIt
@@ -18,6 +19,9 @@ _UNSPACED = "\u0e00-\u0e7f\u3000-\u9fff\uac00-\ud7af\uff00-\uffef"
 _STARS = re.compile(r"\*+")
 _OPENS = re.compile(rf"""(?<![^\s(\["'“‘«—–{_UNSPACED}])\*++(?![/.,;)\]])|(?<=[-/])\*\*(?=\w)""")
 _CLOSES = re.compile(rf"(?<![\\(\[/])\*++(?![^\W{_UNSPACED}]|[(\[]|\.\w|-\d)")
+_LANGUAGE = re.compile(r"[\w+#.-]{0,20}")
+_MORE_THAN = re.compile(r"[^>]*> ?[=\d$€£]")
+_NUMBER_OF = re.compile(r"\s*# of ")
 
 
 def _emphasis(state: StateInline, silent: bool) -> bool:
@@ -32,37 +36,54 @@ def _emphasis(state: StateInline, silent: bool) -> bool:
 
 
 @cache
-def parser(*, tables: bool = True) -> MarkdownIt:
+def parser(without: frozenset[str] = frozenset()) -> MarkdownIt:
     """It knows no HTML, link or image, and no escape, which would eat a path's backslashes."""
     made = MarkdownIt("commonmark", {"html": False, "breaks": True, "maxNesting": DEEPEST * 2})
     made.disable(["image", "link", "autolink", "reference", "entity", "escape"])
     made.inline.ruler.at("emphasis", _emphasis)
-    return made.enable("table") if tables else made
+    return made.enable("table").disable(without)
 
 
 def parse(text: str) -> list[Token] | None:
     """None for a text that is too long or too nested, or broken JSON. That is shown verbatim."""
     if len(text) > LONGEST_LAID_OUT or text.lstrip().startswith("{"):
         return None
-    if _drops_cells(tokens := parser().parse(text), text):
-        tokens = parser(tables=False).parse(text)
+    tokens, without = parser().parse(text), frozenset[str]()
+    while misread := set(_misread(tokens, text)):
+        tokens = parser(without := without | misread).parse(text)
+    for token in (it for it in tokens if it.type == "fence"):
+        if not _LANGUAGE.fullmatch(said := token.info.strip()):  # No view shows a fence's own line.
+            token.content, token.info = f"{said}\n{token.content}", ""
     levels = (each.level for token in tokens for each in (token, *(token.children or ())))
     return tokens if len(tokens) <= MOST_TOKENS and max(levels, default=0) <= DEEPEST else None
 
 
-def _drops_cells(tokens: list[Token], text: str) -> bool:
-    """A table's row loses the cells that its heading has no column for, as after `a || b`."""
-    lines, columns = re.split(r"\r\n?|\n", text), 0
+def _misread(tokens: list[Token], text: str) -> Iterator[str]:
+    """The rules whose layout would drop or alter what was written."""
+    lines, columns, numbers = re.split(r"\r\n?|\n", text), 0, dict[int, list[int]]()
     for token in tokens:
-        if token.type == "table_open":
-            columns = 0
-        elif token.type == "th_open":
-            columns += 1
-        elif token.type == "tr_open" and token.map and columns:
-            row = lines[token.map[0]].lstrip("> \t").removeprefix("|")
-            if any(map(str.strip, escapedSplit(row)[columns:])):
-                return True
-    return False
+        line = lines[token.map[0]] if token.map else ""
+        match token.type:
+            case "table_open":
+                columns = 0
+            case "th_open":
+                columns += 1
+            case "tr_open" if columns:  # A cell with no column is lost, as after `a || b`.
+                row = line.lstrip("> \t").removeprefix("|")
+                if any(map(str.strip, escapedSplit(row)[columns:])):
+                    yield "table"
+            case "bullet_list_open" if token.markup == "+":  # As in "+ cheap" above "- heavy".
+                yield "list"
+            case "list_item_open" if token.info:
+                numbers.setdefault(token.level, []).append(int(token.info))
+            case "ordered_list_close":  # Its items are numbered anew from the first.
+                own = numbers.pop(token.level + 1)
+                if set(own) != {1} and own != list(range(own[0], own[0] + len(own))):
+                    yield "list"
+            case "blockquote_open" if _MORE_THAN.match(line):
+                yield "blockquote"
+            case "heading_open" if token.markup == "#" and _NUMBER_OF.match(line):
+                yield "heading"
 
 
 def unmarked(text: str) -> str:
