@@ -122,6 +122,33 @@ async def test_a_run_that_comes_back_says_why_and_rejecting_says_where_it_leads(
     assert reject(server, run, "No.")["status"] == "failed"
 
 
+def test_a_later_gate_has_the_whole_request_and_no_rejection_of_other_work(server):
+    tasks = {"PLAN": NEED, "BUILD": "Build it for $777."}
+    ceremony = {
+        "states": [{"id": "PLAN", "initial": True}, {"id": "BUILD"}, {"id": "X", "terminal": True}],
+        "steps": [{"id": s.lower(), "state": s, "config": {"prompt": tasks[s]}} for s in tasks],
+        "transitions": [
+            {"from": "PLAN", "to": "BUILD", "guards": ["lead"]},
+            {"from": "PLAN", "to": "PLAN", "when": "approvals.lead == 'rejected'"},
+            {"from": "BUILD", "to": "X", "guards": ["chief"]},
+            {"from": "BUILD", "to": "PLAN", "when": "approvals.chief == 'rejected'"},
+        ],
+        "guards": {"lead": {"type": "human"}, "chief": {"type": "human"}},
+    }
+    run = waiting(server, ceremony, model="noop")["id"]
+    reject(server, run, "Too vague.")
+    server.http.post(f"/v1/runs/{run}/approve", json={"reason": "Fine."}).raise_for_status()
+    server.settled(run)
+
+    card = server.http.get("/inbox").text
+    request = card.partition('class="request"')[2].partition("</dl>")[0]
+    assert all(task in request for task in tasks.values())
+    assert "rejected the last version" not in card
+
+    reject(server, run, "It fell over.")
+    assert "It fell over." in server.http.get("/inbox").text.partition("returned")[2][:400]
+
+
 async def test_typed_text_outlasts_what_others_do_and_a_new_version_is_announced(server, signed_in):
     run = waiting(server, gated())["id"]
     async with signed_in(f"/runs/{run}") as tab:
@@ -148,17 +175,27 @@ async def test_typed_text_outlasts_what_others_do_and_a_new_version_is_announced
 async def test_deciding_one_card_keeps_the_others_text_and_a_double_click_counts_once(
     server, signed_in
 ):
-    first, second = (waiting(server, gated(prompt=f"Choose {it}.")) for it in ("a cell", "a case"))
+    things = "a cell", "a case", "a cable"
+    first, second, third = (waiting(server, gated(prompt=f"Choose {it}.")) for it in things)
     async with signed_in("/inbox") as tab:
         page = tab.page
-        cell, case = (page.locator(".waits", has_text=it) for it in ("a cell", "a case"))
+        cell, case, cable = (page.locator(".waits", has_text=it) for it in things)
         await case.get_by_label("Your reason").fill("Still thinking")
+        await cable.get_by_label("Your reason").fill("Long enough.")
+        reject(server, third["id"], "Too short.")
         await cell.get_by_label("Your reason").fill("Good.")
         await button(cell, "Approve").dblclick()
 
         await expect(page.get_by_role("status")).to_contain_text("It is recorded")
         await expect(case.get_by_label("Your reason")).to_have_value("Still thinking")
         await expect(page.locator("#strays")).to_be_empty()
+
+        await expect(case.get_by_label("I have read this new version")).to_be_hidden()
+        await button(cable, "Approve").click()
+        await expect(cable.get_by_label("I have read this new version")).to_be_focused()
+        other = case.locator(".option").last
+        await other.get_by_role("radio").check()
+        await expect(other.locator(".prose")).to_be_visible()
 
     assert server.settled(first["id"])["status"] == "completed"
     assert server.record(second["id"])["status"] == "waiting"
@@ -256,3 +293,23 @@ async def test_a_seat_gets_plain_words_and_no_other_draft_and_its_writer_is_cred
     own = next(it for it in step["proposals"] if it["id"] == "p3")
     assert (own["author"], own["versions"]) == ("bo (for Ana)", ["It bears the cold."])
     assert next(it for it in step["positions"] if own["author"] in it["seats"])["text"] == "NiMH"
+
+
+def test_one_persons_draft_is_kept_from_the_next_on_the_page_and_in_search(server, office):
+    people = [{"name": name, "human": True} for name in ("Ana", "Bo")]
+    record = waiting(server, one_step(participants=people), model="noop")
+    run, bo = record["id"], office[1]
+
+    def propose(http, number, text):
+        form = {"act": "answer", "subject": record["questions"][number]["key"], "text": text}
+        assert http.post(f"/runs/{run}/decide", data=form).status_code == 303
+        server.settled(run)
+
+    def pages_with_the_draft():
+        return ["a wombat" in re.sub("</?mark>", "", bo.get(it).text) for it in paths]
+
+    paths = f"/runs/{run}", "/?q=wombat"
+    propose(server.http, 0, "Hire a wombat.")
+    assert pages_with_the_draft() == [False, False]
+    propose(bo, 1, "Hire nobody.")
+    assert pages_with_the_draft() == [True, True]

@@ -1,7 +1,6 @@
 """What a person needs to know, besides the question itself, before they answer it."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -9,7 +8,7 @@ from concilio.audit.changes import Piece, changes
 from concilio.ceremony.choice import choice_form
 from concilio.ceremony.guards import handled_failures
 from concilio.journal.record import Decision, Question, Record, Step
-from concilio.journal.values import FINISHED, Person
+from concilio.journal.values import Person
 from concilio.rules.moves import Ask, Halt, Take
 from concilio.rules.versions import rules_of
 from concilio.text.strings import count
@@ -17,7 +16,7 @@ from concilio.text.strings import count
 
 @dataclass(frozen=True)
 class SentBack:
-    """The rejections that a gate has already given, and what has changed since the last."""
+    """The rejections that the work at a gate has had, and what has changed since the last."""
 
     rejections: list[Decision]
     changed: dict[str, list[Piece]]
@@ -39,22 +38,46 @@ class PositionAsked:
     options: tuple[str, ...]
 
 
+def request(record: Record) -> list[tuple[str, str]]:
+    """What the run was asked, as names and texts.
+
+    Where several steps work on inputs, their tasks are the ceremony's and no part of it.
+    """
+    tasks = {f"task of {it.id}": it.config.task for it in record.definition.steps if it.config.task}
+    if len(tasks) == 1:
+        return [*(("task", it) for it in tasks.values()), *record.inputs.items()]
+    return list((record.inputs or tasks).items())
+
+
 def sent_back(record: Record, question: Question) -> SentBack | None:
-    earlier = [
-        (it.asked, it.decision)
-        for it in record.questions
-        if it.kind == "approval" and it.asked <= question.asked and it.decision
-        if not it.decision.approved and (it.state, it.visit) != (question.state, question.visit)
-    ]
-    if question.kind != "approval" or not earlier:
+    if question.kind != "approval":
         return None
-    then, now = _results(record, earlier[-1][0]), _results(record, question.asked)
-    changed = {
-        name: changes(then[name], text)
-        for name, text in now.items()
-        if name in then and then[name] != text and text in question.shown
-    }
-    return SentBack([decision for _, decision in earlier], changed)
+    results = _results(record, question.asked)
+    now = {name: text for name, text in results.items() if text in question.shown}
+    earlier = [
+        (decision, then)
+        for it, decision in _open_rejections(record, question)
+        for then in [_results(record, it.asked)]
+        if now.keys() & then.keys()  # Otherwise it was about other work.
+    ]
+    if not earlier:
+        return None
+    then = earlier[-1][1]
+    changed = {n: changes(then[n], text) for n, text in now.items() if then.get(n, text) != text}
+    return SentBack([decision for decision, _ in earlier], changed)
+
+
+def _open_rejections(record: Record, before: Question) -> list[tuple[Question, Decision]]:
+    """Oldest first. A gate that approves has settled its own earlier rejections."""
+    rejections: list[tuple[Question, Decision]] = []
+    for it in record.questions:
+        if it.kind == "approval" and it.asked <= before.asked and it.decision:
+            gate = it.state, it.subject
+            if it.decision.approved:
+                rejections = [(q, no) for q, no in rejections if (q.state, q.subject) != gate]
+            else:
+                rejections.append((it, it.decision))
+    return rejections
 
 
 def _results(record: Record, at: datetime) -> dict[str, str]:
@@ -142,22 +165,28 @@ def blinded(record: Record, reader: Person) -> Record:
     A draft that is written after reading the others is no independent evidence. Someone who has
     already answered for a step sees all of it.
     """
-    if not (steps := set(_awaiting_a_draft(record, reader))):
+    answered = {
+        it.key.place
+        for it in record.questions
+        if it.kind == "seat" and it.decision and it.decision.by.name == reader.name
+    }
+    if not (steps := record.awaiting_a_draft - answered):
         return record
 
     def bare(step: Step) -> Step:
         drawn_from_drafts = ("proposals", "positions", "pairings", "comparisons", "baselines")
         return step.model_copy(update={name: [] for name in (*drawn_from_drafts, "lookups")})
 
+    def unread(it: Question) -> Question:
+        if not (it.kind == "seat" and it.key.place in steps and it.decision):
+            return it
+        blank = it.decision.model_copy(update={"text": ""})
+        return it.model_copy(update={"decision": blank, "shown": ""})
+
     return record.model_copy(
         update={
+            "questions": list(map(unread, record.questions)),
             "steps": [bare(step) if step.key in steps else step for step in record.steps],
             "calls": [call for call in record.calls if call.key.place not in steps],
         }
     )
-
-
-def _awaiting_a_draft(record: Record, reader: Person) -> Iterator[str]:
-    seats = [it for it in record.questions if it.kind == "seat" and record.status not in FINISHED]
-    answered = {it.key.place for it in seats if it.decision and it.decision.by.name == reader.name}
-    return (it.key.place for it in seats if not it.decision and it.key.place not in answered)

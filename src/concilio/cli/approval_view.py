@@ -21,9 +21,7 @@ def before(record: Record, question: Question) -> Iterator[RenderableType]:
         return
     if record.requested_by:
         yield line((f"Requested by {record.requested_by.name}", "dim"))
-    steps = record.definition.steps
-    task = {"task": steps[0].config.task} if len(steps) == 1 else {}
-    for name, text in (task | record.inputs).items():
+    for name, text in approval.request(record):
         if text:
             whole = len(text) <= LONGEST_INPUT
             yield line((f"{name}: ", "dim"), text if whole else excerpt(text, LONGEST_INPUT))

@@ -6,6 +6,8 @@ const rest = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 document.addEventListener("change", ({ target }) => {
   if (target.matches("[data-submits]")) target.form.requestSubmit();
+  // The card shows only the winner, so another proposal unfolds when it is picked.
+  if (target.name === "choose" && target.value) target.closest(".option").querySelector("details").open = true;
 });
 
 document.addEventListener("click", (event) => {

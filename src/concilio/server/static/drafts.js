@@ -36,8 +36,11 @@ function restoreDrafts() {
 }
 
 function refill({ elements }, { shown, ...draft }) {
+  if (shown !== elements.shown.value) {
+    Object.assign(elements.replaced, { hidden: false, disabled: false });
+    delete draft.choose; // It was a choice among other texts.
+  }
   if (elements.text.value) return;
-  if (shown !== elements.shown.value) delete draft.choose; // It was a choice among other texts.
   for (const name of ["text", "position", "by", "choose"]) {
     if (elements[name] && draft[name]) elements[name].value = draft[name];
   }
