@@ -67,7 +67,7 @@ async def test_a_card_holds_the_whole_request_and_every_result_that_it_signs(
 ):
     states = ["PLAN", "RISKS", "GATE", "DONE"]
     ceremony = {
-        "inputs": {"required": ["need", "amount"]},
+        "inputs": {"required": ["need", "amount", "terms"]},
         "outputs": {"plan": {}},
         "states": [{"id": s, "initial": s == "PLAN", "terminal": s == "DONE"} for s in states],
         "steps": [
@@ -81,8 +81,8 @@ async def test_a_card_holds_the_whole_request_and_every_result_that_it_signs(
         ],
         "guards": {"signoff": {"type": "human"}},
     }
-    given = {"inputs": {"need": NEED, "amount": "$9,400"}, "sources": {"offer": "Ten at $940."}}
-    record = waiting(server, ceremony, **given)
+    inputs = {"need": NEED, "amount": "$9,400", "terms": "So on. " * 1000 + "Fin"}
+    record = waiting(server, ceremony, inputs=inputs, sources={"offer": "Ten at $940."})
     marks = [re.search(r"q=[\d.]+", step["text"])[0] for step in record["steps"]]
 
     async with signed_in("/inbox") as tab:
@@ -90,7 +90,8 @@ async def test_a_card_holds_the_whole_request_and_every_result_that_it_signs(
         assert await tab.faults() == []
 
     terminal = " ".join(concilio("show", record["id"], env=office[2]).stdout.split())
-    assert "Ten at $940." in seen
+    assert "Ten at $940." in seen and inputs["terms"] in seen
+    assert "All 7,003 characters: concilio export" in terminal
     for shown in (seen, terminal.partition("Waiting for a person")[2]):
         assert all(part in shown for part in [NEED, "$9,400", "offer"])
         assert shown.index(marks[0]) < shown.index(marks[1])

@@ -22,9 +22,11 @@ def before(record: Record, question: Question) -> Iterator[RenderableType]:
     if record.requested_by:
         yield line((f"Requested by {record.requested_by.name}", "dim"))
     for name, text in approval.request(record):
-        if text:
-            whole = len(text) <= LONGEST_INPUT
-            yield line((f"{name}: ", "dim"), text if whole else excerpt(text, LONGEST_INPUT))
+        if len(text) > LONGEST_INPUT:
+            rest = f" All {len(text):,} characters: concilio export {record.id[:8]} --format html"
+            yield line((f"{name}: ", "dim"), excerpt(text, LONGEST_INPUT), (rest, "yellow"))
+        elif text:
+            yield line((f"{name}: ", "dim"), text)
     if record.sources:
         yield line(("sources: ", "dim"), ", ".join(first_few([it.id for it in record.sources], 20)))
     if back := approval.sent_back(record, question):
