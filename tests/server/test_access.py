@@ -30,6 +30,7 @@ NEEDS = {
         "GET /compare",
         "GET /stats",
         "GET /inbox",
+        "GET /session",
         "GET /runs/{id}",
         "GET /runs/{id}/live",
         "POST /logout",
