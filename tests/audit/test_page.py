@@ -8,7 +8,7 @@ from concilio.audit.route import route
 from concilio.audit.timeline import timeline
 from concilio.journal.journal import Journal
 from concilio.journal.recorder import Recorder
-from concilio.testing import Scripted
+from concilio.testing import Scripted, prefers, taking
 from tests.audit.runs import HOSTILE, battery, crowded, everything, without_quorum
 from tests.support.browser import PHONE, browser
 
@@ -202,3 +202,17 @@ async def test_the_timeline_leaves_out_a_long_wait_and_no_calls_overlap_in_a_lan
 
     assert [bar.lane for bar in drawn.tracks[0].bars[:3]] == [0, 1, 0]
     assert (drawn.seconds, drawn.left_out) == pytest.approx((4, 1e5 - 3))
+
+
+async def test_a_position_that_overruled_the_others_is_not_headed_majority(engine):
+    drafts = [
+        taking("LiPo", "It is light."),
+        taking("LiPo", "It is cheap."),
+        taking("Lead", "Safe."),
+    ]
+    record = await engine.ask("Which battery?", model=Scripted(drafts), judge=prefers("Safe"))
+
+    heading = re.search(r"<h2>Decision.*?</h2>", page(record))[0]
+
+    assert record.steps[0].position == "Lead" and "against the majority" in heading
+    assert ">majority<" not in heading
