@@ -8,6 +8,7 @@ from concilio import Engine
 from concilio.audit.exports import export
 from concilio.journal import events as e
 from concilio.journal.journal import Journal
+from concilio.journal.phrases import dissent
 from concilio.journal.values import Citation
 from concilio.mcp.progress import Progress
 from concilio.testing import Scripted, always, objections, prefers, revision, taking
@@ -209,3 +210,15 @@ async def test_a_run_still_verifies_once_cited_words_are_redacted(engine):
 
     stored = await engine.stored(record.id)
     assert verify(stored).verified and "visitors" not in export(stored, "html")
+
+
+async def test_a_dissent_gives_its_reason_without_its_position_twice_or_a_cut_quotation(engine):
+    against = taking("Renew", 'Renew, as it is cheap [quote: "Up 4%"], and wait a year.')
+    drafts = [taking("Leave", "It is slow."), taking("Leave", "It is old."), against]
+    record = await engine.ask(
+        "Renew?", model=Scripted(drafts), judge=always("A"), sources={"quote": "Up 4%."}
+    )
+
+    assert dissent(record.steps[0]) == [
+        "Dissent (strategist): Renew, as it is cheap, and wait a year."
+    ]

@@ -1,5 +1,6 @@
 """How a step's result came about, who dissented, and how far to trust it."""
 
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -17,6 +18,7 @@ from concilio.journal.values import Failure, Ranking
 from concilio.text.json_values import Unreadable, comparable, read_json
 from concilio.text.strings import count, excerpt
 from concilio.values import split_effort
+lazy from concilio.journal.citations import without_citations
 
 LEAN = 0.55
 """A preference below this is told as none."""
@@ -65,7 +67,9 @@ def dissent(step: Step) -> list[str]:
         same_veto = won.veto is not None and held.veto == won.veto
         if held.seats and not same_veto and comparable(held.text) != comparable(won.text):
             case = step.proposal(held.proposal or held.drafts[0]).text
-            said = f"{held.text.rstrip('.')}. {_reason_in(case, held.text)}".strip()
+            line, reason = held.text.rstrip("."), _reason_in(case, held.text)
+            opens_with_it = re.match(rf"(?i){re.escape(line)}[.,;:]", reason)
+            said = reason if opens_with_it else f"{line}. {reason}".strip()
             said = (
                 excerpt(case, LONGEST_REASON)
                 if held.text == excerpt(case, LONGEST_POSITION)
@@ -82,6 +86,8 @@ def _reason_in(case: str, position: str) -> str:
             texts = (v for it in fields.values() for v in (it if isinstance(it, list) else [it]))
             unsaid = (text for text in texts if isinstance(text, str) and text not in position)
             case = max(unsaid, key=len, default="")
+    if "[" in (case := case[: 8 * LONGEST_REASON]):
+        case = re.sub(r" +(?=[.,;:])", "", without_citations(case))
     return "" if comparable(case) == comparable(position) else excerpt(case, LONGEST_REASON)
 
 
