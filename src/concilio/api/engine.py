@@ -8,6 +8,7 @@ import asyncio
 import logging
 import secrets
 from collections.abc import Callable, Collection, Coroutine, Mapping, Sequence
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from types import TracebackType
@@ -30,6 +31,7 @@ from concilio.ceremony.checks import find_checks
 from concilio.ceremony.council import Setup
 from concilio.ceremony.estimate import Estimate, Known, estimate
 from concilio.ceremony.model import Ceremony
+from concilio.errors import NoSuchRun
 from concilio.journal import events as e
 from concilio.journal.record import Record
 from concilio.journal.summary import EARLIER
@@ -186,8 +188,17 @@ class Engine(AnswerTaker):
             lambda: lineage.carried(earlier, intake.read(sources), without, may_read)
         )
         ceremony, given = lineage.ceremony_of(earlier), earlier.inputs | dict(inputs or {})
+        if EARLIER not in (inputs or {}) and (now := await self._successor_of(earlier.follows)):
+            given[EARLIER] = lineage.briefing(now)
         prepared = await self.prepare_with(setup, objects, ceremony, given, material, by)
         return prepared.with_start(**lineage.revisiting(earlier, prepared.start))
+
+    async def _successor_of(self, run: str | None) -> Record | None:
+        """The decision that now stands in its place. None if it stands itself, or was deleted."""
+        with suppress(NoSuchRun):
+            if run and (later := (await self.record(run)).superseded_by):
+                return await self._successor_of(later) or await self.trusted_record(later)
+        return None
 
     @overload
     async def deliberate(

@@ -22,6 +22,11 @@ def link_to(page: str) -> str:
     return f"[{literal(page)}]({quote(page)})"
 
 
+def _reference(record: Record, page: str) -> str:
+    """Another record's name is made of its question, which may hold what this one has erased."""
+    return f"ADR-{page.partition('-')[0]}" if record.redactions else link_to(page)
+
+
 def decision_record(record: Record, signed: str | None = None, earlier: str | None = None) -> str:
     """`signed` names its JSON beside it, and `earlier` the record that it supersedes."""
     parts = [_front_matter(record), f"# {literal(title_of(record))}", *_context(record)]
@@ -38,7 +43,7 @@ def decision_record(record: Record, signed: str | None = None, earlier: str | No
         else (f"`concilio export {record.id[:8]} --format json` writes the signed record")
     )
     more = [
-        *([f"It supersedes {link_to(earlier)}."] if earlier else []),
+        *([f"It supersedes {_reference(record, earlier)}."] if earlier else []),
         *map(literal, phrases.caveats(record)),
         f"Run `{record.id}`: {literal(phrases.spending(record.usage))}.",
         f"This page is not signed; {check}.",
@@ -49,7 +54,8 @@ def decision_record(record: Record, signed: str | None = None, earlier: str | No
 def _front_matter(record: Record) -> str:
     status = STATUSES.get(record.status, "proposed")
     approvers = [it.decision.by for it in record.questions if it.decision and it.kind != "seat"]
-    people = dict.fromkeys(it.name for it in approvers or filter(None, [record.requested_by]))
+    asker = None if any(it.kind != "seat" for it in record.questions) else record.requested_by
+    people = dict.fromkeys(it.name for it in approvers or filter(None, [asker]))
     seats = (seat for step in record.steps for seat in step.council.seats)
     fields = {
         "status": f"superseded by run {record.superseded_by[:8]}"

@@ -84,7 +84,12 @@ def _facts(record: Record) -> dict[Topic, Facts]:
     usage, seconds = record.usage, seconds_of(record)
     options = record.setup.model_dump(include={"budget", "max_calls", "step_timeout", "fast"})
     path = [record.definition.initial.id, *(move.target for move in record.transitions)]
-    chose = [step for step in record.steps if step.position]
+    last = {step.id: step for step in record.steps}
+    # Two runs may have looped differently, and it is their final results that must meet.
+    steps = {
+        it.id if it is last[it.id] else f"{it.id} (earlier visit {it.visit})": it
+        for it in record.steps
+    }
     return {
         "ceremony": dict(_settings("", record.definition.model_dump(mode="json") | options)),
         "inputs": record.inputs,
@@ -93,11 +98,11 @@ def _facts(record: Record) -> dict[Topic, Facts]:
         "winners": {
             "status": record.status,
             "path": " → ".join(path),
-            **{phrases.step_name(step): _winner(step) for step in record.steps},
+            **{name: _winner(step) for name, step in steps.items()},
         },
         "results": {
-            **{f"{phrases.step_name(step)}: position": step.position for step in chose},
-            **{phrases.step_name(step): step.text for step in record.steps},
+            **{f"{name}: position": it.position for name, it in steps.items() if it.position},
+            **{name: step.text for name, step in steps.items()},
         },
         "cost": {
             "time": None if seconds is None else phrases.duration(seconds),

@@ -54,6 +54,11 @@ class Review(CompactModel):
             dropped=[it for it in found if it.status != "open"],
             caveats=[
                 *(it for it in phrases.caveats(record) if it not in told),
+                *(
+                    f"A blocker was dropped, as the code that it quotes is not there: {it.text}"
+                    for it in found
+                    if (it.status, it.severity) == ("unfounded", "blocker")
+                ),
                 *(f"Not searched in {it.path}: {it.reason}." for it in record.skipped),
             ],
             usage=record.usage,

@@ -33,6 +33,9 @@ def is_export(file: Path) -> bool:
 def exported(name: str | Path) -> bytes:
     if name == "-":
         data = read_stream(sys.stdin.buffer, "standard input", LARGEST_EXPORT)
+    elif os.path.isdir(name):
+        fix = f"Name one JSON file in it. `concilio stale {name}` verifies them all."
+        raise UsageError(f"{name} is a folder", fix)
     else:
         data = read_bytes(Path(name).expanduser(), LARGEST_EXPORT)
     if data.startswith((b"<!doctype", b"# ", b"---")):

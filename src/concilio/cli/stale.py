@@ -1,6 +1,7 @@
 """`stale`."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
@@ -23,6 +24,7 @@ from concilio.values import CompactModel
 lazy from concilio.cli.exported import is_export, names_a_run, opened
 
 MOST_SOURCES = 20
+ELSEWHERE = "If its run is in someone else's store, ask again and set its status to deprecated."
 
 
 class Report(CompactModel):
@@ -75,12 +77,22 @@ async def _named(
     for target in targets:
         for export in [None] if names_a_run(target) else _exports(Path(target).expanduser()):
             record = opened(export)[1] if export else await archive.record(target)
-            if record.status == "completed" and not record.rejudges:
+            if record.status == "completed" and not (record.rejudges or _is_withdrawn(export)):
                 root = repository_of(export.parent.resolve()) if export else None
                 found[record.id] = standing(record, files, archive.settings.keys, export, root)
                 superseded.update(record.replaces, [record.id] if record.superseded_by else [])
     kept = [it for run, it in found.items() if run not in superseded]
     return len(kept), kept
+
+
+def _is_withdrawn(export: Path | None) -> bool:
+    """Whether the decision record beside it says that it no longer stands."""
+    page = export.with_suffix(".md") if export else None
+    if not page or page.is_symlink() or not page.is_file():
+        return False
+    with page.open("rb") as file:
+        front_matter = file.read(2000).partition(b"\n---")[0]
+    return bool(re.search(rb"""(?mi)^status: *["']?(deprecated|superseded)""", front_matter))
 
 
 def _exports(path: Path) -> Sequence[Path | None]:
@@ -106,5 +118,7 @@ def _view(report: Report) -> Iterator[RenderableType]:
             yield indented(1, line(f"and {count(len(more), 'more source')}"))
         if any(it.state not in ("not opened", "not checked") for it in decision.sources):
             yield indented(1, line((f"Decide it anew: concilio revisit {decision.run[:8]}", "dim")))
+            if decision.file:
+                yield indented(1, line((ELSEWHERE, "dim")))
     said = f"{report.stale:,} of {count(report.checked, 'standing decision')} stale"
     yield line((said, "bold red" if report.stale else "bold green"))

@@ -6,7 +6,7 @@ from datetime import datetime
 from concilio.engine.run import Run
 from concilio.journal import events as e
 from concilio.journal.keys import Key
-from concilio.journal.phrases import cited, dissent, firmness, holders, listed
+from concilio.journal.phrases import cited, declined, dissent, firmness, holders, listed
 from concilio.journal.record import Proposal, Record, Step
 from concilio.rules import adoption
 
@@ -22,7 +22,7 @@ def gate(record: Record, guard: str, target: str) -> e.Asked:
         kind="approval",
         subject=guard,
         prompt=prompt + _executors_ahead(record),
-        shown=_shown(_signed_for(record, steps)),
+        shown=_shown(record, _signed_for(record, steps)),
         options=tuple(p.id for p in last.proposals if p.valid) if last else (),
         options_of=last.key if last else None,
     )
@@ -78,7 +78,7 @@ def ask_again(run: Run) -> str | None:
                 prompt=f"{question.decision.by.name} is said to have approved `{question.subject}`"
                 f"{chose}, but no trusted key vouches for that, so it is asked again"
                 + _executors_ahead(record),
-                shown=_shown(_signed_for(record, steps, question.asked)),
+                shown=_shown(record, _signed_for(record, steps, question.asked)),
                 repeats=question.key,
             )
         )
@@ -126,14 +126,15 @@ def _signed_for(record: Record, here: list[Step], asked: datetime | None = None)
     return sorted(steps, key=lambda step: step.id not in leaving)
 
 
-def _shown(steps: Sequence[Step]) -> str:
+def _shown(record: Record, steps: Sequence[Step]) -> str:
     parts = []
     for step in steps:
         objections = [f"- Open {o.severity}: {o.text}" for o in step.open_objections]
         heading = f"## {step.id}: {step.outcome}, {firmness(step)}"
         text = step.text or (step.winning.text if step.winning else step.reason)
         chose = f"Position: {step.position}" if step.position else ""
-        against = "\n".join(f"- {line}" for line in dissent(step))
+        empty = [f"{it.by} {it.what}" for it in declined(record, step.key)]
+        against = "\n".join(f"- {line}" for line in [*dissent(step), *empty])
         places = "\n".join(f"- Found in {cited(it)}" for it in step.citations if it.found)
         parts += [heading, chose, against, text or "", places, "\n".join(objections)]
     return "\n\n".join(filter(None, parts))

@@ -71,8 +71,11 @@ def _question(record: Record, kinds: Collection[QuestionKind], subject: str | No
     if subject and waiting:
         known = [name for question in waiting for name in _names(record, question)]
         raise UsageError(f"the run does not wait for `{subject}`", suggest(subject, known))
-    other = record.waiting_for[0].prompt if record.waiting_for else ""
-    raise Conflict(f"run {record.id[:8]} is {record.status}, and does not wait for this", other)
+    said = f"run {record.id[:8]} is {record.status}, and does not wait for this"
+    for other in record.waiting_for:
+        how = "`answer`" if other.kind == "seat" else "`approve` or `reject`"
+        raise Conflict(said, f"{other.prompt.rstrip('.')}. Use {how}.")
+    raise Conflict(said)
 
 
 def _names(record: Record, question: Question) -> list[str]:

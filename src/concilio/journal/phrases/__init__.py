@@ -2,7 +2,7 @@
 
 from concilio.journal.phrases.amounts import cost_of, duration, listed, money, spending
 from concilio.journal.phrases.findings import doubts, dropped, finding_line, tally
-from concilio.journal.phrases.people import Act, acts, commands_for
+from concilio.journal.phrases.people import Act, acts, commands_for, declined
 from concilio.journal.phrases.reading import cited, looked_up, partly_read, unread
 from concilio.journal.phrases.results import (
     LEAN,
@@ -29,6 +29,7 @@ __all__ = [
     "cited",
     "commands_for",
     "cost_of",
+    "declined",
     "dissent",
     "doubts",
     "dropped",

@@ -21,8 +21,9 @@ class Act(NamedTuple):
 
 
 def acts(record: Record) -> list[Act]:
-    """Who resumed, adopted or cancelled the run, oldest first."""
+    """Who resumed, adopted or cancelled the run, or left a seat empty, oldest first."""
     found = [Act(it.at, it.by.name, "adopted the run") for it in record.adoptions]
+    found += declined(record)
     for it in record.resumptions:
         changes = listed([_setting(name, value) for name, value in it.changed.items()])
         if it.by or changes:
@@ -32,6 +33,16 @@ def acts(record: Record) -> list[Act]:
         what = f"cancelled the run{f': {stop.reason}' if stop.reason else ''}"
         found.append(Act(stop.at, stop.by.name if stop.by else "Someone", what))
     return sorted(found)
+
+
+def declined(record: Record, place: str | None = None) -> list[Act]:
+    """The seats for which a person made no proposal: in one visit to a step, or in all."""
+    return [
+        Act(no.at, no.by.name, f"made no proposal for the seat {record.seat_asked(it)}: {no.text}")
+        for it in record.questions
+        if it.kind == "seat" and (no := it.decision) and not no.approved
+        if place in (None, it.key.place)
+    ]
 
 
 def _setting(name: str, value: Any) -> str:

@@ -42,9 +42,21 @@ def holders(step: Step, held: Position) -> str:
     seats = f"{len(held.seats)} of {step.seats} seats"
     if not held.seats:
         return f"{seats} (it is a draft that its author has since left)"
-    if len(held.seats) < 2 or "" in models:
-        return seats
-    return f"{seats}, on {'one model' if len(models) == 1 else count(len(models), 'model')}"
+    if len(held.seats) > 1 and "" not in models:
+        seats += f", on {'one model' if len(models) == 1 else count(len(models), 'model')}"
+    # A seat that comes over in its revision is no independent voice, and is counted apart.
+    came_over = (it for it in step.positions if it is not held and _is_twin(step, it, held))
+    more = sum(len(it.seats) for it in came_over)
+    return f"{seats}, and {more} more with another case for it" if more else seats
+
+
+def _is_twin(step: Step, one: Position, other: Position) -> bool:
+    """They choose alike, and are two only because a seat left its first position for one."""
+    moved = {it.copy_of for it in step.proposals}
+    alike = comparable(one.text) == comparable(other.text)
+    return alike and any(
+        it.drafts[:1] == [it.proposal] and it.proposal in moved for it in (one, other)
+    )
 
 
 def is_weighed(step: Step) -> bool:
@@ -66,7 +78,8 @@ def dissent(step: Step) -> list[str]:
         assert won
         same_veto = won.veto is not None and held.veto == won.veto
         if held.seats and not same_veto and comparable(held.text) != comparable(won.text):
-            case = step.proposal(held.proposal or held.drafts[0]).text
+            speaker = step.proposal(held.proposal or held.drafts[0])
+            case, false = speaker.text, any(not it.found for it in speaker.citations)
             line, reason = held.text.rstrip("."), _reason_in(case, held.text)
             opens_with_it = re.match(rf"(?i){re.escape(line)}[.,;:]", reason)
             said = reason if opens_with_it else f"{line}. {reason}".strip()
@@ -75,7 +88,8 @@ def dissent(step: Step) -> list[str]:
                 if held.text == excerpt(case, LONGEST_POSITION)
                 else said
             )
-            lines.append(f"Dissent ({listed(held.seats)}): {said}")
+            warning = ", with a false citation" if false else ""
+            lines.append(f"Dissent ({listed(held.seats)}{warning}): {said}")
     return lines + [dropped(it) for it in step.findings if it.status != "open"]
 
 
