@@ -104,6 +104,7 @@ def test_three_faults_are_reported_at_their_lines_and_an_invented_one_is_not(rep
     ]
     assert [it["deleted"] for it in made["findings"]] == [True, False, False]
     assert [(it["text"], it["status"]) for it in made["dropped"]] == [(INVENTED[2], "unfounded")]
+    assert any("A blocker was dropped" in it and INVENTED[2] in it for it in made["caveats"])
     assert concilio("verify", made["run"]).stdout.startswith("intact")
     views = [review(repository, *form, status=4).stdout for form in ([], ["--format", "md"])]
     for view in (*views, concilio("why", "last").stdout):

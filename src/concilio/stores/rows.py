@@ -24,9 +24,6 @@ from concilio.stores.searching import terms_to_index
 from concilio.stores.word_index import WordIndex
 from concilio.text.strings import fix_surrogates
 
-WORTH_PACKING = 400
-"""Characters. Packing a shorter text takes five times as long, and saves a few dozen bytes."""
-
 # Statements on the hot path are built once.
 _SET_SUMMARY = update(runs).where(runs.c.number == bindparam("n"))
 _SET_INDEX = update(indexes).where(indexes.c.run == bindparam("n"))
@@ -59,7 +56,11 @@ def passages_row(lines: str) -> dict[str, Any]:
 
 
 def _deflated(text: str) -> bytes:
-    return zlib.compress(text.encode(), 1 if len(text) >= WORTH_PACKING else 0)
+    """The window fits the text, since clearing a full one is most of what a short text costs."""
+    data = text.encode()
+    bits = min(zlib.MAX_WBITS, max(9, len(data).bit_length()))
+    packer = zlib.compressobj(1, wbits=bits, memLevel=bits - 7)
+    return packer.compress(data) + packer.flush()
 
 
 def _add(db: Connection, table: Table, rows: list[tuple[Any, ...]]) -> None:
