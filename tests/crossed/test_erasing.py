@@ -74,13 +74,16 @@ async def test_a_decision_record_that_is_filed_again_loses_the_text_from_its_nam
 
     await file(first := await engine.ask("Sell to Quillfeather?", seats=1, model="noop"))
     await file(second := await engine.revisit(first.id))
-    for record in (second, first):
-        await redact(engine, record.id, ["Quillfeather"])
-        await file(record)
+    await redact(engine, first.id, ["Quillfeather"])
+    await file(first)
+    successor = (tmp_path / "adr/0002-sell-to-quillfeather.md").read_text()
+    assert "(0001-sell-to-redacted.md)" in successor
+    await redact(engine, second.id, ["Quillfeather"])
+    await file(second)
 
     filed = {it.name: it.read_text() for it in (tmp_path / "adr").iterdir()}
     assert len(filed) == 4 and "quillfeather" not in str(filed).lower()
-    assert "(0001-sell-to-redacted.md)" in filed["0002-sell-to-redacted.md"]
+    assert "It supersedes ADR-0001" in filed["0002-sell-to-redacted.md"]
 
 
 async def test_a_ranking_that_the_tie_rule_left_unjudged_or_not_still_verifies(engine):

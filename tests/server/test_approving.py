@@ -81,7 +81,11 @@ async def test_a_card_holds_the_whole_request_and_every_result_that_it_signs(
         ],
         "guards": {"signoff": {"type": "human"}},
     }
-    inputs = {"need": NEED, "amount": "$9,400", "terms": "So on. " * 1000 + "Fin"}
+    inputs = {
+        "need": NEED,
+        "amount": "$9,400",
+        "terms": "Further conditions " * 368 + "follow. " + "Fin",
+    }
     record = waiting(server, ceremony, inputs=inputs, sources={"offer": "Ten at $940."})
     marks = [re.search(r"q=[\d.]+", step["text"])[0] for step in record["steps"]]
 
